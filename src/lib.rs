@@ -1,0 +1,1 @@
+//! A Terraform provider for Kueue and JobSet on fleets of clusters.
