@@ -1,1 +1,11 @@
-//! A Terraform provider for Kueue and JobSet on fleets of clusters.
+//! A Terraform provider for Kueue and JobSet on fleets of clusters. `docs/architecture.md` maps the modules.
+
+pub mod cluster;
+pub mod diagnostic;
+pub mod fleet;
+pub mod kueue;
+pub mod plugin;
+pub mod release;
+pub mod resources;
+pub mod schema;
+pub mod syntax;

@@ -1,0 +1,29 @@
+//! How a resource wants its changes made.
+
+use serde::Deserialize;
+
+use crate::release::Product;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Rollout {
+    /// Empty for the first worker to change.
+    pub canary: Vec<String>,
+    pub max_parallel: usize,
+    pub rollback: bool,
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self { canary: Vec::new(), max_parallel: 16, rollback: true }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// Set for an install, whose changes restart a controller and so go out in waves.
+    pub install: Option<(Product, Rollout)>,
+    pub delete_crds: bool,
+    /// Return once the objects are written and CRDs established, without waiting for rollouts and Active queues.
+    pub skip_wait: bool,
+}

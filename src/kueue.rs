@@ -1,0 +1,1 @@
+//! What the provider knows of Kueue, JobSet and accelerators. Pure.

@@ -1,0 +1,21 @@
+//! Upstream's release manifests: fetch, cache and customise.
+
+mod product;
+mod version;
+
+use std::sync::Arc;
+
+pub use product::Product;
+pub use version::Version;
+
+use crate::cluster::Object;
+
+/// One release's `manifests.yaml`, parsed.
+#[derive(Debug)]
+pub struct Release {
+    pub product: Product,
+    pub version: Version,
+    /// Of the file's bytes.
+    pub sha256: String,
+    pub objects: Vec<Arc<Object>>,
+}

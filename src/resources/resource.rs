@@ -1,0 +1,70 @@
+//! What a resource tells the engine. Refresh, plan, apply and destroy are the engine's.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use crate::diagnostic::Diagnostics;
+use crate::fleet::{Policy, Roster, Wanted};
+use crate::schema::{Input, Schema};
+
+/// Computed attributes by name. One that is absent is unknown, which only unknown input excuses.
+pub type Computed = BTreeMap<&'static str, Json>;
+
+/// The configured provider.
+pub struct Context {
+    pub roster: Roster,
+}
+
+#[derive(Debug, Default)]
+pub struct Rendering {
+    /// By cluster name, paused clusters included. Clusters that want the same should share one value.
+    pub clusters: BTreeMap<String, Arc<Wanted>>,
+    pub computed: Computed,
+    /// Errors here fail a plan. A refresh passes over them, since it renders old state, which may name a cluster
+    /// that has left.
+    pub diagnostics: Diagnostics,
+}
+
+/// A planned create or update.
+pub struct Review<'a> {
+    pub prior: Option<&'a Input>,
+    pub input: &'a Input,
+    pub rendering: &'a Rendering,
+    /// The clusters that the plan changes. An empty plan has none, and must cost no request.
+    pub changed: Vec<&'a str>,
+}
+
+#[async_trait]
+pub trait Resource: Send + Sync {
+    /// Its own attributes. The engine adds `adopt`, `timeouts`, `content_hash` and `applied`.
+    fn schema(&self) -> Schema;
+
+    /// Checks what is known, with no provider block and no network.
+    fn validate(&self, input: &Input) -> Diagnostics;
+
+    /// The computed attributes that do not depend on the fleet.
+    fn computed(&self, _input: &Input) -> Computed {
+        Computed::new()
+    }
+
+    /// What every cluster should hold. It must follow from the input, the roster and release files alone. While
+    /// some input is unknown, the engine takes only the computed attributes and the diagnostics.
+    ///
+    /// An error means that nothing could be rendered.
+    async fn render(&self, input: &Input, context: &Context) -> Result<Rendering, Diagnostics>;
+
+    fn policy(&self, _input: &Input) -> Policy {
+        Policy::default()
+    }
+
+    /// Plan-time checks that need the prior state or a look at the clusters.
+    async fn review(&self, _review: &Review<'_>, _context: &Context) -> Diagnostics {
+        Diagnostics::default()
+    }
+
+    /// The attributes of the thing that `id` names, read from the clusters.
+    async fn import(&self, id: &str, context: &Context) -> Result<Json, Diagnostics>;
+}

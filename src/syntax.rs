@@ -1,0 +1,5 @@
+//! The small languages that users write in attributes. Pure.
+
+pub mod digest;
+pub mod duration;
+pub mod suggest;
