@@ -3,3 +3,4 @@
 pub mod digest;
 pub mod duration;
 pub mod suggest;
+pub mod yaml;
