@@ -3,7 +3,9 @@
 //! Terraform drops a misspelt key from a typed nested attribute without a word. So structured attributes are
 //! `dynamic` on the wire, and are checked and converted here.
 
+mod check;
 mod input;
+mod wire;
 
 pub use input::Input;
 
