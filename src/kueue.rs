@@ -1,1 +1,3 @@
 //! What the provider knows of Kueue, JobSet and accelerators. Pure.
+
+pub mod selector;

@@ -1,5 +1,7 @@
 //! One file per resource: its schema, and the objects that it wants on each cluster.
 
+pub mod attributes;
+pub mod notes;
 mod resource;
 
 pub use resource::{Computed, Context, Rendering, Resource, Review};

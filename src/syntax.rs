@@ -2,5 +2,7 @@
 
 pub mod digest;
 pub mod duration;
+pub mod names;
+pub mod quantity;
 pub mod suggest;
 pub mod yaml;

@@ -1,0 +1,150 @@
+//! Attributes that several resources share, and the types that read them. The types serialise as the API's JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::{Member, Role, Roster};
+use crate::kueue::selector;
+use crate::schema::{Attribute, Shape};
+use crate::syntax::names;
+
+pub const TAINT_EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+/// A list of [`Toleration`].
+pub fn tolerations() -> Shape {
+    Shape::list(Shape::Object(vec![
+        Attribute::optional("key", Shape::Formatted(names::label_key), "The taint's key. Unset for every key."),
+        Attribute::optional("operator", Shape::OneOf(&["Equal", "Exists"]), "Default `Equal`."),
+        Attribute::optional("value", Shape::Formatted(names::label_value), "The taint's value, with `Equal`."),
+        Attribute::optional("effect", Shape::OneOf(TAINT_EFFECTS), "The taint's effect. Unset for every effect."),
+        Attribute::optional(
+            "toleration_seconds",
+            Shape::Integer(i64::MIN, i64::MAX),
+            "How long a pod stays on a node with a `NoExecute` taint. Unset for ever.",
+        ),
+    ]))
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "camelCase"))]
+pub struct Toleration {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<String>,
+    /// Go drops an empty one, so it is not written.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toleration_seconds: Option<i64>,
+}
+
+/// A [`LabelSelector`].
+pub fn label_selector() -> Shape {
+    let value = || Shape::Formatted(names::label_value);
+    let requirement = Shape::Object(vec![
+        Attribute::required("key", Shape::Formatted(names::label_key), "The label."),
+        Attribute::required("operator", Shape::OneOf(selector::OPERATORS), "How the label relates to `values`."),
+        Attribute::optional("values", Shape::list(value()), "For `In` and `NotIn`."),
+    ]);
+    Shape::Object(vec![
+        Attribute::optional("match_labels", Shape::map(value()), "Labels that must all have these values."),
+        Attribute::optional("match_expressions", Shape::list(requirement), "Requirements that must all hold."),
+    ])
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all(serialize = "camelCase"))]
+pub struct LabelSelector {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<LabelRequirement>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LabelRequirement {
+    pub key: String,
+    pub operator: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+}
+
+/// Which clusters get a resource's objects.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Placement {
+    /// Unset for every worker.
+    pub workers: Option<BTreeSet<String>>,
+    /// Unset for true.
+    pub on_manager: Option<bool>,
+}
+
+impl Placement {
+    pub fn workers_attribute() -> Attribute {
+        Attribute::optional(
+            "workers",
+            Shape::set(Shape::String),
+            "The workers that get it, by their names in the provider's `clusters`. Default: all. It is deleted from a \
+             worker that leaves this set.",
+        )
+    }
+
+    pub fn on_manager_attribute() -> Attribute {
+        Attribute::optional("on_manager", Shape::Bool, "Whether the manager gets it too. Default `true`.")
+    }
+
+    /// The clusters that it picks, sorted by name, paused ones included. A name that is no worker's is an error.
+    pub fn targets<'a>(&self, roster: &'a Roster, diagnostics: &mut Diagnostics) -> Vec<&'a Member> {
+        let mut targets: Vec<_> = match &self.workers {
+            None => roster.workers().collect(),
+            Some(names) => names
+                .iter()
+                .filter_map(|name| diagnostics.take(roster.require_worker(name, Path::root("workers"))))
+                .collect(),
+        };
+        targets.extend(roster.manager().filter(|_| self.on_manager.unwrap_or(true)));
+        targets.sort_by(|a, b| a.name.cmp(&b.name));
+        if targets.is_empty() && self.workers.as_ref().is_some_and(BTreeSet::is_empty) {
+            let has_manager = roster.members().iter().any(|member| member.role == Role::Manager);
+            let manager = if has_manager { "it is not on the manager" } else { "the fleet has no manager" };
+            let detail = format!("`workers` is empty and {manager}. Name a worker, or leave `workers` out for all.");
+            diagnostics.push(Diagnostic::warning("No cluster gets this resource", detail).at(Path::root("workers")));
+        }
+        targets
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn targets(placement: serde_json::Value) -> (Vec<String>, String) {
+        let member = |name: &str, role| Member { name: name.to_owned(), role, ..Member::default() };
+        let members = vec![member("m", Role::Manager), member("a", Role::Worker), member("z", Role::Worker)];
+        let (roster, mut diagnostics) = (Roster::new("f", members), Diagnostics::default());
+        let targets = Placement::deserialize(placement).unwrap().targets(&roster, &mut diagnostics);
+        (targets.iter().map(|member| member.name.clone()).collect(), diagnostics.to_string())
+    }
+
+    #[test]
+    fn picks_the_named_workers_and_the_manager() {
+        assert_eq!(targets(json!({})).0, ["a", "m", "z"]);
+        assert_eq!(targets(json!({"workers": ["z"]})).0, ["m", "z"]);
+        assert_eq!(targets(json!({"on_manager": false})).0, ["a", "z"]);
+    }
+
+    #[test]
+    fn reports_a_name_that_is_no_workers_and_a_resource_that_goes_nowhere() {
+        let (picked, report) = targets(json!({"workers": ["a", "m", "gone"]}));
+        assert_eq!(picked, ["a", "m"]);
+        assert!(report.contains("Unknown cluster") && report.contains("Not a worker"), "{report}");
+        assert!(targets(json!({"workers": [], "on_manager": false})).1.contains("No cluster gets"));
+    }
+}
