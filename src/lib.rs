@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod diagnostic;
 pub mod fleet;
+pub mod functions;
 pub mod kueue;
 pub mod plugin;
 pub mod release;
