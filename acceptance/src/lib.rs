@@ -1,1 +1,78 @@
-//! The lab and the end-to-end tests.
+//! The lab: real Kubernetes control planes on loopback, and a driver for the real `terraform`.
+//!
+//! A test is a function of a [`Lab`], listed with its [`Needs`] in a module of `tests/e2e`:
+//!
+//! ```no_run
+//! use acceptance::prelude::*;
+//!
+//! pub fn tests() -> Vec<Test> {
+//!     vec![Test::new(a_hand_edit_is_mended, Needs::fleet(1).audit())]
+//! }
+//!
+//! fn a_hand_edit_is_mended(lab: &Lab) -> Result<()> {
+//!     let tf = lab.terraform(r#"resource "kueue_config" "this" { version = "0.19.2" }"#)?;
+//!     tf.apply()?;
+//!     let (pods, audit) = (lab.pods(Kueue)?, lab.mark()?);
+//!
+//!     let edit = json!({ "data": { "controller_manager_config.yaml": "{}" } });
+//!     lab["worker1"].patch("ConfigMap", "kueue-system/kueue-manager-config", edit)?;
+//!     let plan = tf.plan()?;
+//!     assert_eq!(plan.clusters(), ["worker1"]);
+//!     mentions(plan.found("kueue_config.this", "worker1"), &["drifted", "kueue-manager-config"])?;
+//!     audit.expect_no_writes()?;
+//!
+//!     plan.apply()?;
+//!     assert_eq!(pods.restarted()?, ["worker1"]);
+//!     assert_eq!(lab["worker1"].loaded_config(Kueue)?["kind"], "Configuration");
+//!     tf.expect_empty_plan()?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! [`Cluster`] and [`Client`] look at a cluster and break it. [`Terraform`], [`Plan`] and [`Run`] drive the provider.
+
+mod access;
+mod api;
+mod client;
+mod component;
+pub mod harness;
+pub mod json;
+mod lab;
+mod node;
+pub mod pki;
+mod port;
+mod releases;
+pub mod runtime;
+pub mod sandbox;
+mod server;
+mod stand_in;
+mod terraform;
+pub mod tools;
+pub mod workspace;
+
+pub use access::{Access, Credential};
+pub use api::Refusal;
+pub use client::Client;
+pub use component::Component;
+pub use harness::Test;
+pub use lab::{Cluster, Controllers, Lab, Mark, Needs, NotServed, PodSnapshot, Request, each_at_once};
+pub use node::{Fault, MadeUpNode, Pods};
+pub use port::Port;
+pub use releases::Releases;
+pub use terraform::{Diagnostic, Plan, Run, Running, SOURCE, Terraform, hcl, mentions};
+
+/// All that a test usually needs.
+pub mod prelude {
+    pub use std::time::Duration;
+
+    pub use anyhow::{Context, Result, bail, ensure};
+    pub use serde_json::{Value, json};
+
+    pub use crate::Component::{JobSet, Kueue};
+    pub use crate::json::{Object, documents, yaml};
+    pub use crate::runtime::{eventually, eventually_some};
+    pub use crate::{
+        Access, Client, Cluster, Controllers, Credential, Fault, Lab, MadeUpNode, Needs, Plan, Pods, Refusal, Run,
+        Terraform, Test, each_at_once, hcl, mentions,
+    };
+}

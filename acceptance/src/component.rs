@@ -1,0 +1,71 @@
+//! The two controllers that the provider installs.
+
+use serde_json::Value;
+
+use crate::json::Object;
+
+/// Kueue or JobSet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Component {
+    Kueue,
+    JobSet,
+}
+
+impl Component {
+    /// Its name in images, object names and release mirrors.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kueue => "kueue",
+            Self::JobSet => "jobset",
+        }
+    }
+
+    /// The version that tests use unless they say otherwise, and that the real controllers are taken to be.
+    pub fn version(self) -> &'static str {
+        match self {
+            Self::Kueue => "0.19.2",
+            Self::JobSet => "0.12.0",
+        }
+    }
+
+    /// The id of its Deployment in upstream's manifests.
+    pub fn deployment(self) -> String {
+        format!("{0}-system/{0}-controller-manager", self.name())
+    }
+
+    /// The id of its ConfigMap in upstream's manifests.
+    pub fn config_map(self) -> String {
+        format!("{0}-system/{0}-manager-config", self.name())
+    }
+
+    /// The controller that a pod runs, and its container. The image decides, since charts choose other names.
+    pub(crate) fn of(pod: &Value) -> Option<(Self, &Value)> {
+        pod.items("/spec/containers").iter().find_map(|container| {
+            let image = container.text("/image").rsplit('/').next()?.split([':', '@']).next()?;
+            [Self::Kueue, Self::JobSet].into_iter().find(|known| known.name() == image).map(|known| (known, container))
+        })
+    }
+}
+
+/// Where a controller's Configuration comes from.
+pub(crate) struct ConfigSource {
+    pub config_map: String,
+    pub key: String,
+}
+
+impl ConfigSource {
+    /// Follows the controller's `--config` flag through its mounts to a ConfigMap.
+    pub fn of(pod: &Value) -> Option<Self> {
+        let (_, container) = Component::of(pod)?;
+        let path = container.items("/args").iter().find_map(|arg| arg.as_str()?.strip_prefix("--config="))?;
+        container.items("/volumeMounts").iter().find_map(|mount| {
+            let key = match path.strip_prefix(mount.text("/mountPath").trim_end_matches('/'))? {
+                "" => mount.text("/subPath"),
+                rest => rest.strip_prefix('/')?,
+            };
+            let volume = pod.items("/spec/volumes").iter().find(|volume| volume["name"] == mount["name"])?;
+            let config_map = volume.at("/configMap/name").as_str()?.to_owned();
+            Some(Self { config_map, key: key.to_owned() })
+        })
+    }
+}

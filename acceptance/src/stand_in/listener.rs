@@ -1,0 +1,100 @@
+//! What a stand-in answers: admission and conversion webhooks, and the visibility API's discovery.
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use rustls::ServerConfig;
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio_util::sync::CancellationToken;
+
+use super::conversion::convert;
+use crate::json::Object;
+use crate::node::{Container, Fault, Node};
+use crate::server::{self, Body, TUNNEL_OPEN, TUNNEL_REFUSED, respond_failure, respond_json};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Service {
+    Webhooks,
+    Visibility,
+}
+
+/// One port of a ready stand-in.
+#[derive(Clone)]
+pub(crate) struct Listener {
+    pub(super) service: Service,
+    pub(super) container: Weak<Container>,
+    pub(super) tls: Arc<ServerConfig>,
+    pub(super) since: Instant,
+    pub(super) running: CancellationToken,
+}
+
+impl Listener {
+    /// Answers a `CONNECT` from the API server, and then its requests.
+    pub async fn accept(self, node: Arc<Node>, mut stream: UnixStream) -> Result<()> {
+        if self.refuses(&node) {
+            return Ok(stream.write_all(TUNNEL_REFUSED).await?);
+        }
+        stream.write_all(TUNNEL_OPEN).await?;
+        let (tls, closing) = (self.tls.clone(), self.running.clone().cancelled_owned());
+        server::serve(stream, tls, closing, move |request| self.clone().answer(node.clone(), request)).await
+    }
+
+    fn faults(&self, node: &Node) -> Vec<(Fault, Instant)> {
+        self.container.upgrade().map(|container| node.faults.of(&container)).unwrap_or_default()
+    }
+
+    fn refuses(&self, node: &Node) -> bool {
+        self.faults(node).into_iter().any(|(fault, set)| match (self.service, fault) {
+            (_, Fault::NeverReady) | (Service::Webhooks, Fault::RefuseWebhooks) => true,
+            (Service::Webhooks, Fault::RefuseWebhooksFor(time)) => self.since.max(set).elapsed() < time,
+            _ => false,
+        })
+    }
+
+    async fn answer(self, node: Arc<Node>, request: Request<Incoming>) -> Result<Response<Body>> {
+        // The API server keeps connections open, so a fault must also break those made before it.
+        ensure!(!self.refuses(&node), "told to refuse");
+        match self.service {
+            Service::Webhooks => {
+                respond_json(&review(&serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?))
+            }
+            Service::Visibility
+                if self.faults(&node).iter().any(|(fault, _)| *fault == Fault::VisibilityUnavailable) =>
+            {
+                respond_failure(StatusCode::SERVICE_UNAVAILABLE, "the stand-in was told to be unavailable")
+            }
+            Service::Visibility => discover(request.uri().path()),
+        }
+    }
+}
+
+fn review(review: &Value) -> Value {
+    let request = &review["request"];
+    let response = if review["kind"] == "ConversionReview" {
+        let version = request.text("/desiredAPIVersion");
+        let objects: Vec<_> = request.items("/objects").iter().map(|object| convert(object.clone(), version)).collect();
+        json!({ "uid": request["uid"], "result": { "status": "Success" }, "convertedObjects": objects })
+    } else {
+        json!({ "uid": request["uid"], "allowed": true })
+    };
+    json!({ "apiVersion": review["apiVersion"], "kind": review["kind"], "response": response })
+}
+
+fn discover(path: &str) -> Result<Response<Body>> {
+    let Some(version) = path.strip_prefix("/apis/").filter(|rest| rest.split('/').count() == 2) else {
+        return respond_failure(StatusCode::NOT_FOUND, "the stand-in serves only discovery");
+    };
+    // Clients take a version without resources for a broken one.
+    let resources = [("clusterqueues", "ClusterQueue", false), ("localqueues", "LocalQueue", true)].map(
+        |(name, kind, namespaced)| json!({ "name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": [] }),
+    );
+    respond_json(
+        &json!({ "apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": resources }),
+    )
+}

@@ -1,0 +1,11 @@
+//! The end-to-end tests: one module per subject, each with its list of tests.
+
+mod lab;
+
+fn main() -> std::process::ExitCode {
+    #[rustfmt::skip]
+    let subjects = [
+        lab::tests(),
+    ];
+    acceptance::harness::run(subjects.into_iter().flatten())
+}
