@@ -1,6 +1,7 @@
 //! A Terraform provider for Kueue and JobSet on fleets of clusters. `docs/architecture.md` maps the modules.
 
 pub mod cluster;
+pub mod crypto;
 pub mod diagnostic;
 pub mod fleet;
 pub mod functions;
