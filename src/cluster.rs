@@ -1,7 +1,28 @@
 //! One cluster: connect, observe, apply, wait, delete. Knows nothing of Terraform or Kueue.
 
+mod client;
+mod connection;
+mod credentials;
+mod dial;
+mod discovery;
+mod error;
+mod exec;
+pub mod fields;
 mod kind;
+mod live;
 mod object;
+mod pool;
+mod read;
+pub mod rollout;
+mod watch;
+mod write;
 
+pub use client::Cluster;
+pub use connection::{Connection, ConnectionError, Endpoint, Kubeconfigs};
+pub use error::Error;
 pub use kind::Kind;
-pub use object::{InvalidObject, Object, ObjectId};
+pub use live::{FieldOwner, Live};
+pub use object::{InvalidObject, Object, ObjectId, STAMP_PREFIX};
+pub use read::{Detail, Listing, Query, View};
+pub use watch::Changes;
+pub use write::{FIELD_MANAGER, Propagation};

@@ -6,3 +6,4 @@ pub mod names;
 pub mod quantity;
 pub mod suggest;
 pub mod yaml;
+pub mod json;

@@ -16,6 +16,30 @@ impl Kind {
         Self { api_version: api_version.to_owned(), name: name.to_owned() }
     }
 
+    pub fn namespace() -> Self {
+        Self::new("v1", "Namespace")
+    }
+
+    pub fn secret() -> Self {
+        Self::new("v1", "Secret")
+    }
+
+    pub fn config_map() -> Self {
+        Self::new("v1", "ConfigMap")
+    }
+
+    pub fn deployment() -> Self {
+        Self::new("apps/v1", "Deployment")
+    }
+
+    pub fn replica_set() -> Self {
+        Self::new("apps/v1", "ReplicaSet")
+    }
+
+    pub fn crd() -> Self {
+        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+    }
+
     /// Empty for the core group.
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)

@@ -1,0 +1,242 @@
+//! One request to one cluster, with its time limit, retries and credentials.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{Method, Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::credentials::Credentials;
+use super::discovery::Discovery;
+use super::error::root_cause;
+use super::pool::Lease;
+use super::read::Cache;
+use super::{Endpoint, Error};
+
+const AGENT: &str = concat!("terraform-provider-kueue/", env!("CARGO_PKG_VERSION"));
+
+/// Tries at a request before a change is under way. They take about three seconds in all.
+const QUICK_TRIES: u32 = 10;
+
+/// How long a cluster found unreachable fails at once, so that it costs a run one timeout and not one per resource.
+const DOWN_FOR: Duration = Duration::from_secs(120);
+
+pub(super) struct Call<'a> {
+    pub method: Method,
+    pub path: String,
+    pub accept: &'static str,
+    pub body: Option<(&'static str, Bytes)>,
+    /// The RBAC verb and the kind, to tell a user who lacks the permission.
+    pub verb: &'static str,
+    pub kind: &'a str,
+}
+
+impl<'a> Call<'a> {
+    pub fn get(path: String, verb: &'static str, kind: &'a str) -> Self {
+        Self { method: Method::GET, path, accept: "application/json, */*", body: None, verb, kind }
+    }
+}
+
+pub struct Cluster {
+    name: String,
+    endpoint: Endpoint,
+    timeout: Duration,
+    credentials: Mutex<Option<Arc<Credentials>>>,
+    down: std::sync::Mutex<Option<(Instant, Error)>>,
+    persistent: AtomicBool,
+    in_flight: Semaphore,
+    pub(super) discovery: Discovery,
+    pub(super) cache: Cache,
+}
+
+impl Cluster {
+    /// Connects at the first request.
+    pub fn new(name: &str, endpoint: Endpoint, timeout: Duration) -> Self {
+        Self {
+            name: name.to_owned(),
+            endpoint,
+            timeout,
+            credentials: Mutex::default(),
+            down: std::sync::Mutex::default(),
+            persistent: AtomicBool::new(false),
+            in_flight: Semaphore::new(24),
+            discovery: Discovery::default(),
+            cache: Cache::default(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// The same cluster as the holder of a token sees it.
+    pub fn with_token(&self, token: secrecy::SecretString) -> Self {
+        let user = kube::config::AuthInfo { token: Some(token), ..Default::default() };
+        Self::new(&self.name, Endpoint { user, ..self.endpoint.clone() }, self.timeout)
+    }
+
+    /// A change is under way, which is worth finishing: retry for a whole request timeout, timeouts included.
+    pub fn persist(&self) {
+        self.persistent.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) async fn send(&self, call: &Call<'_>) -> Result<Bytes, Error> {
+        let started = Instant::now();
+        let mut pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(20))
+            .with_max_delay(Duration::from_millis(400))
+            .with_jitter()
+            .without_max_times()
+            .build();
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let error = match self.send_once(call).await {
+                Ok(body) => return Ok(body),
+                Err(error) => error,
+            };
+            let persistent = self.persistent.load(Ordering::Relaxed);
+            let in_time = started.elapsed() < self.timeout;
+            let again = match error {
+                _ if !error.is_transient() || self.check_up().is_err() => false,
+                _ if persistent => in_time || tries < 3,
+                Error::Timeout(_) => false,
+                _ => in_time && tries < QUICK_TRIES,
+            };
+            if !again {
+                self.note_failure(&error);
+                return Err(error);
+            }
+            tracing::debug!(cluster = self.name, path = call.path, %error, "retrying");
+            let pause = match error {
+                Error::Status { retry_after: Some(asked), .. } => asked.min(Duration::from_secs(5)),
+                _ => pauses.next().unwrap_or_default(),
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// An answer that is read as it comes. It is tried once, and has no time limit.
+    pub(super) async fn stream(&self, call: &Call<'_>) -> Result<(Lease, Incoming), Error> {
+        let credentials = self.credentials().await?;
+        let mut lease = credentials.pool.lease().await?;
+        let response = lease.send(self.request(call, &credentials)?).await.map_err(broken)?;
+        Ok((lease, response.into_body()))
+    }
+
+    pub(super) async fn send_once(&self, call: &Call<'_>) -> Result<Bytes, Error> {
+        let _turn = self.in_flight.acquire().await;
+        let mut credentials = self.credentials().await?;
+        let mut response = self.exchange(call, &credentials).await?;
+        if response.status() == 401 && credentials.renewable {
+            self.credentials.lock().await.take_if(|current| Arc::ptr_eq(current, &credentials));
+            credentials = self.credentials().await?;
+            response = self.exchange(call, &credentials).await?;
+        }
+        tracing::trace!(cluster = self.name, verb = call.verb, path = call.path, status = response.status().as_u16());
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        Err(refusal(call, &response, &credentials).without(credentials.token.iter().map(ExposeSecret::expose_secret)))
+    }
+
+    async fn exchange(&self, call: &Call<'_>, credentials: &Credentials) -> Result<Response<Bytes>, Error> {
+        let request = self.request(call, credentials)?;
+        let mut lease = credentials.pool.lease().await?;
+        let answer = async {
+            let (head, body) = lease.send(request).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+        };
+        let answer = tokio::time::timeout(self.timeout, answer).await;
+        let answer = answer.map_or(Err(Error::Timeout(self.timeout)), |answer| answer.map_err(broken));
+        match answer {
+            Ok(_) => credentials.pool.restore(lease).await,
+            Err(_) => credentials.pool.discard(lease).await,
+        }
+        answer
+    }
+
+    fn request(&self, call: &Call<'_>, credentials: &Credentials) -> Result<Request<Full<Bytes>>, Error> {
+        let url = format!("{}{}", self.endpoint.server.to_string().trim_end_matches('/'), call.path);
+        let mut request =
+            Request::builder().method(call.method.clone()).uri(url).header(USER_AGENT, AGENT).header(ACCEPT, call.accept);
+        if let Some((content_type, _)) = call.body {
+            request = request.header(CONTENT_TYPE, content_type);
+        }
+        let body = call.body.as_ref().map(|(_, body)| body.clone()).unwrap_or_default();
+        let mut request =
+            request.body(Full::new(body)).map_err(|cause| Error::Unusable(format!("no request can be made: {cause}")))?;
+        request.headers_mut().extend(credentials.headers.clone());
+        Ok(request)
+    }
+
+    /// Concurrent requests wait here, so that a plugin runs once for all of them.
+    async fn credentials(&self) -> Result<Arc<Credentials>, Error> {
+        let mut slot = self.credentials.lock().await;
+        self.check_up()?;
+        if let Some(current) = slot.as_ref().filter(|current| current.is_current()) {
+            return Ok(current.clone());
+        }
+        let issued = Credentials::issue(&self.endpoint, self.timeout).await.inspect_err(|error| self.note_failure(error))?;
+        Ok(slot.insert(Arc::new(issued)).clone())
+    }
+
+    fn check_up(&self) -> Result<(), Error> {
+        match self.down.lock().as_deref() {
+            Ok(Some((since, error))) if since.elapsed() < DOWN_FOR => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn note_failure(&self, error: &Error) {
+        if error.is_unreachable()
+            && self.check_up().is_ok()
+            && let Ok(mut down) = self.down.lock()
+        {
+            *down = Some((Instant::now(), error.clone()));
+        }
+    }
+}
+
+fn broken(error: hyper::Error) -> Error {
+    Error::Broken(root_cause(&error))
+}
+
+fn refusal(call: &Call<'_>, response: &Response<Bytes>, credentials: &Credentials) -> Error {
+    #[derive(Deserialize)]
+    struct Status {
+        message: String,
+    }
+    // Any other body is a proxy's page, which may echo the request's headers.
+    let message = serde_json::from_slice::<Status>(response.body()).map(|status| status.message);
+    let message = message.unwrap_or_else(|_| response.status().canonical_reason().unwrap_or("failure").to_owned());
+    match response.status().as_u16() {
+        401 if credentials.renewable => {
+            Error::Credentials("it refuses the credentials (401 Unauthorized), even freshly issued ones".to_owned())
+        }
+        401 => Error::Credentials(
+            "it refuses the credentials (401 Unauthorized); a fixed token may have expired, whereas `exec` renews its own"
+                .to_owned(),
+        ),
+        // Admission answers 403 too, but only RBAC speaks of the user.
+        403 if message.contains("User \"") || message.contains("user \"") => {
+            Error::Forbidden { verb: call.verb, kind: call.kind.to_owned(), message }
+        }
+        code => {
+            let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            Error::Status { code, message, retry_after: seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs) }
+        }
+    }
+}

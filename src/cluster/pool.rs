@@ -1,0 +1,145 @@
+//! Connections to one API server: a single shared HTTP/2 one, or a few HTTP/1.1 ones where that is all it speaks.
+//!
+//! Hyper's own pool would shake hands once for every request in the first burst, and has no limit across hosts.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::HOST;
+use http::{Request, Response};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::sync::{Mutex, Semaphore};
+
+use super::Error;
+use super::dial::{Dialer, Protocol};
+use super::error::root_cause;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Sockets that may be open at once in this process, well inside the usual limit of 1,024 open files.
+static SOCKETS: Semaphore = Semaphore::const_new(768);
+
+/// Once fewer sockets than this are free, a new connection closes as soon as it is idle.
+const RESERVE: usize = 256;
+
+type Body = Full<Bytes>;
+
+/// A connection on loan. It stays open at least as long as this does.
+pub enum Lease {
+    Shared(Arc<http2::SendRequest<Body>>),
+    Sole { sender: http1::SendRequest<Body>, keep: bool },
+}
+
+impl Lease {
+    pub async fn send(&mut self, mut request: Request<Body>) -> Result<Response<Incoming>, hyper::Error> {
+        match self {
+            Self::Shared(sender) => http2::SendRequest::clone(sender).send_request(request).await,
+            Self::Sole { sender, .. } => {
+                let uri = std::mem::take(request.uri_mut()).into_parts();
+                if let Some(host) = uri.authority.and_then(|authority| authority.as_str().parse().ok()) {
+                    request.headers_mut().insert(HOST, host);
+                }
+                *request.uri_mut() = uri.path_and_query.map(Into::into).unwrap_or_default();
+                sender.ready().await?;
+                sender.send_request(request).await
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Connections {
+    shared: Weak<http2::SendRequest<Body>>,
+    /// Holds `shared` open between requests.
+    kept: Option<Arc<http2::SendRequest<Body>>>,
+    idle: Vec<http1::SendRequest<Body>>,
+    speaks_http1: bool,
+    failure: Option<(Instant, Error)>,
+}
+
+pub struct Pool {
+    dialer: Dialer,
+    connections: Mutex<Connections>,
+}
+
+impl Pool {
+    pub fn new(dialer: Dialer) -> Self {
+        Self { dialer, connections: Mutex::default() }
+    }
+
+    pub async fn lease(&self) -> Result<Lease, Error> {
+        let asked = Instant::now();
+        let mut connections = self.connections.lock().await;
+        if let Some(sender) = connections.shared.upgrade().filter(|sender| !sender.is_closed()) {
+            return Ok(Lease::Shared(sender));
+        }
+        connections.idle.retain(|sender| !sender.is_closed());
+        if let Some(sender) = connections.idle.pop() {
+            return Ok(Lease::Sole { sender, keep: true });
+        }
+        if connections.speaks_http1 {
+            drop(connections);
+            return Ok(self.connect().await?.0);
+        }
+        // Those who queued behind a failed attempt share its outcome, rather than each wait as long again.
+        if let Some((_, error)) = connections.failure.as_ref().filter(|(time, _)| *time >= asked) {
+            return Err(error.clone());
+        }
+        let connected = self.connect().await;
+        match &connected {
+            Ok((Lease::Shared(sender), keep)) => {
+                connections.shared = Arc::downgrade(sender);
+                connections.kept = keep.then(|| sender.clone());
+            }
+            Ok((Lease::Sole { .. }, _)) => connections.speaks_http1 = true,
+            Err(error) => connections.failure = Some((Instant::now(), error.clone())),
+        }
+        Ok(connected?.0)
+    }
+
+    /// Takes back a connection whose answer was read to the end.
+    pub async fn restore(&self, lease: Lease) {
+        if let Lease::Sole { sender, keep: true } = lease {
+            self.connections.lock().await.idle.push(sender);
+        }
+    }
+
+    /// Stops sharing a connection that gave no answer, since it may be dead without having closed.
+    pub async fn discard(&self, lease: Lease) {
+        let mut connections = self.connections.lock().await;
+        if matches!(&lease, Lease::Shared(sender) if connections.shared.ptr_eq(&Arc::downgrade(sender))) {
+            (connections.shared, connections.kept) = (Weak::new(), None);
+        }
+    }
+
+    async fn connect(&self) -> Result<(Lease, bool), Error> {
+        let socket = SOCKETS.acquire().await;
+        let keep = SOCKETS.available_permits() >= RESERVE;
+        let handshake = async {
+            let (stream, protocol) = self.dialer.dial().await?;
+            let stream = TokioIo::new(stream);
+            Ok::<_, tower::BoxError>(match protocol {
+                Protocol::Http2 => {
+                    let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
+                    tokio::spawn(async move { (connection.await.ok(), drop(socket)) });
+                    Lease::Shared(Arc::new(sender))
+                }
+                Protocol::Http1 => {
+                    let (sender, connection) = http1::handshake(stream).await?;
+                    tokio::spawn(async move { (connection.await.ok(), drop(socket)) });
+                    Lease::Sole { sender, keep }
+                }
+            })
+        };
+        let route = if self.dialer.has_proxy() { " (through the proxy)" } else { "" };
+        match tokio::time::timeout(CONNECT_TIMEOUT, handshake).await {
+            Ok(Ok(lease)) => Ok((lease, keep)),
+            Ok(Err(cause)) => Err(Error::Connect(format!("{}{route}", root_cause(cause.as_ref())))),
+            Err(_) => Err(Error::Timeout(CONNECT_TIMEOUT)),
+        }
+    }
+}

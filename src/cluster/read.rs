@@ -1,0 +1,170 @@
+//! Gets and lists. Lists can be shared, so that a plan costs one request per kind however many resources it has.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::client::Call;
+use super::discovery::{escape, unserved};
+use super::live::garbled;
+use super::{Cluster, Error, Kind, Live};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Detail {
+    Metadata,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    /// The answer that this process first got to the same query.
+    Shared,
+    Fresh,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub kind: Kind,
+    pub detail: Detail,
+    namespace: Option<String>,
+    labels: Option<String>,
+    name: Option<String>,
+}
+
+impl Query {
+    /// Every object of a kind, in every namespace.
+    pub fn new(kind: Kind, detail: Detail) -> Self {
+        Self { kind, detail, namespace: None, labels: None, name: None }
+    }
+
+    pub fn in_namespace(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..self }
+    }
+
+    pub fn labelled(self, selector: String) -> Self {
+        Self { labels: Some(selector), ..self }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.to_owned()), ..self }
+    }
+
+    /// The URL, ready for one more parameter.
+    pub(super) async fn path(&self, cluster: &Cluster) -> Result<String, Error> {
+        let collection = cluster.collection(&self.kind).await?.path(self.namespace.as_deref());
+        let labels = self.labels.iter().map(|selector| format!("labelSelector={}&", escape(selector)));
+        let name = self.name.iter().map(|name| format!("fieldSelector=metadata.name%3D{}&", escape(name)));
+        Ok(format!("{collection}?{}", labels.chain(name).collect::<String>()))
+    }
+}
+
+pub type Listing = Arc<[Arc<Live>]>;
+
+type Answer = Arc<OnceCell<Result<Listing, Error>>>;
+
+#[derive(Default)]
+pub(super) struct Cache(Mutex<HashMap<Query, Answer>>);
+
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json";
+
+impl Cluster {
+    /// The whole object. A kind that is not served has none.
+    pub async fn get(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Result<Option<Live>, Error> {
+        let found = async {
+            let path = self.collection(kind).await?.object_path(namespace, name);
+            whole(kind, &self.send(&Call::get(path, "get", &kind.name)).await?)
+        };
+        match found.await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// The same object as it is now, whole.
+    pub async fn get_again(&self, live: &Live) -> Result<Option<Live>, Error> {
+        self.get(&live.kind, live.id.namespace.as_deref(), &live.id.name).await
+    }
+
+    pub async fn list(&self, query: &Query, view: View) -> Result<Listing, Error> {
+        if view == View::Fresh {
+            return self.fetch(query).await;
+        }
+        let answer = self.cache.0.lock().await.entry(query.clone()).or_default().clone();
+        answer.get_or_init(|| self.fetch(query)).await.clone()
+    }
+
+    /// As [`Cluster::list`], at another version if the query's is not served. A kind served at none has no objects.
+    pub async fn list_any_version(&self, query: &Query, view: View) -> Result<Listing, Error> {
+        Ok(self.first_served(query, view).await?.map(|(_, listing)| listing).unwrap_or_default())
+    }
+
+    /// The version at which a query is served, the query's own for choice, and the answer there.
+    pub async fn first_served(&self, query: &Query, view: View) -> Result<Option<(Kind, Listing)>, Error> {
+        match self.list(query, view).await {
+            Err(Error::NotServed(_)) => {}
+            listed => return Ok(Some((query.kind.clone(), listed?))),
+        }
+        for kind in self.other_versions(&query.kind).await? {
+            match self.list(&Query { kind: kind.clone(), ..query.clone() }, view).await {
+                Err(Error::NotServed(_)) => {}
+                listed => return Ok(Some((kind, listed?))),
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn namespaces(&self, view: View) -> Result<Listing, Error> {
+        self.list(&Query::new(Kind::namespace(), Detail::Metadata), view).await
+    }
+
+    /// What tells this cluster from every other: the UID of `kube-system`.
+    pub async fn identity(&self) -> Result<Option<String>, Error> {
+        let namespaces = self.namespaces(View::Shared).await?;
+        Ok(namespaces.iter().find(|live| live.id.name == "kube-system").map(|live| live.metadata.uid.clone()))
+    }
+
+    /// The end of a container's log, or of its last run's.
+    pub async fn log_tail(&self, pod: &Live, container: &str, previous: bool) -> Result<String, Error> {
+        let pod = self.collection(&pod.kind).await?.object_path(pod.id.namespace.as_deref(), &pod.id.name);
+        let path = format!("{pod}/log?container={}&tailLines=10&limitBytes=8192&previous={previous}", escape(container));
+        Ok(String::from_utf8_lossy(&self.send_once(&Call::get(path, "get", "pods/log")).await?).into_owned())
+    }
+
+    async fn fetch(&self, query: &Query) -> Result<Listing, Error> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Cursor,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        #[derive(Deserialize)]
+        struct Cursor {
+            #[serde(default, rename = "continue")]
+            next: String,
+        }
+        let first = format!("{}limit=1000", query.path(self).await?);
+        let mut call = Call::get(first.clone(), "list", &query.kind.name);
+        if query.detail == Detail::Metadata {
+            call.accept = METADATA_LIST;
+        }
+        let mut found = Vec::new();
+        loop {
+            let body = self.send(&call).await.map_err(|error| unserved(error, &query.kind))?;
+            let page: Page<'_> = serde_json::from_slice(&body).map_err(garbled)?;
+            for item in page.items.into_iter().flatten() {
+                found.push(Arc::new(Live::read(&query.kind, item, query.detail)?));
+            }
+            if page.metadata.next.is_empty() {
+                return Ok(found.into());
+            }
+            call.path = format!("{first}&continue={}", escape(&page.metadata.next));
+        }
+    }
+}
+
+pub(super) fn whole(kind: &Kind, body: &[u8]) -> Result<Live, Error> {
+    Live::read(kind, serde_json::from_slice(body).map_err(garbled)?, Detail::Full)
+}

@@ -1,0 +1,151 @@
+//! How far a Deployment has got, and why it goes no further.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value as Json;
+
+use super::{Cluster, Detail, Error, Kind, Live, ObjectId, Query, View};
+use crate::syntax::json::Lookup;
+
+/// Reasons for which a container will not start however long one waits.
+const PLAIN_FAILURES: [&str; 6] = [
+    "CrashLoopBackOff",
+    "ImagePullBackOff",
+    "ErrImagePull",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+];
+
+const REVISION: &str = "deployment.kubernetes.io/revision";
+
+pub enum Progress {
+    Done,
+    Waiting(Obstacle),
+    Failed(Obstacle),
+}
+
+pub struct Obstacle {
+    pub reason: String,
+    /// The pod and container whose log tells more.
+    culprit: Option<(Arc<Live>, String)>,
+}
+
+impl From<String> for Obstacle {
+    fn from(reason: String) -> Self {
+        Self { reason, culprit: None }
+    }
+}
+
+impl Obstacle {
+    /// The reason, and the container's last log lines if there are any to be had.
+    pub async fn explain(self, cluster: &Cluster) -> String {
+        let Some((pod, container)) = &self.culprit else { return self.reason };
+        for previous in [false, true] {
+            if let Some(log) = cluster.log_tail(pod, container, previous).await.ok().filter(|log| !log.trim().is_empty()) {
+                let lines: String = log.lines().map(|line| format!("\n  {line}")).collect();
+                return format!("{}\n\nIts last log lines:{lines}", self.reason);
+            }
+        }
+        self.reason
+    }
+}
+
+/// What a Deployment's, StatefulSet's or DaemonSet's own status says is still to do.
+pub fn unfinished(workload: &Json) -> Option<String> {
+    let count = |field: &str| workload.at(&["status", field]).as_i64().unwrap_or(0);
+    if count("observedGeneration") < workload.at(&["metadata", "generation"]).as_i64().unwrap_or(0) {
+        return Some("its latest change has not been acted on".to_owned());
+    }
+    let (wanted, updated, ready, all) = if workload.text(&["kind"]) == "DaemonSet" {
+        let wanted = count("desiredNumberScheduled");
+        (wanted, count("updatedNumberScheduled"), count("numberAvailable"), wanted)
+    } else {
+        let wanted = workload.at(&["spec", "replicas"]).as_i64().unwrap_or(1);
+        (wanted, count("updatedReplicas"), count("availableReplicas"), count("replicas"))
+    };
+    if updated < wanted || all > updated {
+        Some("it has not finished restarting".to_owned())
+    } else {
+        (ready < wanted).then(|| format!("{ready} of {wanted} pods are ready"))
+    }
+}
+
+/// The pods that a Deployment selects.
+pub fn pods_of(deployment: &Json) -> Query {
+    selected(deployment, Kind::new("v1", "Pod"), Detail::Full)
+}
+
+fn selected(deployment: &Json, kind: Kind, detail: Detail) -> Query {
+    let labels = deployment.entries(&["spec", "selector", "matchLabels"]);
+    let labels: Vec<_> = labels.map(|(key, value)| format!("{key}={}", value.text(&[]))).collect();
+    let namespace = deployment.at(&["metadata", "namespace"]).as_str().unwrap_or("default");
+    Query::new(kind, detail).in_namespace(Some(namespace)).labelled(labels.join(","))
+}
+
+/// Done means that the new pods are ready and the old ones gone.
+pub async fn progress(cluster: &Cluster, id: &ObjectId) -> Result<Progress, Error> {
+    let Some(deployment) = cluster.get(&Kind::deployment(), id.namespace.as_deref(), &id.name).await? else {
+        return Ok(Progress::Failed("someone has deleted it".to_owned().into()));
+    };
+    let json = deployment.json();
+    let (sets, pods) = (selected(&json, Kind::replica_set(), Detail::Metadata), pods_of(&json));
+    let (sets, pods) = futures::try_join!(cluster.list(&sets, View::Fresh), cluster.list(&pods, View::Fresh))?;
+    let (current, former): (Vec<_>, Vec<_>) = sets
+        .iter()
+        .filter(|set| set.is_child_of(&deployment))
+        .partition(|set| set.annotation(REVISION) == deployment.annotation(REVISION));
+    let belongs = |pod: &Live, sets: &[&Arc<Live>]| sets.iter().any(|set| pod.is_child_of(set));
+    let Some(reason) = unfinished(&json) else {
+        let lingering = pods.iter().find(|pod| belongs(pod, &former) && is_running(pod));
+        return Ok(lingering.map_or(Progress::Done, |pod| {
+            Progress::Waiting(format!("the old pod {} is still shutting down", pod.id.name).into())
+        }));
+    };
+    // Until the change is acted on, the "current" pods are the ones that it replaces.
+    if json.at(&["status", "observedGeneration"]) != json.at(&["metadata", "generation"]) {
+        return Ok(Progress::Waiting(reason.into()));
+    }
+    if json.at(&["spec", "paused"]) == true {
+        return Ok(Progress::Failed("its rollout is paused; `kubectl rollout resume` goes on".to_owned().into()));
+    }
+    let troubles = pods.iter().filter(|pod| belongs(pod, &current) && !pod.is_terminating()).filter_map(trouble);
+    let cannot_create = json.condition("ReplicaFailure").map(|failure| failure.text(&["message"]).to_owned());
+    let worst = troubles.max_by_key(|progress| matches!(progress, Progress::Failed(_)));
+    Ok(worst.unwrap_or_else(|| Progress::Waiting(cannot_create.unwrap_or(reason).into())))
+}
+
+/// A pod that is long overdue for deletion is on a node that is gone.
+fn is_running(pod: &Live) -> bool {
+    let due = pod.metadata.deletion_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
+    due.is_none_or(|due| Timestamp::now().duration_since(due) < SignedDuration::from_secs(30))
+        && !matches!(pod.json().text(&["status", "phase"]), "Failed" | "Succeeded")
+}
+
+fn trouble(pod: &Arc<Live>) -> Option<Progress> {
+    let (json, name) = (pod.json(), &pod.id.name);
+    let containers = || json.items(&["status", "initContainerStatuses"]).chain(json.items(&["status", "containerStatuses"]));
+    let blame = |container: &Json, reason: String| Obstacle {
+        reason,
+        culprit: Some((pod.clone(), container.text(&["name"]).to_owned())),
+    };
+    for container in containers() {
+        let (waiting, ended) = (container.at(&["state", "waiting"]), container.at(&["lastState", "terminated"]));
+        if PLAIN_FAILURES.contains(&waiting.text(&["reason"])) {
+            let mut reason = format!("pod {name} is in {}: {}", waiting.text(&["reason"]), waiting.text(&["message"]));
+            if let Some(code) = ended.at(&["exitCode"]).as_i64() {
+                reason += &format!(" (it last ended with {}, exit code {code})", ended.text(&["reason"]));
+            }
+            return Some(Progress::Failed(blame(container, reason)));
+        }
+    }
+    let unmet = |kind| json.condition(kind).filter(|condition| condition.text(&["status"]) != "True");
+    let condition = unmet("PodScheduled").or(unmet("Ready"))?;
+    let reason = format!("pod {name} is not ready: {} {}", condition.text(&["reason"]), condition.text(&["message"]));
+    let reason = reason.trim_end_matches([' ', ':']).to_owned();
+    Some(Progress::Waiting(match containers().find(|container| container.at(&["ready"]) != true) {
+        Some(container) => blame(container, reason),
+        None => reason.into(),
+    }))
+}

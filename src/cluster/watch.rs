@@ -1,0 +1,52 @@
+//! Waiting for a change. A watch only wakes the waiter, who then reads afresh, so a lost event or a broken watch
+//! costs a moment and never the truth.
+
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream, SelectAll};
+use futures::{FutureExt, StreamExt};
+use http_body_util::BodyStream;
+
+use super::client::Call;
+use super::{Cluster, Query};
+
+/// The longest that a waiter goes without looking.
+const LOOK_ANYWAY: Duration = Duration::from_secs(2);
+
+/// Events come in bursts, and one look serves a whole burst.
+const SETTLE: Duration = Duration::from_millis(15);
+
+const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json";
+
+/// The watches open at the first wait, so a condition that already holds costs none.
+pub struct Changes<'a>(SelectAll<BoxStream<'a, ()>>);
+
+impl Changes<'_> {
+    /// Returns when something may have changed.
+    pub async fn next(&mut self) {
+        match tokio::time::timeout(LOOK_ANYWAY, self.0.next()).await {
+            Ok(Some(())) => tokio::time::sleep(SETTLE).await,
+            Ok(None) => tokio::time::sleep(LOOK_ANYWAY / 8).await,
+            Err(_) => {}
+        }
+        while let Some(Some(())) = self.0.next().now_or_never() {}
+    }
+}
+
+impl Cluster {
+    pub fn changes(&self, queries: impl IntoIterator<Item = Query>) -> Changes<'_> {
+        Changes(queries.into_iter().map(|query| self.events(query)).collect())
+    }
+
+    fn events(&self, query: Query) -> BoxStream<'_, ()> {
+        let opened = async move {
+            // Version 0 replays what is there, which covers any change since the waiter last looked.
+            let path = format!("{}watch=true&resourceVersion=0", query.path(self).await.ok()?);
+            let call = Call { accept: METADATA_EVENTS, ..Call::get(path, "watch", &query.kind.name) };
+            let (lease, body) = self.stream(&call).await.ok()?;
+            let frames = BodyStream::new(body).take_while(|frame| std::future::ready(frame.is_ok()));
+            Some(frames.map(move |_| _ = &lease))
+        };
+        stream::once(opened).flat_map(stream::iter).flatten().boxed()
+    }
+}

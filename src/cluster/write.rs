@@ -1,0 +1,102 @@
+//! Writes. Each is safe to repeat, since one whose answer was lost is sent again.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::Method;
+use serde_json::{Value as Json, json};
+
+use super::client::Call;
+use super::discovery::escape;
+use super::read::whole;
+use super::{Cluster, Error, Kind, Live, ObjectId};
+
+pub const FIELD_MANAGER: &str = "terraform-provider-kueue";
+
+/// What becomes of a deleted object's children.
+#[derive(Clone, Copy, Debug)]
+pub enum Propagation {
+    Background,
+    /// The object stays until they are gone.
+    Foreground,
+    Orphan,
+}
+
+/// A CRD's answer would be as large as its schema, and nobody reads it.
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json";
+
+fn call<'a>(method: Method, verb: &'static str, kind: &'a Kind, path: String, body: (&'static str, &Json)) -> Call<'a> {
+    let accept = if *kind == Kind::crd() { METADATA } else { "application/json" };
+    Call { method, path, accept, body: Some((body.0, Bytes::from(body.1.to_string()))), verb, kind: &kind.name }
+}
+
+impl Cluster {
+    /// Server-side apply, taking any field that another manager holds.
+    pub async fn apply(&self, kind: &Kind, id: &ObjectId, body: &Json, manager: &str) -> Result<Live, Error> {
+        let path = self.path(kind, id).await?;
+        let path = format!("{path}?fieldManager={}&force=true&fieldValidation=Strict", escape(manager));
+        let applied = self.send(&call(Method::PATCH, "patch", kind, path, ("application/apply-patch+yaml", body))).await;
+        let applied = applied.map_err(|error| match error {
+            Error::Status { code: 404, message, .. } if !message.starts_with("namespaces ") => Error::NotServed(kind.clone()),
+            error => error.without(secret_values(id, body).iter().map(String::as_str)),
+        });
+        whole(kind, &applied?)
+    }
+
+    /// A JSON merge patch. With `metadata.resourceVersion` in it, a changed object gives a conflict.
+    pub async fn merge(&self, live: &Live, patch: &Json) -> Result<Live, Error> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", self.path(&live.kind, &live.id).await?);
+        let patch = ("application/merge-patch+json", patch);
+        whole(&live.kind, &self.send(&call(Method::PATCH, "patch", &live.kind, path, patch)).await?)
+    }
+
+    pub async fn replace(&self, live: &Live, body: &Json) -> Result<Live, Error> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", self.path(&live.kind, &live.id).await?);
+        whole(&live.kind, &self.send(&call(Method::PUT, "update", &live.kind, path, ("application/json", body))).await?)
+    }
+
+    /// Makes the object unless one of its name is there.
+    pub async fn create(&self, kind: &Kind, namespace: Option<&str>, body: &Json) -> Result<(), Error> {
+        match self.post(kind, namespace, body, "").await {
+            Err(error) if error.is_conflict() => Ok(()),
+            created => created,
+        }
+    }
+
+    /// Passes the object through admission, and stores nothing.
+    pub async fn dry_run(&self, kind: &Kind, namespace: Option<&str>, body: &Json) -> Result<(), Error> {
+        self.post(kind, namespace, body, "&dryRun=All").await
+    }
+
+    /// Requests the deletion of exactly this object, as it was read. One that has changed since gives a conflict.
+    pub async fn delete(&self, live: &Live, propagation: Propagation) -> Result<(), Error> {
+        let options = json!({
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "propagationPolicy": format!("{propagation:?}"),
+            "preconditions": {"uid": live.metadata.uid, "resourceVersion": live.metadata.resource_version},
+        });
+        let path = self.path(&live.kind, &live.id).await?;
+        match self.send(&call(Method::DELETE, "delete", &live.kind, path, ("application/json", &options))).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn post(&self, kind: &Kind, namespace: Option<&str>, body: &Json, options: &str) -> Result<(), Error> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}{options}", self.collection(kind).await?.path(namespace));
+        self.send(&call(Method::POST, "create", kind, path, ("application/json", body))).await.map(drop)
+    }
+
+    async fn path(&self, kind: &Kind, id: &ObjectId) -> Result<String, Error> {
+        Ok(self.collection(kind).await?.object_path(id.namespace.as_deref(), &id.name))
+    }
+}
+
+/// A Secret's values, as sent and decoded.
+fn secret_values(id: &ObjectId, body: &Json) -> Vec<String> {
+    let data = body.get("data").and_then(Json::as_object).filter(|_| id.is("", "Secret"));
+    let sent = data.into_iter().flatten().map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    sent.flat_map(|text| [BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok()), Some(text)])
+        .flatten()
+        .collect()
+}
