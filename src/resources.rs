@@ -1,10 +1,12 @@
 //! One file per resource: its schema, and the objects that it wants on each cluster.
 
 pub mod attributes;
+mod context;
 pub mod notes;
 mod resource;
 
-pub use resource::{Computed, Context, Rendering, Resource, Review};
+pub use context::{Context, Notes};
+pub use resource::{Computed, Rendering, Resource, Review};
 
 /// Every resource that the provider serves.
 pub fn all() -> Vec<Box<dyn Resource>> {

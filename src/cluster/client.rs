@@ -170,14 +170,18 @@ impl Cluster {
 
     fn request(&self, call: &Call<'_>, credentials: &Credentials) -> Result<Request<Full<Bytes>>, Error> {
         let url = format!("{}{}", self.endpoint.server.to_string().trim_end_matches('/'), call.path);
-        let mut request =
-            Request::builder().method(call.method.clone()).uri(url).header(USER_AGENT, AGENT).header(ACCEPT, call.accept);
+        let mut request = Request::builder()
+            .method(call.method.clone())
+            .uri(url)
+            .header(USER_AGENT, AGENT)
+            .header(ACCEPT, call.accept);
         if let Some((content_type, _)) = call.body {
             request = request.header(CONTENT_TYPE, content_type);
         }
         let body = call.body.as_ref().map(|(_, body)| body.clone()).unwrap_or_default();
-        let mut request =
-            request.body(Full::new(body)).map_err(|cause| Error::Unusable(format!("no request can be made: {cause}")))?;
+        let mut request = request
+            .body(Full::new(body))
+            .map_err(|cause| Error::Unusable(format!("no request can be made: {cause}")))?;
         request.headers_mut().extend(credentials.headers.clone());
         Ok(request)
     }
@@ -189,7 +193,8 @@ impl Cluster {
         if let Some(current) = slot.as_ref().filter(|current| current.is_current()) {
             return Ok(current.clone());
         }
-        let issued = Credentials::issue(&self.endpoint, self.timeout).await.inspect_err(|error| self.note_failure(error))?;
+        let issued =
+            Credentials::issue(&self.endpoint, self.timeout).await.inspect_err(|error| self.note_failure(error))?;
         Ok(slot.insert(Arc::new(issued)).clone())
     }
 

@@ -108,7 +108,8 @@ fn set_secret(text: &Option<SecretString>) -> Option<&str> {
 impl Connection {
     /// The checks that need no file.
     pub fn check(&self) -> Result<(), ConnectionError> {
-        let sources = [set(&self.config_path).is_some(), !self.config_paths.is_empty(), set_secret(&self.config_raw).is_some()];
+        let sources =
+            [set(&self.config_path).is_some(), !self.config_paths.is_empty(), set_secret(&self.config_raw).is_some()];
         let selects = [&self.config_context, &self.config_context_auth_info, &self.config_context_cluster];
         match sources.into_iter().filter(|given| *given).count() {
             0 if set(&self.host).is_none() => refuse(
@@ -125,7 +126,8 @@ impl Connection {
 
     pub fn resolve(&self, files: &mut Kubeconfigs) -> Result<Endpoint, ConnectionError> {
         self.check()?;
-        let paths: Vec<_> = set(&self.config_path).into_iter().chain(self.config_paths.iter().map(String::as_str)).collect();
+        let paths: Vec<_> =
+            set(&self.config_path).into_iter().chain(self.config_paths.iter().map(String::as_str)).collect();
         let (server, user) = if let Some(text) = set_secret(&self.config_raw) {
             let kubeconfig = Kubeconfig::from_yaml(text)
                 .or_else(|_| refuse("`config_raw` is not a valid kubeconfig. Pass its text, not a path or base64."))?;
@@ -210,7 +212,9 @@ impl Connection {
                 set_certificate(&mut user, certificate, key);
             }
             (None, None) => {}
-            _ => return refuse("Set `client_certificate` and `client_key` together, as PEM text, not base64 or paths."),
+            _ => {
+                return refuse("Set `client_certificate` and `client_key` together, as PEM text, not base64 or paths.");
+            }
         }
         match &user.auth_provider {
             Some(legacy) => refuse(format!(
@@ -255,7 +259,9 @@ fn server_url(host: &str) -> Result<Uri, ConnectionError> {
     let usable = |url: &Uri| {
         matches!(url.scheme_str(), Some("http" | "https"))
             && url.query().is_none()
-            && url.authority().is_some_and(|authority| !authority.host().is_empty() && !authority.as_str().contains('@'))
+            && url
+                .authority()
+                .is_some_and(|authority| !authority.host().is_empty() && !authority.as_str().contains('@'))
     };
     url.ok().filter(usable).map_or_else(|| refuse("Its host is not a URL such as https://10.0.0.1:6443."), Ok)
 }

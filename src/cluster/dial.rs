@@ -55,7 +55,8 @@ impl Dialer {
         }
         let name = ServerName::try_from(self.server_name.clone())?;
         let stream = tokio_rustls::TlsConnector::from(self.tls.clone()).connect(name, stream).await?;
-        let protocol = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
+        let protocol =
+            if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
         Ok((Box::new(stream), protocol))
     }
 
@@ -73,7 +74,8 @@ impl Dialer {
         match proxy.uri().scheme_str() {
             Some("http") => Ok(Box::new(tunnel(proxy, tcp).oneshot(target).await?.into_inner())),
             Some("https") => {
-                let https = hyper_rustls::HttpsConnectorBuilder::new().with_provider_and_native_roots(self.tls.crypto_provider().clone())?;
+                let https = hyper_rustls::HttpsConnectorBuilder::new()
+                    .with_provider_and_native_roots(self.tls.crypto_provider().clone())?;
                 let https = https.https_only().enable_http1().wrap_connector(tcp);
                 Ok(Box::new(TokioIo::new(tunnel(proxy, https).oneshot(target).await?)))
             }

@@ -80,7 +80,8 @@ fn is_zero(json: &Json) -> bool {
 fn equal(wanted: &Json, live: &Json) -> bool {
     match (wanted, live) {
         (Json::Object(ours), Json::Object(theirs)) => {
-            ours.iter().all(|(key, value)| equal(value, live.at(&[key]))) && theirs.keys().all(|key| ours.contains_key(key))
+            ours.iter().all(|(key, value)| equal(value, live.at(&[key])))
+                && theirs.keys().all(|key| ours.contains_key(key))
         }
         (Json::Array(ours), Json::Array(theirs)) => {
             ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| equal(ours, theirs))
@@ -93,7 +94,9 @@ fn equal(wanted: &Json, live: &Json) -> bool {
 /// Whether `whole` has all that `part` has, and perhaps defaults besides.
 pub fn contains(whole: &Json, part: &Json) -> bool {
     match (whole, part) {
-        (Json::Object(_), Json::Object(entries)) => entries.iter().all(|(key, value)| contains(whole.at(&[key]), value)),
+        (Json::Object(_), Json::Object(entries)) => {
+            entries.iter().all(|(key, value)| contains(whole.at(&[key]), value))
+        }
         (Json::Array(all), Json::Array(items)) => {
             all.len() == items.len() && all.iter().zip(items).all(|(whole, part)| contains(whole, part))
         }
@@ -131,7 +134,9 @@ pub fn beyond(set: &Json, wanted: &Json, live: &Json) -> Map<String, Json> {
 
 /// The name of a set's first field, as in `preemption.withinClusterQueue`.
 pub fn first_path(set: &Json) -> String {
-    let first = |set: &Json| set.entries(&[]).find_map(|(step, below)| Some((step.strip_prefix("f:")?.to_owned(), below.clone())));
+    let first = |set: &Json| {
+        set.entries(&[]).find_map(|(step, below)| Some((step.strip_prefix("f:")?.to_owned(), below.clone())))
+    };
     let steps = std::iter::successors(first(set), |(_, below)| first(below));
     steps.map(|(name, _)| name).collect::<Vec<_>>().join(".")
 }
@@ -216,7 +221,8 @@ mod tests {
 
     #[test]
     fn a_map_without_a_schema_that_lost_its_only_field_differs() {
-        let found = first_difference(&json!({"spec": {"a": 1}}), &json!({"f:spec": {}}), Some(&json!({"spec": {"a": 2}})));
+        let found =
+            first_difference(&json!({"spec": {"a": 1}}), &json!({"f:spec": {}}), Some(&json!({"spec": {"a": 2}})));
         assert_eq!(found.as_deref(), Some("spec"));
     }
 

@@ -81,7 +81,8 @@ impl Live {
 
     /// The whole object, or null if only its metadata was asked for.
     pub fn json(&self) -> Json {
-        let mut json: Json = self.body.as_ref().and_then(|body| serde_json::from_str(body.get()).ok()).unwrap_or_default();
+        let mut json: Json =
+            self.body.as_ref().and_then(|body| serde_json::from_str(body.get()).ok()).unwrap_or_default();
         // The items of a built-in kind's list do not repeat their kind.
         if let Some(object) = json.as_object_mut() {
             object.insert("apiVersion".to_owned(), self.kind.api_version.as_str().into());

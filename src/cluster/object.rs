@@ -121,7 +121,9 @@ fn text<'a>(json: &'a Json, pointer: &str, field: &'static str) -> Result<&'a st
     match json.pointer(pointer).and_then(Json::as_str) {
         None | Some("") => Err(InvalidObject::Missing(field)),
         // These would step out of the object's URL, whatever the escaping.
-        Some(text) if text.split('/').any(|part| matches!(part, "" | "." | "..")) => Err(InvalidObject::Unusable(field)),
+        Some(text) if text.split('/').any(|part| matches!(part, "" | "." | "..")) => {
+            Err(InvalidObject::Unusable(field))
+        }
         Some(text) => Ok(text),
     }
 }
@@ -147,7 +149,8 @@ fn normalise(id: &ObjectId, json: &mut Json) -> Result<(), InvalidObject> {
         && let Some(strings) = object.remove("stringData")
     {
         let invalid = || InvalidObject::NotStrings("stringData");
-        let data = object.entry("data").or_insert(json!({})).as_object_mut().ok_or(InvalidObject::NotStrings("data"))?;
+        let data =
+            object.entry("data").or_insert(json!({})).as_object_mut().ok_or(InvalidObject::NotStrings("data"))?;
         for (key, text) in strings.as_object().ok_or_else(invalid)? {
             data.insert(key.clone(), BASE64_STANDARD.encode(text.as_str().ok_or_else(invalid)?).into());
         }

@@ -129,7 +129,8 @@ impl Cluster {
     /// The end of a container's log, or of its last run's.
     pub async fn log_tail(&self, pod: &Live, container: &str, previous: bool) -> Result<String, Error> {
         let pod = self.collection(&pod.kind).await?.object_path(pod.id.namespace.as_deref(), &pod.id.name);
-        let path = format!("{pod}/log?container={}&tailLines=10&limitBytes=8192&previous={previous}", escape(container));
+        let path =
+            format!("{pod}/log?container={}&tailLines=10&limitBytes=8192&previous={previous}", escape(container));
         Ok(String::from_utf8_lossy(&self.send_once(&Call::get(path, "get", "pods/log")).await?).into_owned())
     }
 

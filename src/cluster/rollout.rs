@@ -43,7 +43,9 @@ impl Obstacle {
     pub async fn explain(self, cluster: &Cluster) -> String {
         let Some((pod, container)) = &self.culprit else { return self.reason };
         for previous in [false, true] {
-            if let Some(log) = cluster.log_tail(pod, container, previous).await.ok().filter(|log| !log.trim().is_empty()) {
+            if let Some(log) =
+                cluster.log_tail(pod, container, previous).await.ok().filter(|log| !log.trim().is_empty())
+            {
                 let lines: String = log.lines().map(|line| format!("\n  {line}")).collect();
                 return format!("{}\n\nIts last log lines:{lines}", self.reason);
             }
@@ -125,7 +127,8 @@ fn is_running(pod: &Live) -> bool {
 
 fn trouble(pod: &Arc<Live>) -> Option<Progress> {
     let (json, name) = (pod.json(), &pod.id.name);
-    let containers = || json.items(&["status", "initContainerStatuses"]).chain(json.items(&["status", "containerStatuses"]));
+    let containers =
+        || json.items(&["status", "initContainerStatuses"]).chain(json.items(&["status", "containerStatuses"]));
     let blame = |container: &Json, reason: String| Obstacle {
         reason,
         culprit: Some((pod.clone(), container.text(&["name"]).to_owned())),

@@ -34,9 +34,12 @@ impl Cluster {
     pub async fn apply(&self, kind: &Kind, id: &ObjectId, body: &Json, manager: &str) -> Result<Live, Error> {
         let path = self.path(kind, id).await?;
         let path = format!("{path}?fieldManager={}&force=true&fieldValidation=Strict", escape(manager));
-        let applied = self.send(&call(Method::PATCH, "patch", kind, path, ("application/apply-patch+yaml", body))).await;
+        let applied =
+            self.send(&call(Method::PATCH, "patch", kind, path, ("application/apply-patch+yaml", body))).await;
         let applied = applied.map_err(|error| match error {
-            Error::Status { code: 404, message, .. } if !message.starts_with("namespaces ") => Error::NotServed(kind.clone()),
+            Error::Status { code: 404, message, .. } if !message.starts_with("namespaces ") => {
+                Error::NotServed(kind.clone())
+            }
             error => error.without(secret_values(id, body).iter().map(String::as_str)),
         });
         whole(kind, &applied?)
@@ -95,8 +98,11 @@ impl Cluster {
 /// A Secret's values, as sent and decoded.
 fn secret_values(id: &ObjectId, body: &Json) -> Vec<String> {
     let data = body.get("data").and_then(Json::as_object).filter(|_| id.is("", "Secret"));
-    let sent = data.into_iter().flatten().map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-    sent.flat_map(|text| [BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok()), Some(text)])
-        .flatten()
-        .collect()
+    let sent =
+        data.into_iter().flatten().map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    sent.flat_map(|text| {
+        [BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok()), Some(text)]
+    })
+    .flatten()
+    .collect()
 }

@@ -6,17 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
+use super::Context;
 use crate::diagnostic::Diagnostics;
-use crate::fleet::{Policy, Roster, Wanted};
+use crate::fleet::{Policy, Wanted};
 use crate::schema::{Input, Schema};
 
 /// Computed attributes by name. One that is absent is unknown, which only unknown input excuses.
 pub type Computed = BTreeMap<&'static str, Json>;
-
-/// The configured provider.
-pub struct Context {
-    pub roster: Roster,
-}
 
 #[derive(Debug, Default)]
 pub struct Rendering {
