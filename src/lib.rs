@@ -1,5 +1,6 @@
 //! A Terraform provider for Kueue and JobSet on fleets of clusters. `docs/architecture.md` maps the modules.
 
+pub mod cli;
 pub mod cluster;
 pub mod crypto;
 pub mod diagnostic;

@@ -4,6 +4,7 @@
 //! `dynamic` on the wire, and are checked and converted here.
 
 mod check;
+mod conceal;
 mod input;
 mod wire;
 

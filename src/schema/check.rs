@@ -27,7 +27,11 @@ impl Schema {
                 Json::Object(serde_json::Map::new())
             }
         };
-        if checker.problems.is_empty() { Ok(Input { json, unknown: checker.unknown }) } else { Err(checker.problems) }
+        if checker.problems.is_empty() {
+            Ok(Input { json, unknown: checker.unknown })
+        } else {
+            Err(self.conceal(value, checker.problems))
+        }
     }
 }
 

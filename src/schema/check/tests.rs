@@ -7,6 +7,7 @@ fn schema() -> Schema {
     let cluster = Shape::Object(vec![
         Attribute::required("host", Shape::String, ""),
         Attribute::optional("role", Shape::OneOf(&["manager", "worker"]), ""),
+        Attribute::optional("token", Shape::String, "").sensitive(),
         Attribute::optional("paused", Shape::Bool, ""),
         Attribute::optional("replicas", Shape::Integer(1, 1000), ""),
         Attribute::optional("args", Shape::list(Shape::String), ""),
@@ -36,7 +37,9 @@ fn value(json: &Json) -> Value {
 
 fn check(json: Json) -> Result<Input, Vec<String>> {
     schema().check(&value(&json)).map_err(|problems| {
-        assert!(problems.iter().all(|found| found.detail.contains(&found.path.as_ref().unwrap().to_string())));
+        for found in problems.iter() {
+            assert!(found.path.as_ref().is_none_or(|path| found.detail.contains(&path.to_string())));
+        }
         problems.into_iter().map(|found| found.detail).collect()
     })
 }
@@ -112,4 +115,16 @@ fn never_quotes_a_sensitive_value() {
     let problems = problems.unwrap_err();
     assert_eq!(problems.len(), 6);
     assert!(!problems.concat().contains(secret), "{problems:?}");
+}
+
+#[test]
+fn points_at_the_source_unless_that_may_show_a_credential() {
+    let path = |other: Json| {
+        let problems = schema().check(&value(&json!({"clusters": {"a": {}, "b": other}}))).unwrap_err();
+        problems.into_iter().next().unwrap().path.map(|path| path.to_string())
+    };
+    assert_eq!(path(json!({"host": "h"})).unwrap(), r#"clusters["a"].host"#);
+    assert!(path(json!({"host": "h", "token": "?"})).is_some());
+    assert_eq!(path(json!({"host": "h", "token": "hunter2"})), None);
+    assert_eq!(path(json!({"host": "h", "tokn": "hunter2"})), None);
 }

@@ -1,0 +1,103 @@
+//! What the program does when a person runs it.
+
+mod install;
+mod mirror;
+mod traps;
+
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{ArgGroup, Parser, Subcommand};
+
+use crate::release::{Product, Version};
+
+/// The provider's `source` in `required_providers`.
+pub const ADDRESS: &str = "terraform.local/kueue/kueue";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A Terraform and OpenTofu provider that keeps Kueue, JobSet and their queues right on a fleet of clusters.
+///
+/// Terraform starts this program itself. Run `install` once, so that `terraform init` and `tofu init` find it.
+#[derive(Parser)]
+#[command(version, arg_required_else_help = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Copy this program to where `terraform init` and `tofu init` find it
+    Install {
+        /// A provider mirror folder to use instead of ~/.terraform.d/plugins
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Fill a folder with release manifests, for `release_mirror`
+    ///
+    /// They come from KUEUE_RELEASE_MIRROR if it is set, and otherwise from upstream.
+    #[command(group(ArgGroup::new("releases").args(["kueue", "jobset"]).required(true).multiple(true)))]
+    Mirror {
+        /// The folder to fill; it is made if it is missing
+        dir: PathBuf,
+        /// A Kueue release, such as 0.19.2; repeat it for more
+        #[arg(long, value_name = "VERSION")]
+        kueue: Vec<Version>,
+        /// A JobSet release, such as 0.12.0; repeat it for more
+        #[arg(long, value_name = "VERSION")]
+        jobset: Vec<Version>,
+    },
+}
+
+/// One thing that was done or that failed, in words for the user.
+type Report = Result<String, String>;
+
+pub async fn run() -> ExitCode {
+    let reports = match Arguments::parse().command {
+        Command::Install { dir } => vec![install::install(dir)],
+        Command::Mirror { dir, kueue, jobset } => {
+            let kueue = kueue.into_iter().map(|version| (Product::Kueue, version));
+            let jobset = jobset.into_iter().map(|version| (Product::JobSet, version));
+            mirror::fill(&dir, kueue.chain(jobset).collect()).await
+        }
+    };
+    for report in &reports {
+        // A reader that has gone away does not undo the work.
+        match report {
+            Ok(text) => writeln!(io::stdout(), "{text}").ok(),
+            Err(text) => writeln!(io::stderr(), "error: {text}").ok(),
+        };
+    }
+    if reports.iter().all(Result::is_ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Puts a whole file at `path` in one step, by way of the folder `staging`. A program that runs from the old file
+/// goes on running.
+fn replace(path: &Path, staging: &Path, bytes: &[u8], mode: u32) -> Result<(), String> {
+    let write = || {
+        std::fs::create_dir_all(path.parent().unwrap_or(staging))?;
+        let mut file = tempfile::NamedTempFile::new_in(staging)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        if let Some(permissions) = permissions(mode) {
+            file.as_file().set_permissions(permissions)?;
+        }
+        file.persist(path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(|cause| {
+        let running = if cfg!(windows) { ", and that no Terraform is running" } else { "" };
+        format!("Cannot write {}: {cause}. Check that the folder can be written to{running}.", path.display())
+    })
+}
+
+#[cfg(unix)]
+fn permissions(mode: u32) -> Option<Permissions> {
+    Some(std::os::unix::fs::PermissionsExt::from_mode(mode))
+}
+
+#[cfg(not(unix))]
+fn permissions(_mode: u32) -> Option<Permissions> {
+    None
+}

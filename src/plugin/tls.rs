@@ -1,0 +1,106 @@
+//! Mutual TLS with Terraform: a fresh certificate for us, and exactly its own for it.
+
+use std::sync::Arc;
+
+use p521::ecdsa::signature::Verifier;
+use p521::ecdsa::{Signature, VerifyingKey};
+use p521::pkcs8::DecodePublicKey;
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::WebPkiSupportedAlgorithms;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
+use tokio_rustls::TlsAcceptor;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("PLUGIN_CLIENT_CERT is not a PEM certificate")]
+    ClientCertificate,
+    #[error("cannot make a certificate: {0}")]
+    ServerCertificate(#[from] rcgen::Error),
+    #[error("cannot set up TLS: {0}")]
+    Config(#[from] rustls::Error),
+}
+
+pub struct Tls {
+    pub acceptor: TlsAcceptor,
+    /// Ours, for the handshake line.
+    pub certificate: CertificateDer<'static>,
+}
+
+impl Tls {
+    pub fn new(client_pem: &str) -> Result<Self, Error> {
+        let crypto = crate::crypto::install();
+        let client = CertificateDer::from_pem_slice(client_pem.as_bytes()).map_err(|_| Error::ClientCertificate)?;
+        let verifier = Pinned { client, algorithms: crypto.signature_verification_algorithms };
+        let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+        let certificate = identity.cert.der().clone();
+        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+        let mut config = ServerConfig::builder_with_provider(crypto)
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_client_cert_verifier(Arc::new(verifier))
+            .with_single_cert(vec![certificate.clone()], key.into())?;
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        config.send_tls13_tickets = 0;
+        Ok(Self { acceptor: Arc::new(config).into(), certificate })
+    }
+}
+
+/// Terraform's certificate is marked as a CA, which the usual verifier refuses for a client. So its bytes are pinned.
+#[derive(Debug)]
+struct Pinned {
+    client: CertificateDer<'static>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ClientCertVerifier for Pinned {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        presented: &CertificateDer<'_>,
+        _intermediates: &[CertificateDer<'_>],
+        _now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        if *presented != self.client {
+            return Err(CertificateError::UnknownIssuer.into());
+        }
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _message: &[u8],
+        _certificate: &CertificateDer<'_>,
+        _signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Err(rustls::PeerIncompatible::Tls12NotOffered.into())
+    }
+
+    /// The certificate is no secret. This signature is what proves that the client holds its key.
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if signed.scheme != SignatureScheme::ECDSA_NISTP521_SHA512 {
+            return rustls::crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms);
+        }
+        // Terraform's key is on P-521, which ring lacks.
+        let key = ParsedCertificate::try_from(certificate)?.subject_public_key_info();
+        let key = VerifyingKey::from_public_key_der(&key).map_err(|_| CertificateError::BadEncoding)?;
+        Signature::from_der(signed.signature())
+            .and_then(|signature| key.verify(message, &signature))
+            .map_err(|_| CertificateError::BadSignature)?;
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        [SignatureScheme::ECDSA_NISTP521_SHA512].into_iter().chain(self.algorithms.supported_schemes()).collect()
+    }
+}
