@@ -83,6 +83,20 @@ impl Api {
         Self { agent, ..self.clone() }
     }
 
+    pub fn host(&self) -> &str {
+        &self.access.host
+    }
+
+    pub fn ca(&self) -> &str {
+        &self.access.ca
+    }
+
+    /// Opens a watch on a collection, and closes it again.
+    pub async fn can_watch(&self, path: &str) -> Result<()> {
+        let request = self.request(Method::GET, &format!("{path}?watch=true&resourceVersion=0&labelSelector=nothing"));
+        send(request).await.map(drop)
+    }
+
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let url = format!("{}{path}", self.access.host.trim_end_matches('/'));
         let request = self.http.request(method, url).header(header::USER_AGENT, self.agent);

@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 
 use crate::access::Access;
 use crate::api::{APPLY_PATCH, Api, MERGE_PATCH, METADATA_LIST, STRATEGIC_PATCH, optional};
-use crate::json::{Object, documents};
+use crate::json::{Object, documents, now};
 use crate::runtime::{block_on, eventually, eventually_some, lock};
 
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const PAUSE_IMAGE: &str = "registry.k8s.io/pause:3.10";
 const FIELD_MANAGER: &str = "by-hand";
 
 /// One user's connection to one cluster. What it writes belongs to the field manager `by-hand`.
@@ -58,6 +59,11 @@ impl Client {
     /// Whether an object exists.
     pub fn has(&self, kind: &str, id: &str) -> Result<bool> {
         Ok(self.find(kind, id)?.is_some())
+    }
+
+    /// Whether the cluster serves a kind.
+    pub fn serves(&self, kind: &str) -> Result<bool> {
+        Ok(self.discover(kind)?.is_some())
     }
 
     /// All objects of a kind.
@@ -148,8 +154,24 @@ impl Client {
         let (namespace, name) = id.split_once('/').context("a pod's id is namespace/name")?;
         self.apply(&json!({
             "apiVersion": "v1", "kind": "Pod", "metadata": { "namespace": namespace, "name": name },
-            "spec": { "containers": [{ "name": "main", "image": "registry.k8s.io/pause:3.10" }] },
+            "spec": { "containers": [{ "name": "main", "image": PAUSE_IMAGE }] },
         }))
+    }
+
+    /// Makes a Workload that holds quota in a ClusterQueue, as if Kueue had admitted it. Deleting it frees the queue.
+    pub fn admit_workload(&self, id: &str, cluster_queue: &str) -> Result<Value> {
+        let (namespace, name) = id.split_once('/').context("a Workload's id is namespace/name")?;
+        let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "main", "image": PAUSE_IMAGE }] });
+        self.apply(&json!({
+            "apiVersion": self.collection("Workload")?.api_version, "kind": "Workload",
+            "metadata": { "namespace": namespace, "name": name },
+            "spec": { "podSets": [{ "name": "main", "count": 1, "template": { "spec": pod } }] },
+        }))?;
+        let conditions = ["QuotaReserved", "Admitted"].map(|kind| {
+            json!({ "type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": now() })
+        });
+        let admission = json!({ "clusterQueue": cluster_queue, "podSetAssignments": [{ "name": "main", "count": 1 }] });
+        self.patch_status("Workload", id, json!({ "admission": admission, "conditions": conditions }))
     }
 
     /// The body at any path, such as a pod's log.
@@ -170,8 +192,12 @@ impl Client {
     }
 
     fn collection(&self, kind: &str) -> Result<Collection> {
+        self.discover(kind)?.with_context(|| format!("the cluster does not serve {kind}"))
+    }
+
+    fn discover(&self, kind: &str) -> Result<Option<Collection>> {
         if let Some(collection) = lock(&self.built_in).get(kind) {
-            return Ok(collection.clone());
+            return Ok(Some(collection.clone()));
         }
         let mut served = HashMap::new();
         for root in ["/api", "/apis"] {
@@ -188,7 +214,7 @@ impl Client {
                 }
             }
         }
-        served.remove(kind).with_context(|| format!("the cluster does not serve {kind}"))
+        Ok(served.remove(kind))
     }
 }
 

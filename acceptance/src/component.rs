@@ -12,6 +12,9 @@ pub enum Component {
 }
 
 impl Component {
+    /// In the order of installation.
+    pub const ALL: [Self; 2] = [Self::JobSet, Self::Kueue];
+
     /// Its name in images, object names and release mirrors.
     pub fn name(self) -> &'static str {
         match self {
@@ -42,7 +45,7 @@ impl Component {
     pub(crate) fn of(pod: &Value) -> Option<(Self, &Value)> {
         pod.items("/spec/containers").iter().find_map(|container| {
             let image = container.text("/image").rsplit('/').next()?.split([':', '@']).next()?;
-            [Self::Kueue, Self::JobSet].into_iter().find(|known| known.name() == image).map(|known| (known, container))
+            Self::ALL.into_iter().find(|known| known.name() == image).map(|known| (known, container))
         })
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use libtest_mimic::{Arguments, Completion, Trial};
 
-use crate::lab::{Lab, Needs, NotServed};
+use crate::lab::{Backend, Lab, Needs, NotServed, release_clusters};
 use crate::releases::Releases;
 use crate::runtime::lock;
 
@@ -55,7 +55,8 @@ impl Test {
 /// The `main` of a test target. It takes the usual arguments of `cargo test`.
 pub fn run(tests: impl IntoIterator<Item = Test>) -> ExitCode {
     let mut arguments = Arguments::from_args();
-    arguments.test_threads.get_or_insert(AT_ONCE);
+    // Other back ends have one set of clusters, which the tests take in turn.
+    arguments.test_threads.get_or_insert(if Backend::from_env().ok() == Some(Backend::Local) { AT_ONCE } else { 1 });
     let mut tests: Vec<_> = tests.into_iter().collect();
     // The largest first, so that the run does not end with one long test alone.
     tests.sort_by_key(|test| std::cmp::Reverse(test.needs.clusters.len()));
@@ -70,6 +71,10 @@ pub fn run(tests: impl IntoIterator<Item = Test>) -> ExitCode {
         if let Ok(releases) = Releases::find(&[]) {
             println!("\nThe tests used {releases}.\n");
         }
+    }
+    if let Err(error) = release_clusters() {
+        eprintln!("cleaning up after the tests: {error:?}");
+        return ExitCode::FAILURE;
     }
     conclusion.exit_code()
 }

@@ -1,9 +1,12 @@
 //! A set of clusters for one test, and the Terraform that is pointed at them.
 
 mod audit;
+mod cleanup;
 mod cluster;
 mod control_plane;
 mod etcd;
+mod existing;
+mod kind;
 mod needs;
 
 use std::collections::BTreeMap;
@@ -17,9 +20,12 @@ pub use audit::{Mark, Request};
 pub use cluster::Cluster;
 use control_plane::ControlPlane;
 use etcd::Etcd;
+pub use existing::{Backend, release_clusters};
 pub use needs::{Controllers, Needs, NotServed};
 
 use crate::component::Component;
+use crate::node::{CONTROLLERS_LABEL, Site};
+use crate::real::Programs;
 use crate::releases::Releases;
 use crate::sandbox::Sandbox;
 use crate::terraform::Terraform;
@@ -32,6 +38,7 @@ pub struct Lab {
     controllers: Controllers,
     releases: Releases,
     files: Arc<Sandbox>,
+    _loan: Option<existing::Loan>,
 }
 
 impl Lab {
@@ -44,14 +51,25 @@ impl Lab {
         for tool in &needs.tools {
             tool.path()?;
         }
-        if needs.controllers == Some(Controllers::Real) {
-            return Err(NotServed::error("the real controllers: set KUEUE_BIN and JOBSET_BIN"));
-        }
-        let controllers = Controllers::StandIn;
         let files = Arc::new(Sandbox::new()?);
-        let clusters = start_local(&needs, &files)?;
+        let (clusters, controllers, loan) = match Backend::from_env()? {
+            _ if needs.clusters.is_empty() => (Vec::new(), Controllers::StandIn, None),
+            Backend::Local => {
+                let real = real_controllers(&needs, &releases)?;
+                let controllers = if real.is_some() { Controllers::Real } else { Controllers::StandIn };
+                (start_local(&needs, real, &files)?, controllers, None)
+            }
+            backend => {
+                if let Some(reason) = needs.local {
+                    return Err(NotServed::error(format!("the local lab, for {reason}")));
+                }
+                let (clusters, loan) = existing::borrow(&backend, &needs.clusters, &files)?;
+                let controllers = controllers_of(&clusters, &needs)?;
+                (clusters, controllers, Some(loan))
+            }
+        };
         let clusters = clusters.into_iter().map(|cluster| (cluster.name().to_owned(), cluster)).collect();
-        Ok(Self { clusters, needs, controllers, releases, files })
+        Ok(Self { clusters, needs, controllers, releases, files, _loan: loan })
     }
 
     /// The clusters, sorted by name.
@@ -138,14 +156,38 @@ impl PodSnapshot<'_> {
     }
 }
 
-fn start_local(needs: &Needs, files: &Arc<Sandbox>) -> Result<Vec<Cluster>> {
-    if needs.clusters.is_empty() {
-        return Ok(Vec::new());
+/// The real controllers, where they are at hand and can run what the test installs.
+fn real_controllers(needs: &Needs, releases: &Releases) -> Result<Option<Programs>> {
+    let usual = needs.releases.iter().all(|(component, version)| component.version() == version);
+    match needs.controllers {
+        Some(Controllers::Real) => {
+            let missing = || NotServed::error("the real controllers: set KUEUE_BIN and JOBSET_BIN");
+            Programs::from_env()?.ok_or_else(missing).map(Some)
+        }
+        None if usual && releases.are_upstream() => Programs::from_env(),
+        _ => Ok(None),
     }
+}
+
+/// What borrowed clusters run: the real images, unless they are another lab's.
+fn controllers_of(clusters: &[Cluster], needs: &Needs) -> Result<Controllers> {
+    let nodes = clusters.iter().map(|cluster| cluster.list_metadata("Node")).collect::<Result<Vec<_>>>()?;
+    if !nodes.iter().flatten().any(|node| node["metadata"]["labels"][CONTROLLERS_LABEL] == "stand-in") {
+        Releases::find(&Needs::offline().upstream().releases)?;
+        return Ok(Controllers::Real);
+    }
+    match needs.controllers {
+        Some(Controllers::Real) => Err(NotServed::error("the real controllers, and these clusters run stand-ins")),
+        _ => Ok(Controllers::StandIn),
+    }
+}
+
+fn start_local(needs: &Needs, real: Option<Programs>, files: &Arc<Sandbox>) -> Result<Vec<Cluster>> {
     let etcd = Arc::new(Etcd::start()?);
+    let site = Site { real, has_scheduler: needs.scheduler, profile_token: control_plane::secret() };
     each_at_once(&needs.clusters, |name| {
-        Cluster::local(name, ControlPlane::start(name, etcd.clone(), needs)?, files.clone())
-            .with_context(|| format!("starting cluster {name}"))
+        let plane = ControlPlane::start(name, etcd.clone(), needs, &site);
+        Cluster::local(name, plane.with_context(|| format!("starting cluster {name}"))?, files.clone())
     })
 }
 

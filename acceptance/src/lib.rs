@@ -30,9 +30,11 @@
 //! ```
 //!
 //! [`Cluster`] and [`Client`] look at a cluster and break it. [`Terraform`], [`Plan`] and [`Run`] drive the provider.
+//! [`FaultProxy`], [`ConnectProxy`] and [`AuthPlugin`] stand between the two. `docs/testing.md` has the rest.
 
 mod access;
 mod api;
+mod auth_plugin;
 mod client;
 mod component;
 pub mod harness;
@@ -41,6 +43,9 @@ mod lab;
 mod node;
 pub mod pki;
 mod port;
+mod profiles;
+mod proxy;
+mod real;
 mod releases;
 pub mod runtime;
 pub mod sandbox;
@@ -52,12 +57,17 @@ pub mod workspace;
 
 pub use access::{Access, Credential};
 pub use api::Refusal;
+pub use auth_plugin::AuthPlugin;
 pub use client::Client;
 pub use component::Component;
 pub use harness::Test;
-pub use lab::{Cluster, Controllers, Lab, Mark, Needs, NotServed, PodSnapshot, Request, each_at_once};
+pub use lab::{
+    Cluster, Controllers, Lab, Mark, Needs, NotServed, PodSnapshot, Request, each_at_once, release_clusters,
+};
 pub use node::{Fault, MadeUpNode, Pods};
 pub use port::Port;
+pub use profiles::PROFILE_USER;
+pub use proxy::{Call, ConnectProxy, FaultProxy};
 pub use releases::Releases;
 pub use terraform::{Diagnostic, Plan, Run, Running, SOURCE, Terraform, hcl, mentions};
 
@@ -72,7 +82,7 @@ pub mod prelude {
     pub use crate::json::{Object, documents, yaml};
     pub use crate::runtime::{eventually, eventually_some};
     pub use crate::{
-        Access, Client, Cluster, Controllers, Credential, Fault, Lab, MadeUpNode, Needs, Plan, Pods, Refusal, Run,
-        Terraform, Test, each_at_once, hcl, mentions,
+        Access, AuthPlugin, Client, Cluster, ConnectProxy, Controllers, Credential, Fault, FaultProxy, Lab, MadeUpNode,
+        Needs, PROFILE_USER, Plan, Pods, Refusal, Run, Terraform, Test, each_at_once, hcl, mentions,
     };
 }

@@ -24,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::Access;
 use crate::api::{Api, Store};
 use crate::json::{Object, now};
+use crate::real::Programs;
 use crate::runtime::{lock, spawn};
 use crate::stand_in::Injector;
 
@@ -32,7 +33,23 @@ const SYSTEM_NODE: &str = "system";
 /// Every node's address. Only the API server uses it, through the egress socket.
 const KUBELET_ADDRESS: &str = "127.200.1.1";
 
+/// The label on the system node that says which controllers a lab runs, for tests that reach it by a kubeconfig.
+pub(crate) const CONTROLLERS_LABEL: &str = "lab.terraform.local/controllers";
+
+/// What the nodes of all a lab's clusters have in common.
+#[derive(Clone)]
+pub(crate) struct Site {
+    /// `None` for stand-ins.
+    pub real: Option<Programs>,
+    pub has_scheduler: bool,
+    /// The token that the auth plugin in Kueue's pod gives.
+    pub profile_token: String,
+}
+
 pub(crate) struct Node {
+    pub site: Site,
+    /// Held by the stand-in Kueue that is at work.
+    pub leader: tokio::sync::Mutex<()>,
     pub api: Api,
     pub services: Store,
     pub secrets: Store,
@@ -46,17 +63,11 @@ pub(crate) struct Node {
     pods: Store,
     /// The controllers' containers, by pod UID.
     containers: Mutex<HashMap<String, Arc<Container>>>,
-    has_scheduler: bool,
 }
 
 impl Node {
     /// Joins a running cluster, and works until `stop`.
-    pub async fn start(
-        access: &Access,
-        egress: &Path,
-        has_scheduler: bool,
-        stop: CancellationToken,
-    ) -> Result<Arc<Self>> {
+    pub async fn start(access: &Access, egress: &Path, site: Site, stop: CancellationToken) -> Result<Arc<Self>> {
         let api = Api::new(access, "kubelet")?;
         let changed = watch::Sender::new(());
         let follow = |path| Store::follow(&api, path, &changed, &stop);
@@ -70,12 +81,14 @@ impl Node {
             injector: Injector::new(follow),
             faults: Faults::new(&changed),
             containers: Mutex::default(),
-            has_scheduler,
+            leader: Default::default(),
+            site,
             api,
             changed,
             stop,
         });
         let system = MadeUpNode::new(SYSTEM_NODE).taint("node-role.kubernetes.io/control-plane", "", "NoSchedule");
+        let system = system.label(CONTROLLERS_LABEL, if node.site.real.is_some() { "real" } else { "stand-in" });
         node.api.post("/api/v1/nodes", &system.object()).await?;
         spawn(&node.stop, egress::serve(node.clone(), UnixListener::bind(egress)?));
         spawn(&node.stop, pods::manage(node.clone()));

@@ -65,6 +65,11 @@ impl Sandbox {
         Ok(path)
     }
 
+    /// Replaces a file in one step, for a reader that may look at any time.
+    pub(crate) fn replace(&self, name: impl AsRef<Path>, content: &str) -> Result<()> {
+        Ok(fs::rename(self.write("replacement", content)?, self.dir.join(name))?)
+    }
+
     /// Writes an executable shell script.
     pub fn script(&self, name: impl AsRef<Path>, body: &str) -> Result<PathBuf> {
         // A file that this process has had open for writing may still be open in another thread's forked child, and
@@ -101,7 +106,7 @@ impl Sandbox {
     }
 
     /// Asks every program in the group to stop.
-    pub fn terminate(&self) {
+    pub(crate) fn terminate(&self) {
         let _ = kill_process_group(Pid::from_child(&self.leader), Signal::TERM);
     }
 }
@@ -161,7 +166,7 @@ pub(crate) fn tail(text: &str, count: usize) -> String {
     text.split_inclusive('\n').skip(text.lines().count().saturating_sub(count)).collect()
 }
 
-/// Quotes a path for a shell.
-pub(crate) fn quoted(path: &Path) -> String {
-    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
+/// Quotes a path or a text for a shell.
+pub(crate) fn quoted(text: impl AsRef<OsStr>) -> String {
+    format!("'{}'", text.as_ref().to_string_lossy().replace('\'', r"'\''"))
 }

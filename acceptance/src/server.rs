@@ -44,6 +44,11 @@ where
     connection.await.map_err(|error| anyhow!(error))
 }
 
+/// Whether a host is this machine. The lab dials no other.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 /// Reads a `CONNECT` request, and nothing after it, and returns its `host:port`.
 pub async fn read_connect(stream: &mut (impl AsyncRead + Unpin)) -> Result<String> {
     let mut head = Vec::new();

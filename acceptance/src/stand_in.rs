@@ -3,6 +3,8 @@
 mod certificates;
 mod conversion;
 mod listener;
+mod quantity;
+mod queues;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use crate::component::Component;
 use crate::json::{Object, yaml};
 use crate::node::{Container, Endpoint, Fault, Node, Status, report};
 use crate::pki::{Authority, Identity};
+use crate::runtime::spawn;
 
 /// Runs until the controller crashes, and returns its exit code.
 pub(crate) async fn run(node: &Arc<Node>, container: &Arc<Container>, restarts: u32) -> i32 {
@@ -41,6 +44,7 @@ async fn serve(node: &Arc<Node>, container: &Arc<Container>, restarts: u32) -> R
     let _stops_with_the_container = running.clone().drop_guard();
     let mut changed = node.changed.subscribe();
     let mut reported = None;
+    let mut idle = container.component == Component::Kueue;
     let mut serving: Option<Identity> = None;
     let unmounted = Authority::new("unmounted")?.server(&["localhost"])?;
     loop {
@@ -70,6 +74,10 @@ async fn serve(node: &Arc<Node>, container: &Arc<Container>, restarts: u32) -> R
         if reported.replace(status) != Some(status) {
             container.say(if status == Status::Ready { "ready" } else { "not ready: the stand-in was told so" });
             report(&node.api, &container.pod, status, restarts).await;
+        }
+        if status == Status::Ready && std::mem::take(&mut idle) {
+            let namespace = container.pod.namespace().to_owned();
+            spawn(&running, queues::run(node.clone(), namespace, config.clone(), running.clone()));
         }
         changed.changed().await?;
     }

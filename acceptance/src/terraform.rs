@@ -66,8 +66,8 @@ impl Terraform {
         // Terraform hashes the provider at every command, so it is given a script in place of a large debug build.
         let launcher = format!(
             "echo $$ > {}\nexec {} \"$@\"",
-            quoted(&files.dir().join("provider.pid")),
-            quoted(&workspace::provider_binary()?)
+            quoted(files.dir().join("provider.pid")),
+            quoted(workspace::provider_binary()?)
         );
         files.script(installed_path(), &launcher)?;
         let text = |path: &Path| path.to_string_lossy().into_owned();
@@ -271,6 +271,7 @@ impl Terraform {
 
     fn start(&self, args: &[&str]) -> Result<Running> {
         let (subcommand, rest) = args.split_first().context("no command")?;
+        self.wire_workers()?;
         let mut command = self.command();
         // `state` and `providers` take a second word before their options.
         let plain = (!matches!(*subcommand, "state" | "providers" | "workspace" | "version")).then_some("-no-color");
@@ -283,6 +284,15 @@ impl Terraform {
         let mut command = self.0.files.command(&self.0.program);
         command.current_dir(self.dir()).envs(lock(&self.0.env).iter());
         command
+    }
+
+    /// A script that runs the program as the lab does, for a person to use.
+    pub fn launcher(&self) -> Result<PathBuf> {
+        let env = lock(&self.0.env);
+        let settings = env.iter().filter(|(name, _)| !matches!(name.as_str(), "TF_INPUT" | "TF_IN_AUTOMATION"));
+        let exports: String = settings.map(|(name, value)| format!("export {name}={}\n", quoted(value))).collect();
+        let script = format!("{exports}cd {} && exec {} \"$@\"", quoted(self.dir()), quoted(&self.0.program));
+        self.0.files.script(self.0.program.file_name().context("the program has no name")?, &script)
     }
 
     fn scratch(&self, extension: &str) -> PathBuf {

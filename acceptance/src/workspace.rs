@@ -38,6 +38,11 @@ pub(crate) fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Whether a switch in the environment is on.
+pub(crate) fn is_set(name: &str) -> bool {
+    setting(name).is_some_and(|value| value != "0")
+}
+
 /// The provider's binary: `KUEUE_PROVIDER_BIN`, else a fresh build in this program's own profile.
 pub fn provider_binary() -> Result<PathBuf> {
     static BINARY: OnceLock<Result<PathBuf, String>> = OnceLock::new();

@@ -28,6 +28,7 @@ pub struct Cluster {
     tester_kubeconfig: PathBuf,
     /// `None` where the lab does not run the cluster itself.
     plane: Option<ControlPlane>,
+    peer_host: Option<String>,
     files: Arc<Sandbox>,
 }
 
@@ -42,13 +43,22 @@ impl Deref for Cluster {
 impl Cluster {
     pub(super) fn local(name: &str, plane: ControlPlane, files: Arc<Sandbox>) -> Result<Self> {
         let (provider, tester) = (plane.access(User::Provider), plane.access(User::Tester));
+        Ok(Self { plane: Some(plane), ..Self::new(name, provider, &tester, files)? })
+    }
+
+    pub(super) fn existing(name: &str, access: Access, peer_host: Option<String>, files: Arc<Sandbox>) -> Result<Self> {
+        Ok(Self { peer_host, ..Self::new(name, access.clone(), &access, files)? })
+    }
+
+    fn new(name: &str, provider: Access, tester: &Access, files: Arc<Sandbox>) -> Result<Self> {
         Ok(Self {
             name: name.to_owned(),
-            client: Client::new(&tester)?,
+            client: Client::new(tester)?,
             kubeconfig: files.write(format!("{name}.kubeconfig"), provider.kubeconfig(name))?,
             tester_kubeconfig: files.write(format!("tester/{name}.kubeconfig"), tester.kubeconfig(name))?,
             provider,
-            plane: Some(plane),
+            plane: None,
+            peer_host: None,
             files,
         })
     }
@@ -60,6 +70,11 @@ impl Cluster {
     /// The host, authority and credential of the provider's user.
     pub fn access(&self) -> &Access {
         &self.provider
+    }
+
+    /// The URL by which other clusters reach it, where that is not the provider's.
+    pub fn peer_host(&self) -> Option<&str> {
+        self.peer_host.as_deref()
     }
 
     /// A kubeconfig for the provider's user. Its one context has the cluster's name.
@@ -128,7 +143,9 @@ impl Cluster {
 
     /// Makes a stand-in controller's pods go wrong, until [`Cluster::mend`].
     pub fn fault(&self, component: Component, fault: Fault, pods: Pods<'_>) -> Result<()> {
-        self.plane("stand-in controllers")?.node()?.faults.add(component, fault, pods);
+        let node = self.plane("stand-in controllers")?.node()?;
+        anyhow::ensure!(node.site.real.is_none(), "a test that injects faults must ask for `Needs::stand_ins`");
+        node.faults.add(component, fault, pods);
         Ok(())
     }
 
@@ -192,7 +209,7 @@ impl Cluster {
         Ok(pods.len())
     }
 
-    fn plane(&self, need: &str) -> Result<&ControlPlane> {
+    pub(crate) fn plane(&self, need: &str) -> Result<&ControlPlane> {
         self.plane.as_ref().ok_or_else(|| NotServed::error(format!("the local lab, for {need}")))
     }
 }

@@ -15,9 +15,10 @@ use super::etcd::Etcd;
 use super::needs::Needs;
 use crate::access::{Access, Credential};
 use crate::api::Api;
-use crate::node::Node;
+use crate::node::{Node, Site};
 use crate::pki::Authority;
 use crate::port::Port;
+use crate::profiles::PROFILE_USER;
 use crate::runtime::{block_on, lock};
 use crate::sandbox::{Sandbox, Server};
 use crate::tools::Tool;
@@ -62,7 +63,8 @@ impl User {
     }
 }
 
-pub(super) struct ControlPlane {
+pub(crate) struct ControlPlane {
+    site: Site,
     running: Mutex<Option<Running>>,
     pub authority: Authority,
     tokens: [String; User::ALL.len()],
@@ -79,8 +81,9 @@ struct Running {
 }
 
 impl ControlPlane {
-    pub fn start(name: &str, etcd: Arc<Etcd>, needs: &Needs) -> Result<Self> {
+    pub(super) fn start(name: &str, etcd: Arc<Etcd>, needs: &Needs, site: &Site) -> Result<Self> {
         let plane = Self {
+            site: site.clone(),
             running: Mutex::default(),
             authority: Authority::new(name)?,
             tokens: User::ALL.map(|_| secret()),
@@ -94,7 +97,7 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    pub fn access(&self, user: User) -> Access {
+    pub(super) fn access(&self, user: User) -> Access {
         Access {
             host: format!("https://{}", self.port.address()),
             ca: self.authority.certificate(),
@@ -131,7 +134,7 @@ impl ControlPlane {
         let scheduler = scheduler.transpose()?;
         let stop = CancellationToken::new();
         let node_stops = stop.clone().drop_guard();
-        let node = block_on(Node::start(&access, &egress, self.needs.scheduler, stop))?;
+        let node = block_on(Node::start(&access, &egress, self.site.clone(), stop))?;
         wait_for(&api, "/api/v1/namespaces/default/serviceaccounts/default", &mut manager)?;
         let servers = scheduler.into_iter().chain([manager, api_server]).collect();
         *running = Some(Running { node, _node_stops: node_stops, _servers: servers });
@@ -156,12 +159,14 @@ impl ControlPlane {
             let group = if matches!(user, User::Limited) { "limited" } else { "system:masters" };
             format!("{token},{0},{0},{group}\n", user.name())
         };
-        self.files.write("tokens.csv", User::ALL.into_iter().zip(&self.tokens).map(line).collect::<String>())?;
+        let tokens: String = User::ALL.into_iter().zip(&self.tokens).map(line).collect();
+        self.files
+            .write("tokens.csv", format!("{tokens}{},{PROFILE_USER},{PROFILE_USER}\n", self.site.profile_token))?;
 
         let audit = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted"],
             "rules": [
-                { "level": "None", "users": [User::System.name(), User::Tester.name(), "system:apiserver"] },
+                { "level": "None", "users": [User::System.name(), User::Tester.name(), PROFILE_USER, "system:apiserver"] },
                 { "level": "None", "userGroups": ["system:serviceaccounts"] },
                 { "level": "Metadata" },
             ],
@@ -222,7 +227,7 @@ impl ControlPlane {
             gates.push("MutatingAdmissionPolicy=true");
             apis.push("admissionregistration.k8s.io/v1beta1=true".to_owned());
         }
-        if !self.needs.all_apis {
+        if !self.needs.all_apis && self.site.real.is_none() {
             apis.extend(SPARE_APIS.map(|api| format!("{api}=false")));
             plugins_off.extend(["DefaultStorageClass", "PersistentVolumeClaimResize", "StorageObjectInUseProtection"]);
         }
@@ -254,7 +259,7 @@ impl ControlPlane {
     }
 }
 
-fn secret() -> String {
+pub(super) fn secret() -> String {
     std::iter::repeat_with(fastrand::alphanumeric).take(32).collect()
 }
 

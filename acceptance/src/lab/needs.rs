@@ -75,7 +75,7 @@ impl Needs {
 
     /// Upstream's own files for the usual versions: the project's small release will not do.
     pub fn upstream(self) -> Self {
-        [Component::Kueue, Component::JobSet].into_iter().fold(self, |needs, of| needs.release(of, of.version()))
+        Component::ALL.into_iter().fold(self, |needs, of| needs.release(of, of.version()))
     }
 
     /// Upstream's file for one version. In the local lab, any but the usual version runs on stand-ins.

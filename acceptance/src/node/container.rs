@@ -15,6 +15,7 @@ use crate::stand_in;
 #[derive(Clone)]
 pub(crate) enum Endpoint {
     StandIn(stand_in::Listener),
+    Process(std::net::SocketAddr),
 }
 
 pub(crate) struct Container {

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use tokio::io::AsyncWriteExt;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::io::{AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpStream, UnixListener, UnixStream};
 
 use super::{Endpoint, KUBELET_ADDRESS, Node, kubelet, selects};
 use crate::json::Object;
@@ -30,6 +30,14 @@ async fn tunnel(node: Arc<Node>, mut stream: UnixStream) -> Result<()> {
     };
     match endpoint {
         Endpoint::StandIn(listener) => listener.accept(node, stream).await,
+        Endpoint::Process(address) => {
+            let Ok(mut process) = TcpStream::connect(address).await else {
+                return Ok(stream.write_all(TUNNEL_REFUSED).await?);
+            };
+            process.set_nodelay(true)?;
+            stream.write_all(TUNNEL_OPEN).await?;
+            Ok(copy_bidirectional(&mut stream, &mut process).await.map(drop)?)
+        }
     }
 }
 

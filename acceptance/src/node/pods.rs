@@ -14,7 +14,7 @@ use crate::api::Refusal;
 use crate::component::{Component, ConfigSource};
 use crate::json::Object;
 use crate::runtime::{lock, spawn};
-use crate::stand_in;
+use crate::{real, stand_in};
 
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -79,7 +79,7 @@ async fn until(node: &Node, pod: &Value, condition: impl Fn(&Value) -> bool) -> 
 
 async fn bind(node: &Node, pod: &Value, is_controller: bool) {
     let is_bound = |pod: &Value| !pod.text("/spec/nodeName").is_empty();
-    if is_bound(pod) || (node.has_scheduler && !is_controller) {
+    if is_bound(pod) || (node.site.has_scheduler && !is_controller) {
         until(node, pod, is_bound).await;
         return;
     }
@@ -97,7 +97,10 @@ async fn bind(node: &Node, pod: &Value, is_controller: bool) {
 async fn run_controller(node: &Arc<Node>, container: &Arc<Container>) {
     for restarts in 0.. {
         prepare(node, container, restarts).await;
-        let code = stand_in::run(node, container, restarts).await;
+        let code = match &node.site.real {
+            Some(programs) => real::run(programs, node, container, restarts).await,
+            None => stand_in::run(node, container, restarts).await,
+        };
         container.exited();
         report(&node.api, &container.pod, Status::CrashLoop(code), restarts + 1).await;
         let mut changed = node.changed.subscribe();

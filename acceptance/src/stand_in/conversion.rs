@@ -49,6 +49,9 @@ pub(super) fn convert(mut object: Value, api_version: &str) -> Value {
         }
         _ => {}
     }
+    if let Some(groups) = object.pointer_mut("/spec/resourceGroups") {
+        super::quantity::canonicalize_groups(groups);
+    }
     put(&mut object, "/apiVersion", json!(api_version));
     object
 }

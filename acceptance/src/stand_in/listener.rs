@@ -14,8 +14,11 @@ use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
 use super::conversion::convert;
-use crate::json::Object;
+use super::quantity::canonicalize_groups;
+use super::queues::FINALIZER;
+use crate::json::{Object, encoded};
 use crate::node::{Container, Fault, Node};
+use crate::pki::Authority;
 use crate::server::{self, Body, TUNNEL_OPEN, TUNNEL_REFUSED, respond_failure, respond_json};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +38,17 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    /// The visibility API alone, beside a real controller that has its own turned off.
+    pub fn visibility(container: &Arc<Container>, running: &CancellationToken) -> Result<Self> {
+        Ok(Self {
+            service: Service::Visibility,
+            container: Arc::downgrade(container),
+            tls: Authority::new("visibility")?.server(&["localhost"])?.server_config()?,
+            since: Instant::now(),
+            running: running.clone(),
+        })
+    }
+
     /// Answers a `CONNECT` from the API server, and then its requests.
     pub async fn accept(self, node: Arc<Node>, mut stream: UnixStream) -> Result<()> {
         if self.refuses(&node) {
@@ -62,7 +76,11 @@ impl Listener {
         ensure!(!self.refuses(&node), "told to refuse");
         match self.service {
             Service::Webhooks => {
-                respond_json(&review(&serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?))
+                let mutates = request.uri().path().starts_with("/mutate-");
+                respond_json(&review(
+                    &serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?,
+                    mutates,
+                ))
             }
             Service::Visibility
                 if self.faults(&node).iter().any(|(fault, _)| *fault == Fault::VisibilityUnavailable) =>
@@ -74,16 +92,34 @@ impl Listener {
     }
 }
 
-fn review(review: &Value) -> Value {
+fn review(review: &Value, mutates: bool) -> Value {
     let request = &review["request"];
     let response = if review["kind"] == "ConversionReview" {
         let version = request.text("/desiredAPIVersion");
         let objects: Vec<_> = request.items("/objects").iter().map(|object| convert(object.clone(), version)).collect();
         json!({ "uid": request["uid"], "result": { "status": "Success" }, "convertedObjects": objects })
+    } else if let Some(patch) = defaults(request).filter(|_| mutates) {
+        json!({ "uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": encoded(&patch.to_string()) })
     } else {
         json!({ "uid": request["uid"], "allowed": true })
     };
     json!({ "apiVersion": review["apiVersion"], "kind": review["kind"], "response": response })
+}
+
+/// What Kueue does to a new queue or flavor: it adds its finalizer, and rewrites quantities.
+fn defaults(request: &Value) -> Option<Value> {
+    if request["operation"] != "CREATE" || !matches!(request.text("/kind/kind"), "ClusterQueue" | "ResourceFlavor") {
+        return None;
+    }
+    let mut finalizers = request.items("/object/metadata/finalizers").to_vec();
+    finalizers.retain(|finalizer| finalizer != FINALIZER);
+    finalizers.push(json!(FINALIZER));
+    let mut patch = vec![json!({ "op": "add", "path": "/metadata/finalizers", "value": finalizers })];
+    if let Some(mut groups) = request.pointer("/object/spec/resourceGroups").cloned() {
+        canonicalize_groups(&mut groups);
+        patch.push(json!({ "op": "replace", "path": "/spec/resourceGroups", "value": groups }));
+    }
+    Some(patch.into())
 }
 
 fn discover(path: &str) -> Result<Response<Body>> {

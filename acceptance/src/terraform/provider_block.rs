@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{SOURCE, Terraform};
 use crate::access::Access;
@@ -27,11 +27,18 @@ pub(super) struct ProviderBlock {
     layout: Layout,
     attributes: Attributes,
     clusters: BTreeMap<String, Attributes>,
+    /// The URL by which a manager reaches each worker, where that is not the provider's.
+    peers: BTreeMap<String, String>,
 }
 
 impl ProviderBlock {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, attributes: [("fleet".to_owned(), hcl("lab"))].into(), clusters: BTreeMap::new() }
+        Self {
+            layout,
+            attributes: [("fleet".to_owned(), hcl("lab"))].into(),
+            clusters: BTreeMap::new(),
+            peers: BTreeMap::new(),
+        }
     }
 
     fn cluster(&mut self, name: &str) -> Result<&mut Attributes> {
@@ -81,6 +88,7 @@ impl Terraform {
         entry.extend((name == "manager").then(|| ("role".to_owned(), hcl("manager"))));
         self.edit(|block| {
             block.clusters.insert(name.to_owned(), entry);
+            block.peers.extend(cluster.peer_host().map(|host| (name.to_owned(), host.to_owned())));
             Ok(())
         })
     }
@@ -131,6 +139,22 @@ impl Terraform {
             block.layout = Layout::Own;
             Ok(())
         })
+    }
+
+    /// Where clusters reach each other by other addresses, gives them to a `kueue_multikueue` that names none.
+    pub(super) fn wire_workers(&self) -> Result<()> {
+        let block = lock(&self.0.block);
+        if block.peers.is_empty() {
+            return Ok(());
+        }
+        let workers = block.peers.iter().filter(|(name, _)| *name != "manager" && block.clusters.contains_key(*name));
+        let connections = hcl(workers.map(|(name, host)| (name, json!({ "host": host }))).collect::<Value>());
+        let main = self.read("main.tf").unwrap_or_default();
+        let name = main.split_once(r#"resource "kueue_multikueue" ""#).and_then(|(_, rest)| rest.split('"').next());
+        let wiring = name
+            .filter(|_| !main.contains("connections"))
+            .map(|name| format!("resource \"kueue_multikueue\" \"{name}\" {{\n  connections = {connections}\n}}\n"));
+        self.write("lab_override.tf", wiring.unwrap_or_default()).map(drop)
     }
 
     pub(super) fn edit(&self, change: impl FnOnce(&mut ProviderBlock) -> Result<()>) -> Result<()> {

@@ -1,0 +1,67 @@
+//! Quantities as Go rewrites them whenever the controller passes an object through its own types.
+
+use serde_json::{Value, json};
+
+const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+const NANOS: u128 = 1_000_000_000;
+
+/// Rewrites every quota and limit in a queue's or cohort's `resourceGroups`.
+pub(super) fn canonicalize_groups(groups: &mut Value) {
+    match groups {
+        Value::Array(items) => items.iter_mut().for_each(canonicalize_groups),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                if !matches!(key.as_str(), "nominalQuota" | "borrowingLimit" | "lendingLimit") {
+                    canonicalize_groups(value);
+                } else if let Some(text) = canonical(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)) {
+                    *value = json!(text);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// No fraction, and the largest exact suffix of the same family. `None` for forms that are left alone.
+fn canonical(text: &str) -> Option<String> {
+    let (number, suffix) = text.split_at(text.find(|c: char| c != '.' && !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let power = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|power| power as u32);
+    let unit = match power(&DECIMAL) {
+        Some(power) => 1000u128.pow(power),
+        None => 1024u128.pow(power(&BINARY)?) * NANOS,
+    };
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let nanos = digits.checked_mul(unit)?.div_ceil(10u128.checked_pow(fraction.len().try_into().ok()?)?);
+    let binary = suffix.ends_with('i') && nanos.is_multiple_of(NANOS) && nanos >= 1024 * NANOS;
+    let (amount, base, suffixes) =
+        if binary { (nanos / NANOS, 1024u128, &BINARY[..]) } else { (nanos, 1000, &DECIMAL[..]) };
+    let exact = |(power, suffix): (usize, &&str)| {
+        let unit = base.pow(power as u32);
+        amount.is_multiple_of(unit).then(|| format!("{}{suffix}", amount / unit))
+    };
+    if amount == 0 { Some("0".to_owned()) } else { suffixes.iter().enumerate().rev().find_map(exact) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::canonical;
+
+    #[test]
+    fn quantities_take_the_largest_exact_suffix() {
+        let cases = [
+            ("12000m", "12"),
+            ("1000", "1k"),
+            ("0.5", "500m"),
+            ("1.5Gi", "1536Mi"),
+            ("1024Mi", "1Gi"),
+            ("2000G", "2T"),
+            ("0Gi", "0"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(canonical(text).as_deref(), Some(expected));
+        }
+        assert_eq!(canonical("1e3"), None);
+    }
+}
