@@ -1,4 +1,8 @@
 //! What the provider knows of Kueue, JobSet and accelerators. Pure.
 
 pub mod accelerators;
+pub mod config;
+pub mod frameworks;
+pub mod install;
 pub mod selector;
+pub mod worker_role;

@@ -2,6 +2,9 @@
 
 pub mod attributes;
 mod context;
+mod install;
+mod jobset_install;
+mod kueue_config;
 pub mod notes;
 mod resource;
 
@@ -10,5 +13,5 @@ pub use resource::{Computed, Rendering, Resource, Review};
 
 /// Every resource that the provider serves.
 pub fn all() -> Vec<Box<dyn Resource>> {
-    vec![]
+    vec![Box::new(jobset_install::JOBSET_INSTALL), Box::new(kueue_config::KUEUE_CONFIG)]
 }

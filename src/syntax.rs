@@ -2,8 +2,8 @@
 
 pub mod digest;
 pub mod duration;
+pub mod json;
 pub mod names;
 pub mod quantity;
 pub mod suggest;
 pub mod yaml;
-pub mod json;

@@ -16,7 +16,9 @@ const UNITS: [(&str, u128); 8] = [
 /// Nanoseconds, by the rules of Go's `time.ParseDuration`.
 pub fn nanoseconds(text: &str) -> Result<i64, String> {
     parse(text).ok_or_else(|| {
-        format!("{text:?} is not a duration. Write numbers with the units h, m, s or ms, as in \"1h30m\"; a day is \"24h\".")
+        format!(
+            "{text:?} is not a duration. Write numbers with the units h, m, s or ms, as in \"1h30m\"; a day is \"24h\"."
+        )
     })
 }
 

@@ -1,0 +1,227 @@
+//! The layers that apply to one kind of cluster: their merge, and its problems traced back to them.
+
+use serde_json::{Value as Json, json};
+
+use super::finding::{Finding, Findings, Verdict};
+use super::gates::Gates;
+use super::node::Node;
+use super::{Api, Config, GateFlag, Layer, Target, WaitForPodsReady, Wiring, pods_ready, rules, shape};
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::Role;
+use crate::kueue::frameworks;
+use crate::release::Product;
+
+pub struct Stack<'a> {
+    pub target: Target,
+    pub role: Role,
+    /// Lowest first.
+    pub layers: Vec<&'a Layer>,
+    /// Whether the attribute `jobset` is set.
+    pub jobset: bool,
+    pub wait_for_pods_ready: Option<(Path, WaitForPodsReady)>,
+    pub gate_flag: Option<GateFlag>,
+}
+
+impl Stack<'_> {
+    /// Lays the stack over the release's own Configuration.
+    pub fn merge(&self, shipped: &Json) -> Config {
+        let target = self.target;
+        let api_version = self.api_versions().next().map(|(_, named)| named).or(shipped.get("apiVersion"));
+        let api = api_version.and_then(|named| self.api(named));
+        let mut json = shipped.clone();
+        for layer in self.layers.iter().filter(|layer| layer.value().is_object()) {
+            json_patch::merge(&mut json, layer.value());
+        }
+        json_patch::merge(&mut json, &json!({"apiVersion": api_version, "kind": "Configuration"}));
+        if target.product == Product::Kueue {
+            let listed = self.frameworks(&json);
+            json_patch::merge(&mut json, &listed);
+        }
+        if let Some((_, attribute)) = &self.wait_for_pods_ready {
+            json_patch::merge(&mut json, &attribute.layer(target, api));
+        }
+        drop_nulls(&mut json);
+        let gates = Gates::new(target, self.gate_flag.as_ref().map_or(&json, |flag| &flag.as_config));
+        Config { target, api, json, gates }
+    }
+
+    /// Whether the list of frameworks is the user's.
+    pub fn names_frameworks(&self) -> bool {
+        let place = Path::root("integrations").attribute("frameworks");
+        self.layers.iter().any(|layer| layer.reach(&place) == place.steps().len())
+    }
+
+    /// Where the layers and the attributes contradict each other. No release could settle these.
+    pub fn conflicts(&self) -> Diagnostics {
+        let mut found = Diagnostics::default();
+        let mut named = self.api_versions();
+        if let Some((first, api_version)) = named.next() {
+            let place = Path::root("apiVersion");
+            found.extend(named.filter(|(_, other)| *other != api_version).map(|(layer, other)| {
+                let detail = format!(
+                    "{} names {other}, but {} names {api_version}. The layers merge into one file: write them for one version.",
+                    layer.locate(&place),
+                    first.locate(&place),
+                );
+                Diagnostic::error("The layers disagree on apiVersion", detail).at(layer.path.clone())
+            }));
+        }
+        let block = self.layers.iter().rev().find_map(|layer| Some((layer, layer.value().get(pods_ready::KEY)?)));
+        if let (Some((path, _)), Some((layer, block))) = (&self.wait_for_pods_ready, block)
+            && !block.is_null()
+        {
+            let detail = format!(
+                "`{path}` is set, and {} has a `waitForPodsReady` block. Remove the block, and keep its values in the attribute.",
+                layer.locate(&Path::root(pods_ready::KEY)),
+            );
+            found.push(Diagnostic::error("waitForPodsReady is set twice", detail).at(path.clone()));
+        }
+        found
+    }
+
+    /// Keys and types alone, for when other layers are not known yet.
+    pub fn check_layers(&self) -> Diagnostics {
+        let api = self.api_versions().next().and_then(|(_, named)| self.api(named));
+        self.decode(api).into_iter().map(|(layer, finding)| self.report(&finding, Some(layer))).collect()
+    }
+
+    /// What would stop the controller, or be ignored by it. `config` is this stack's merge.
+    pub fn check(&self, config: &Config, wiring: Option<&Wiring>) -> Diagnostics {
+        let decoded = self.decode(config.api);
+        let mut report: Diagnostics =
+            decoded.iter().map(|(layer, finding)| self.report(finding, Some(layer))).collect();
+        if config.api.is_none() {
+            return report;
+        }
+        let mut found = Findings::default();
+        match &self.gate_flag {
+            None => config.gates.check(&config.json, &mut found),
+            Some(flag) => report.extend(self.check_flag(flag, config)),
+        }
+        rules::check(config, &mut found);
+        if let Some(wiring) = wiring {
+            wiring.check(config, &mut found);
+        }
+        // One problem for each place: a value that cannot be read would break its other rules too.
+        let mut reported: Vec<&Path> = decoded.iter().map(|(_, finding)| &finding.place).collect();
+        let unreadable = reported.len();
+        for finding in &found.0 {
+            let covers = |(position, place): (usize, &&Path)| match finding.verdict {
+                Verdict::Fatal | Verdict::Unknown if position >= unreadable => false,
+                _ => finding.place.steps().starts_with(place.steps()),
+            };
+            if !reported.iter().enumerate().any(covers) {
+                report.push(self.report(finding, self.origin(&finding.place)));
+                reported.extend((finding.verdict == Verdict::Fatal).then_some(&finding.place));
+            }
+        }
+        report
+    }
+
+    fn api_versions(&self) -> impl Iterator<Item = (&Layer, &Json)> {
+        let named = self.layers.iter().filter_map(|layer| Some((*layer, layer.value().get("apiVersion")?)));
+        named.filter(|(_, api_version)| !api_version.is_null())
+    }
+
+    fn api(&self, api_version: &Json) -> Option<Api> {
+        self.target.apis().iter().copied().find(|api| *api_version == self.target.api_version(*api))
+    }
+
+    /// The layer that settles the frameworks.
+    fn frameworks(&self, merged: &Json) -> Json {
+        let (block, list) = (Node::root(merged).at("integrations"), Node::root(merged).at("integrations.frameworks"));
+        if (block.is_set() && !block.value.is_object()) || (list.is_set() && !list.value.is_array()) {
+            return json!({});
+        }
+        let mut listed: Vec<Json> = list.items().map(|item| item.value.clone()).collect();
+        // A framework on the manager whose CRD a worker lacks would disconnect that worker.
+        if listed.is_empty() || (self.role == Role::Manager && !self.names_frameworks()) {
+            listed = vec![frameworks::BATCH_JOB.into()];
+        }
+        if self.jobset && !listed.iter().any(|name| name == frameworks::JOBSET) {
+            listed.push(frameworks::JOBSET.into());
+        }
+        json!({"integrations": {"frameworks": listed}})
+    }
+
+    fn decode(&self, api: Option<Api>) -> Vec<(&Layer, Finding)> {
+        let target = self.target;
+        let decode = |layer: &Layer| {
+            let mut found = shape::check(layer.value(), target, api);
+            let named = Node::root(layer.value()).at("apiVersion");
+            if named.value.is_string() && self.api(named.value).is_none() {
+                let known: Vec<_> = target.apis().iter().map(|api| target.api_version(*api)).collect();
+                let text = format!("{target} does not read {}. Write {}.", named.value, known.join(" or "));
+                found.add(Verdict::Unknown, &named, text);
+            }
+            found.0
+        };
+        self.layers.iter().flat_map(|layer| decode(layer).into_iter().map(|finding| (*layer, finding))).collect()
+    }
+
+    fn check_flag(&self, flag: &GateFlag, config: &Config) -> Diagnostics {
+        let mut found = Findings::default();
+        let block = Node::root(&flag.as_config).at("featureGates");
+        let in_file = config.root().at("featureGates");
+        if self.target.product == Product::JobSet {
+            found.fatal(&block, "JobSet has no such flag. Move the gates to `featureGates` in `config`.");
+        } else if in_file.has_content() {
+            let source = self.origin(&in_file.place).map(|layer| layer.locate(&in_file.place));
+            let text = format!(
+                "{} sets feature gates too, and Kueue exits when it gets them both ways. Remove the flag, and put its gates \
+                 in `featureGates` in `config`.",
+                source.unwrap_or_else(|| "`wait_for_pods_ready`".to_owned())
+            );
+            found.fatal(&block, text);
+        }
+        for (_, node) in block.entries().filter(|(_, node)| !node.value.is_boolean()) {
+            found.fatal(&node, "It needs `=true` or `=false`.");
+        }
+        config.gates.check(&flag.as_config, &mut found);
+        let source = format!("`{}`, flag --feature-gates", flag.path);
+        found.0.iter().map(|finding| self.diagnostic(finding, &source).at(flag.path.clone())).collect()
+    }
+
+    /// The layer that comes nearest to writing a place, and of those the last.
+    fn origin(&self, place: &Path) -> Option<&Layer> {
+        self.layers.iter().copied().filter(|layer| layer.reach(place) > 0).max_by_key(|layer| layer.reach(place))
+    }
+
+    fn report(&self, finding: &Finding, origin: Option<&Layer>) -> Diagnostic {
+        match origin {
+            Some(layer) => self.diagnostic(finding, &layer.locate(&finding.place)).at(layer.path.clone()),
+            None => self.diagnostic(finding, "The merged Configuration"),
+        }
+    }
+
+    fn diagnostic(&self, finding: &Finding, source: &str) -> Diagnostic {
+        let product = self.target.product;
+        let detail = format!("{source}, `{}`: {}", finding.place, finding.text);
+        // Terraform folds warnings that share a summary, so each names its key.
+        match finding.verdict {
+            Verdict::Unknown if !self.target.is_known() => Diagnostic::warning(
+                format!("Unchecked {product} setting: {}", finding.place),
+                format!("{detail} The provider does not know this release, and goes by the nearest one before it."),
+            ),
+            Verdict::Fatal | Verdict::Unknown => {
+                Diagnostic::error(format!("Invalid {product} configuration: {}", finding.place), detail)
+            }
+            Verdict::Misfit => Diagnostic::error(format!("The install does not follow {}", finding.place), detail),
+            Verdict::Surprising => {
+                Diagnostic::warning(format!("Surprising {product} setting: {}", finding.place), detail)
+            }
+        }
+    }
+}
+
+/// A merge leaves the nulls inside lists.
+fn drop_nulls(json: &mut Json) {
+    match json {
+        Json::Object(entries) => {
+            entries.retain(|_, value| !value.is_null());
+            entries.values_mut().for_each(drop_nulls);
+        }
+        Json::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,26 @@
+//! What each release takes. `docs/guides/configuration.md` says how to add one.
+
+pub mod fields;
+pub mod gates;
+pub mod library_gates;
+pub mod tls;
+
+use std::ops::Range;
+
+use crate::release::{Product, Version};
+
+/// Minor releases of version 0.
+pub type Minors = Range<u32>;
+
+pub const fn since(minor: u32) -> Minors {
+    minor..u32::MAX
+}
+
+/// Whether the tables were compared with this release.
+pub fn covers(product: Product, version: Version) -> bool {
+    let last_patches: &[(u32, u32)] = match product {
+        Product::Kueue => &[(14, 8), (15, 8), (16, 9), (17, 8), (18, 6), (19, 2)],
+        Product::JobSet => &[(10, 1), (11, 1), (12, 0)],
+    };
+    version.major == 0 && last_patches.iter().any(|&(minor, patch)| version.minor == minor && version.patch <= patch)
+}

@@ -1,0 +1,101 @@
+//! The kinds of job that Kueue can manage.
+
+use std::ops::Range;
+
+pub const BATCH_JOB: &str = "batch/job";
+pub const JOBSET: &str = "jobset.x-k8s.io/jobset";
+pub const POD: &str = "pod";
+
+const NEVER: u32 = u32::MAX;
+
+/// Releases are given by their minor number.
+#[derive(Debug)]
+pub struct Framework {
+    /// As in `integrations.frameworks`.
+    pub name: &'static str,
+    /// As `Kind.version.group`.
+    pub kind: &'static str,
+    pub since: u32,
+    /// The releases whose own Configuration lists it.
+    pub shipped: Range<u32>,
+    /// The first release whose MultiKueue manager dispatches it, and so watches it on every worker.
+    pub dispatched_since: u32,
+    /// Kueue manages it through its pods.
+    pub needs_pod: bool,
+    /// Kueue exits when it is listed without this gate.
+    pub gate: Option<&'static str>,
+}
+
+const fn framework(name: &'static str, kind: &'static str, shipped: Range<u32>) -> Framework {
+    Framework { name, kind, since: 0, shipped, dispatched_since: 0, needs_pod: false, gate: None }
+}
+
+const fn pod_owner(name: &'static str, kind: &'static str, dispatched_since: u32) -> Framework {
+    Framework { needs_pod: true, dispatched_since, ..framework(name, kind, 16..NEVER) }
+}
+
+pub const ALL: &[Framework] = &[
+    framework(BATCH_JOB, "Job.v1.batch", 0..NEVER),
+    framework(JOBSET, "JobSet.v1alpha2.jobset.x-k8s.io", 0..NEVER),
+    framework("kubeflow.org/jaxjob", "JAXJob.v1.kubeflow.org", 0..19),
+    framework("kubeflow.org/mpijob", "MPIJob.v2beta1.kubeflow.org", 0..NEVER),
+    framework("kubeflow.org/paddlejob", "PaddleJob.v1.kubeflow.org", 0..19),
+    framework("kubeflow.org/pytorchjob", "PyTorchJob.v1.kubeflow.org", 0..19),
+    framework("kubeflow.org/tfjob", "TFJob.v1.kubeflow.org", 0..19),
+    framework("kubeflow.org/xgboostjob", "XGBoostJob.v1.kubeflow.org", 0..19),
+    framework("ray.io/raycluster", "RayCluster.v1.ray.io", 0..NEVER),
+    framework("ray.io/rayjob", "RayJob.v1.ray.io", 0..NEVER),
+    Framework { since: 17, ..framework("ray.io/rayservice", "RayService.v1.ray.io", 17..NEVER) },
+    framework("trainer.kubeflow.org/trainjob", "TrainJob.v1alpha1.trainer.kubeflow.org", 0..NEVER),
+    framework("workload.codeflare.dev/appwrapper", "AppWrapper.v1beta2.workload.codeflare.dev", 0..NEVER),
+    framework(POD, "Pod.v1.", 16..NEVER),
+    pod_owner("deployment", "Deployment.v1.apps", NEVER),
+    pod_owner("statefulset", "StatefulSet.v1.apps", 16),
+    pod_owner("leaderworkerset.x-k8s.io/leaderworkerset", "LeaderWorkerSet.v1.leaderworkerset.x-k8s.io", 17),
+    Framework {
+        since: 17,
+        dispatched_since: NEVER,
+        gate: Some("SparkApplicationIntegration"),
+        ..framework("sparkoperator.k8s.io/sparkapplication", "SparkApplication.v1beta2.sparkoperator.k8s.io", 0..0)
+    },
+];
+
+pub fn named(name: &str) -> Option<&'static Framework> {
+    ALL.iter().find(|framework| framework.name == name)
+}
+
+impl Framework {
+    /// The CRD that it needs. None for a kind that is part of Kubernetes.
+    pub fn crd(&self) -> Option<String> {
+        let (group, plural) = resource(self.kind)?;
+        group.contains('.').then(|| format!("{plural}.{group}"))
+    }
+}
+
+/// The group and plural of a `Kind.version.group`, the plural formed as CRD generators form it.
+pub fn resource(kind: &str) -> Option<(&str, String)> {
+    let (name, rest) = kind.split_once('.')?;
+    let (_, group) = rest.split_once('.')?;
+    let name = name.to_lowercase();
+    let plural = match name.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "z", "ch", "sh"].iter().any(|ending| name.ends_with(ending)) => format!("{name}es"),
+        _ => format!("{name}s"),
+    };
+    Some((group, plural))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_the_resource_and_the_crd_of_a_kind() {
+        assert_eq!(named(JOBSET).unwrap().crd().unwrap(), "jobsets.jobset.x-k8s.io");
+        assert_eq!(named("statefulset").unwrap().crd(), None);
+        assert_eq!(resource("Pod.v1."), Some(("", "pods".to_owned())));
+        assert_eq!(resource("Query.v1.example.com"), Some(("example.com", "queries".to_owned())));
+        assert_eq!(resource("Batch.v1.example.com"), Some(("example.com", "batches".to_owned())));
+        assert_eq!(resource("Job.batch"), None);
+    }
+}

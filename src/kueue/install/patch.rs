@@ -1,0 +1,144 @@
+//! The attribute `patches`.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::{
+    CONFIG_MAP, CONTAINERS, DEPLOYMENT, INIT_CONTAINERS, Install, config_text, is_controller, is_named, items,
+};
+use crate::cluster::Object;
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::kueue::config::GateFlag;
+use crate::release::{self, Product};
+use crate::syntax::suggest;
+use crate::syntax::yaml::{self, Limits};
+
+/// One document of one element of `patches`.
+pub struct Patch {
+    path: Path,
+    line: usize,
+    kind: String,
+    name: String,
+    body: Json,
+}
+
+fn invalid(path: &Path, detail: String) -> Diagnostic {
+    Diagnostic::error("Invalid patch", detail).at(path.clone())
+}
+
+impl Patch {
+    pub fn read_all(path: &Path, text: &str) -> Result<Vec<Self>, Diagnostics> {
+        let documents =
+            yaml::parse_all(text, Limits::USER).map_err(|error| invalid(path, format!("`{path}`, {error}.")))?;
+        let mut problems = Diagnostics::default();
+        let read = |document: yaml::Document| {
+            let (line, mut body) = (document.line, document.value);
+            let text = |pointer| body.pointer(pointer).and_then(Json::as_str).map(str::to_owned);
+            let Some((kind, name)) = text("/kind").zip(text("/metadata/name")) else {
+                let advice = match body {
+                    Json::Array(_) => "This is a list, as a JSON patch is. Write a strategic-merge patch",
+                    Json::String(_) => {
+                        "This is one string. To pass a file, write `file(\"patch.yaml\")`, holding a patch"
+                    }
+                    _ => "It does not say what to patch. Write a patch",
+                };
+                return Err(invalid(path, format!("`{path}`, line {line}: {advice} with `kind` and `metadata.name`.")));
+            };
+            // A patch is matched by kind and name, and must not move its object to another API version.
+            body.as_object_mut().map(|body| body.remove("apiVersion"));
+            Ok(Self { path: path.clone(), line, kind, name, body })
+        };
+        let patches = documents.into_iter().map(read).filter_map(|patch| problems.take(patch)).collect();
+        if problems.is_empty() { Ok(patches) } else { Err(problems) }
+    }
+
+    /// The gate flag that these patches leave the controller with. A list of arguments replaces the one before it.
+    pub fn gate_flag(product: Product, patches: &[&Self]) -> Option<GateFlag> {
+        let last = |key: &str| {
+            let ours =
+                patches.iter().rev().filter(|patch| patch.kind == DEPLOYMENT && patch.name == product.deployment());
+            let mut lists = ours.filter_map(|patch| {
+                Some((patch, items(&patch.body, CONTAINERS).find(|item| is_controller(item))?.get(key)?))
+            });
+            let (patch, list) = lists.next()?;
+            GateFlag::find(&patch.path, &items(list, "").filter_map(Json::as_str).collect::<Vec<_>>())
+        };
+        last("args").or_else(|| last("command"))
+    }
+
+    fn refuse(&self, problem: &str) -> Diagnostic {
+        invalid(&self.path, format!("`{}`, line {}, for {} {}: {problem}", self.path, self.line, self.kind, self.name))
+    }
+}
+
+impl Install {
+    pub(super) fn apply_patch(&mut self, patch: &Patch) {
+        let product = self.product;
+        let is_target = |object: &Object| is_named(object, &patch.kind, &patch.name);
+        let is_vital = (patch.kind == DEPLOYMENT && patch.name == product.deployment())
+            || (patch.kind == CONFIG_MAP && patch.name == product.config_map());
+        if !self.objects.iter().any(|object| is_target(object)) {
+            let problem = format!("The install has no such object.{}", self.hint(patch));
+            return self.problems.push(patch.refuse(&problem));
+        }
+        match patch.body.get("$patch").is_some_and(|directive| directive == "delete") {
+            true if is_vital => {
+                self.problems.push(patch.refuse("The controller cannot run without it. Remove this patch."))
+            }
+            true => self.objects.retain(|object| !is_target(object)),
+            false => {
+                for object in self.objects.iter_mut().filter(|object| is_target(object)) {
+                    match patched(object, &patch.body, is_vital) {
+                        Ok(changed) => *object = Arc::new(changed),
+                        Err(problem) => self.problems.push(patch.refuse(&problem)),
+                    }
+                }
+            }
+        }
+    }
+
+    fn hint(&self, patch: &Patch) -> String {
+        let ids = || self.objects.iter().map(|object| object.id());
+        let names: Vec<_> = ids().filter(|id| id.kind == patch.kind).map(|id| id.name.as_str()).collect();
+        match suggest::nearest(&patch.kind, ids().map(|id| id.kind.as_str())) {
+            _ if !names.is_empty() => suggest::hint(&patch.name, names),
+            Some(kind) => format!(" Did you mean the kind {kind:?}?"),
+            None => " To add an object, use `kueue_manifests`.".to_owned(),
+        }
+    }
+}
+
+fn patched(object: &Object, patch: &Json, is_vital: bool) -> Result<Object, String> {
+    let mut json = object.to_json();
+    release::patch::apply(&mut json, patch).map_err(|cause| format!("{cause}."))?;
+    // `$patch: replace` takes the version away with everything else.
+    json.as_object_mut().map(|json| json.insert("apiVersion".to_owned(), object.kind().api_version.as_str().into()));
+    let changed = Object::new(json).map_err(|cause| format!("After the patch, {cause}."))?;
+    if changed.id() != object.id() {
+        return Err(format!("It would move {}. Write that namespace, or none.", object.id()));
+    }
+    let (before, after) = (object.outline(), changed.outline());
+    if is_vital && config_text(before) != config_text(after) {
+        return Err(
+            "It rewrites the Configuration, which would then be neither checked nor hashed. Put it in `config`.".into(),
+        );
+    }
+    if is_vital && object.id().kind == DEPLOYMENT {
+        if !items(after, CONTAINERS).any(is_controller) {
+            return Err(format!(
+                "It removes the container {:?}, which is the controller. Keep it.",
+                Product::CONTAINER
+            ));
+        }
+        let mut containers = items(after, CONTAINERS).chain(items(after, INIT_CONTAINERS));
+        if let Some(container) = containers.find(|container| container.get("image").is_none()) {
+            return Err(format!(
+                "It leaves the container {} without an `image`. Give it one, or to change the controller, name it {:?}.",
+                container["name"],
+                Product::CONTAINER
+            ));
+        }
+    }
+    Ok(changed)
+}

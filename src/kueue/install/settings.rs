@@ -1,0 +1,126 @@
+//! The usual controller settings.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::{CONTAINERS, DEPLOYMENT, INIT_CONTAINERS, Install, is_controller, is_named, items_mut};
+use crate::diagnostic::Diagnostic;
+use crate::syntax::quantity::Quantity;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    image_repository: Option<String>,
+    image_pull_secrets: Vec<String>,
+    replicas: Option<i64>,
+    resources: BTreeMap<String, BTreeMap<String, String>>,
+    node_selector: BTreeMap<String, String>,
+    /// As the API's JSON.
+    #[serde(skip)]
+    pub tolerations: Vec<Json>,
+    service_account_annotations: BTreeMap<String, String>,
+}
+
+impl Install {
+    pub(super) fn apply_settings(&mut self, settings: &Settings) {
+        let name = self.product.deployment();
+        let secrets: Vec<_> = settings.image_pull_secrets.iter().map(|name| json!({"name": name})).collect();
+        let pod = [
+            ("imagePullSecrets", json!(secrets)),
+            ("nodeSelector", json!(settings.node_selector)),
+            ("tolerations", json!(settings.tolerations)),
+        ];
+        let pod: Json = pod.into_iter().filter(|(_, value)| *value != json!([]) && *value != json!({})).collect();
+        self.edit(
+            |object| is_named(object, DEPLOYMENT, &name),
+            |deployment| {
+                json_patch::merge(deployment, &json!({"spec": {"template": {"spec": pod}}}));
+                if let Some(replicas) = settings.replicas {
+                    json_patch::merge(deployment, &json!({"spec": {"replicas": replicas}}));
+                }
+                items_mut(deployment, CONTAINERS)
+                    .filter(|container| is_controller(container))
+                    .for_each(|container| settings.apply_to(container));
+            },
+        );
+        if !settings.service_account_annotations.is_empty() {
+            self.merge(
+                "ServiceAccount",
+                &name,
+                &json!({"metadata": {"annotations": settings.service_account_annotations}}),
+            );
+        }
+    }
+
+    /// Gives each quantity in the controller's pod one spelling, and checks what the API server would.
+    pub(super) fn settle_quantities(&mut self) {
+        let name = self.product.deployment();
+        let mut problems = Vec::new();
+        self.edit(
+            |object| is_named(object, DEPLOYMENT, &name),
+            |deployment| {
+                for list in [CONTAINERS, INIT_CONTAINERS] {
+                    items_mut(deployment, list).for_each(|container| settle_resources(container, &mut problems));
+                }
+                for volume in items_mut(deployment, "/spec/template/spec/volumes") {
+                    if let Some(size) = volume.pointer_mut("/emptyDir/sizeLimit") {
+                        problems.extend(settle(size).err().map(|cause| format!("an emptyDir's `sizeLimit`: {cause}")));
+                    }
+                }
+            },
+        );
+        let report =
+            |problem| Diagnostic::error("Invalid controller resources", format!("Deployment {name}, {problem}"));
+        self.problems.extend(problems.into_iter().map(report));
+    }
+}
+
+impl Settings {
+    fn apply_to(&self, container: &mut Json) {
+        for (key, amounts) in self.resources.iter().filter(|(_, amounts)| !amounts.is_empty()) {
+            json_patch::merge(container, &json!({"resources": {key: amounts}}));
+        }
+        if let Some(repository) = &self.image_repository {
+            let image = container.get("image").and_then(Json::as_str).unwrap_or_default();
+            let name = image.rsplit('/').next().unwrap_or(image);
+            let tag = name.find([':', '@']).and_then(|start| name.get(start..)).unwrap_or_default();
+            let image = format!("{repository}{tag}");
+            json_patch::merge(container, &json!({"image": image}));
+        }
+    }
+}
+
+fn settle(value: &mut Json) -> Result<Quantity, String> {
+    let quantity = Quantity::from_json(value).map_err(|cause| cause.to_string())?;
+    *value = quantity.normal().into();
+    Ok(quantity)
+}
+
+fn settle_resources(container: &mut Json, problems: &mut Vec<String>) {
+    let name = container.get("name").cloned().unwrap_or_default();
+    let [requests, limits] = ["requests", "limits"].map(|key| {
+        let mut settled = BTreeMap::new();
+        let amounts = container.pointer_mut(&format!("/resources/{key}")).and_then(Json::as_object_mut);
+        for (resource, amount) in amounts.into_iter().flatten() {
+            let place = format!("container {name}, `resources.{key}.{resource}`");
+            match settle(amount) {
+                Ok(amount) if amount < Quantity::ZERO => {
+                    problems.push(format!("{place} is negative. Write zero or more."))
+                }
+                Ok(amount) => drop(settled.insert(resource.clone(), amount)),
+                Err(cause) => problems.push(format!("{place}: {cause}")),
+            }
+        }
+        settled
+    });
+    for (resource, request) in requests {
+        if let Some(limit) = limits.get(&resource).filter(|limit| **limit < request) {
+            problems.push(format!(
+                "container {name} requests {request} of {resource}, which is above its limit of {limit}. What you do not \
+                 set keeps the release's value: set both `resources.requests` and `resources.limits`."
+            ));
+        }
+    }
+}

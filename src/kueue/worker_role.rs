@@ -1,0 +1,49 @@
+//! The ClusterRole that a MultiKueue manager uses on each worker: the least that its frameworks need.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value as Json, json};
+
+use super::config::Config;
+use super::frameworks;
+
+pub const NAME: &str = "kueue-multikueue-worker";
+
+const KUEUE: &str = "kueue.x-k8s.io";
+const READ: &[&str] = &["get", "list", "watch"];
+const DISPATCH: &[&str] = &["create", "delete", "get", "list", "watch"];
+const DISPATCH_AND_EDIT: &[&str] = &["create", "delete", "get", "list", "patch", "update", "watch"];
+
+/// Frameworks whose copy on a worker the manager edits while a gate is on.
+const EDITED: &[(&str, &str)] = &[
+    (frameworks::BATCH_JOB, "ElasticJobsViaWorkloadSlices"),
+    ("ray.io/raycluster", "ElasticJobsViaWorkloadSlices"),
+    ("ray.io/rayservice", "MultiKueueRemoteSpecSync"),
+];
+
+pub fn for_manager(manager: &Config) -> Json {
+    let mut rules: BTreeMap<(&str, String), &[&str]> = BTreeMap::new();
+    rules.insert((KUEUE, "workloads".to_owned()), DISPATCH_AND_EDIT);
+    rules.insert((KUEUE, "workloads/status".to_owned()), &["get", "patch", "update"]);
+    if manager.gate("MultiKueueManagerQuotaAutomation") {
+        rules.extend(["clusterqueues", "localqueues"].map(|resource| ((KUEUE, resource.to_owned()), READ)));
+    }
+    let built_in = manager.dispatched_frameworks().map(|framework| {
+        let is_edited = EDITED.iter().any(|(name, gate)| *name == framework.name && manager.gate(gate));
+        (framework.kind, if is_edited { DISPATCH_AND_EDIT } else { DISPATCH })
+    });
+    for (kind, verbs) in built_in.chain(manager.dispatched_external_kinds().into_iter().map(|kind| (kind, DISPATCH))) {
+        let Some((group, plural)) = frameworks::resource(kind) else { continue };
+        if plural != "pods" {
+            rules.insert((group, format!("{plural}/status")), &["get"]);
+        }
+        rules.insert((group, plural), verbs);
+    }
+    let rule = |((group, resource), verbs)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": NAME},
+        "rules": rules.into_iter().map(rule).collect::<Vec<_>>(),
+    })
+}

@@ -1,0 +1,161 @@
+//! The attributes of both install resources.
+
+use crate::release::{Product, Version};
+use crate::resources::attributes::tolerations;
+use crate::schema::{Attribute, Shape};
+use crate::syntax::{names, quantity};
+
+/// `own` are the product's further attributes that a role or a cluster may override.
+pub fn attributes(product: Product, own: &[Attribute]) -> Vec<Attribute> {
+    let layered: Vec<_> = layered().into_iter().chain(own.iter().cloned()).collect();
+    let level = || Shape::Object(layered.clone());
+    let roles = Shape::Object(vec![
+        Attribute::optional("manager", level(), "For the manager."),
+        Attribute::optional("worker", level(), "For every worker."),
+    ]);
+    let mut attributes = vec![
+        Attribute::required(
+            "version",
+            version_shape(product),
+            "The release for every cluster, with or without a leading `v`.",
+        ),
+        Attribute::optional_computed(
+            "manifest_sha256",
+            Shape::Formatted(check_digest),
+            "The SHA-256 of the release's `manifests.yaml`. Set it to refuse any other file.",
+        ),
+        Attribute::optional("role_overrides", roles, "Settings by role, laid over the shared ones."),
+        Attribute::optional(
+            "cluster_overrides",
+            Shape::map(level()),
+            "Settings by cluster name, laid over its role's.",
+        ),
+        Attribute::optional("triggers", Shape::map(Shape::String), "Any strings. A change restarts every controller."),
+        Attribute::optional("rollout", rollout(), "How a change reaches running controllers."),
+        Attribute::optional(
+            "config_checks",
+            Shape::OneOf(&["error", "warn"]),
+            "What a failed check of the Configuration is. Default `error`. Use `warn` when the provider is wrong about a \
+             release.",
+        ),
+        Attribute::optional(
+            "delete_crds",
+            Shape::Bool,
+            "Whether destroy deletes the CRDs, and with them every object of their kinds. Default `false`.",
+        ),
+        Attribute::computed(
+            "effective_config",
+            Shape::map(Shape::String),
+            "The merged Configuration as YAML, under `manager`, `worker`, and `worker/<name>` for a worker that overrides it.",
+        ),
+    ];
+    attributes.splice(2..2, layered);
+    attributes
+}
+
+pub fn version_shape(product: Product) -> Shape {
+    Shape::Formatted(match product {
+        Product::Kueue => |text| check_version(Product::Kueue, text),
+        Product::JobSet => |text| check_version(Product::JobSet, text),
+    })
+}
+
+fn layered() -> Vec<Attribute> {
+    let amounts = || Shape::map(Shape::Formatted(quantity::check));
+    let resources = Shape::Object(vec![
+        Attribute::optional("requests", amounts(), "Quantities by resource name."),
+        Attribute::optional("limits", amounts(), "Quantities by resource name."),
+    ]);
+    vec![
+        Attribute::optional(
+            "config",
+            Shape::String,
+            "The controller's Configuration as YAML or JSON, whole or in part, or a ConfigMap that holds one. Maps merge \
+             with the layer below, lists replace, and `null` deletes.",
+        ),
+        Attribute::optional(
+            "image_repository",
+            Shape::Formatted(check_repository),
+            "The controller's image without its tag, for a registry of your own.",
+        ),
+        Attribute::optional(
+            "image_pull_secrets",
+            Shape::list(Shape::Formatted(names::dns_subdomain)),
+            "Names of Secrets in the controller's namespace.",
+        ),
+        Attribute::optional(
+            "replicas",
+            Shape::Integer(1, i32::MAX.into()),
+            "The number of controller pods. Default 1.",
+        ),
+        Attribute::optional(
+            "resources",
+            resources,
+            "The controller's requests and limits, merged by key with the release's.",
+        ),
+        Attribute::optional(
+            "node_selector",
+            Shape::map(Shape::Formatted(names::label_value)),
+            "Labels of the controller's nodes.",
+        ),
+        Attribute::optional("tolerations", tolerations(), "The controller pod's tolerations."),
+        Attribute::optional(
+            "service_account_annotations",
+            Shape::map(Shape::String),
+            "Annotations of the controller's ServiceAccount, as for a cloud identity.",
+        ),
+        Attribute::optional(
+            "patches",
+            Shape::list(Shape::String),
+            "Strategic-merge patches as YAML, matched by kind and name, and applied after those of the layers below. One \
+             that matches nothing is an error.",
+        ),
+    ]
+}
+
+fn rollout() -> Shape {
+    Shape::Object(vec![
+        Attribute::optional(
+            "canary",
+            Shape::list(Shape::String),
+            "The clusters that go first. Default: the first worker to change.",
+        ),
+        Attribute::optional(
+            "max_parallel",
+            Shape::Integer(1, i32::MAX.into()),
+            "How many clusters change at once. Default 16.",
+        ),
+        Attribute::optional(
+            "rollback",
+            Shape::Bool,
+            "Whether a cluster that does not become ready is put back. Default `true`.",
+        ),
+    ])
+}
+
+fn check_version(product: Product, text: &str) -> Result<(), String> {
+    match text.parse::<Version>()? {
+        version if version < product.oldest() => {
+            Err(format!("{product} {version} is too old. Name {} or a later release.", product.oldest()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_digest(text: &str) -> Result<(), String> {
+    if text.len() == 64 && text.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f')) {
+        return Ok(());
+    }
+    Err("This is not a SHA-256. Write its 64 hex digits in lower case, as `filesha256` gives them.".to_owned())
+}
+
+fn check_repository(text: &str) -> Result<(), String> {
+    let is_part =
+        |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-:[]".contains(c));
+    if text.split('/').all(is_part) && text.rsplit('/').next().is_some_and(|name| !name.contains(':')) {
+        return Ok(());
+    }
+    Err(format!(
+        "{text:?} is not an image repository. Write it with no scheme, tag or digest, as in \"example.com/mirror/kueue\"."
+    ))
+}

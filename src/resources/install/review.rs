@@ -1,0 +1,90 @@
+//! Warnings that need the prior state or a look at the clusters.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+
+use super::spec::Spec;
+use crate::cluster::{Detail, Kind, Query, View};
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::{Member, Role, Roster};
+use crate::kueue::config::PodsReady;
+use crate::kueue::frameworks;
+use crate::resources::Context;
+
+/// A change that leaves `waitForPodsReady` on without anyone having asked for it.
+pub fn pods_ready_turns_on(prior: &Spec, next: &Spec, roster: &Roster) -> Option<Diagnostic> {
+    let state = |spec: &Spec, member| {
+        spec.variant_of(member)
+            .filter(|variant| variant.knows_config())
+            .map(|variant| variant.offline_config().pods_ready())
+    };
+    let turns_on =
+        |member| state(prior, member) == Some(PodsReady::Off) && state(next, member) == Some(PodsReady::OnByDefault);
+    let names: Vec<_> =
+        roster.members().iter().filter(|member| turns_on(member)).map(|member| member.name.as_str()).collect();
+    let target = next.target.filter(|_| !names.is_empty())?;
+    let detail = format!(
+        "{target} has waitForPodsReady on unless told otherwise, and until now it was off on: {}. A workload whose pods are \
+         not ready within 30 minutes will be evicted and requeued. Set `wait_for_pods_ready = {{ enabled = false }}` to keep \
+         it off, or `enabled = true` with a `timeout` that suits your jobs.",
+        names.join(", ")
+    );
+    Some(Diagnostic::warning("This change turns waitForPodsReady on", detail).at(Path::root("version")))
+}
+
+/// CRDs that the user's own settings call for, and that a cluster about to change does not have.
+pub async fn missing_crds(spec: &Spec<'_>, changed: &[&str], context: &Context) -> Diagnostics {
+    let members = changed.iter().filter_map(|name| context.roster.member(name)).filter(|member| !member.paused);
+    let looks = members.map(async |member| (member, missing_on(member, needed_crds(spec, member), context).await));
+    let mut lacking: BTreeMap<Need, Vec<&Member>> = BTreeMap::new();
+    for (member, missing) in join_all(looks.collect::<Vec<_>>()).await {
+        missing.into_iter().for_each(|need| lacking.entry(need).or_default().push(member));
+    }
+    let on_manager = context.roster.manager().map(|manager| needed_crds(spec, manager)).unwrap_or_default();
+    let report = |(need, members): (Need, Vec<&Member>)| {
+        let consequence = match need.framework {
+            None => "With the gate MultiKueueClusterProfile on, Kueue exits without it, so the apply waits for it. Install it, \
+                     or turn the gate off there."
+                .to_owned(),
+            Some(framework) => {
+                let cuts_off = on_manager.contains(&need) && members.iter().any(|member| member.role == Role::Worker);
+                let risk = if cuts_off { ", and the manager cannot connect to a worker without it" } else { "" };
+                let install = if framework == frameworks::JOBSET { "Add `kueue_jobset_install` and set `jobset`" } else { "Install its operator" };
+                format!("The framework {framework:?} does nothing until it is there{risk}. {install}, or remove the framework.")
+            }
+        };
+        let names: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();
+        let detail = format!("The CRD {} is not installed on: {}. {consequence}", need.crd, names.join(", "));
+        Diagnostic::warning(format!("Missing CRD {}", need.crd), detail)
+    };
+    lacking.into_iter().map(report).collect()
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Need {
+    crd: String,
+    /// None for the ClusterProfile gate.
+    framework: Option<&'static str>,
+}
+
+fn needed_crds(spec: &Spec, member: &Member) -> Vec<Need> {
+    let Some(variant) = spec.variant_of(member).filter(|variant| variant.knows_config()) else { return Vec::new() };
+    let (stack, config) = (variant.stack(), variant.offline_config());
+    let named =
+        config.listed_frameworks().into_iter().filter(|_| stack.names_frameworks()).filter_map(frameworks::named);
+    // With `jobset` set, that CRD comes earlier in the same apply.
+    let named = named.filter(|framework| !(stack.jobset && framework.name == frameworks::JOBSET));
+    let needs = named.filter_map(|framework| Some(Need { crd: framework.crd()?, framework: Some(framework.name) }));
+    needs.chain(config.required_crds().into_iter().map(|crd| Need { crd, framework: None })).collect()
+}
+
+/// A cluster that does not answer lacks nothing here: the engine reports it.
+async fn missing_on(member: &Member, mut needs: Vec<Need>, context: &Context) -> Vec<Need> {
+    let Some(cluster) = context.cluster(&member.name).filter(|_| !needs.is_empty()) else { return Vec::new() };
+    let Ok(crds) = cluster.list(&Query::new(Kind::crd(), Detail::Metadata), View::Shared).await else {
+        return Vec::new();
+    };
+    needs.retain(|need| crds.iter().all(|crd| crd.id.name != need.crd));
+    needs
+}

@@ -1,0 +1,344 @@
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::render::render;
+use super::review::pods_ready_turns_on;
+use super::spec::Spec;
+use crate::cluster::Object;
+use crate::diagnostic::Path;
+use crate::fleet::{Member, Role, Roster};
+use crate::kueue::install::CONFIG_HASH;
+use crate::kueue::worker_role;
+use crate::release::{Product, Release, Version};
+use crate::resources::Rendering;
+use crate::schema::Input;
+use crate::syntax::yaml::{self, Limits};
+
+const MANIFEST: &str = "
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: kueue-manager-config, namespace: kueue-system}
+data:
+  controller_manager_config.yaml: |
+    apiVersion: config.kueue.x-k8s.io/v1beta2
+    kind: Configuration
+    clientConnection: {qps: 1, burst: 2}
+    integrations: {frameworks: [batch/job, pod, deployment]}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: kueue-controller-manager, namespace: kueue-system}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: kueue-webhook-service, namespace: kueue-system}
+spec: {ports: [{port: 443, targetPort: 9443}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: kueue-controller-manager, namespace: kueue-system}
+spec:
+  template:
+    spec:
+      containers:
+        - {name: manager, image: 'example.com/kueue:v0.19.2', resources: {limits: {cpu: '2', memory: 512Mi}}}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1beta2.visibility.kueue.x-k8s.io}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: hooks}
+webhooks:
+  - {name: pod, failurePolicy: Fail, rules: [{apiGroups: [''], resources: [pods]}]}
+  - {name: statefulset, failurePolicy: Fail, rules: [{apiGroups: [apps], resources: [statefulsets]}]}
+  - {name: job, failurePolicy: Fail, rules: [{apiGroups: [batch], resources: [jobs]}]}
+  - {name: workload, failurePolicy: Fail, rules: [{apiGroups: [kueue.x-k8s.io], resources: [workloads]}]}
+";
+
+fn release() -> Release {
+    let documents = yaml::parse_all(MANIFEST, Limits::USER).unwrap();
+    let objects = documents.into_iter().map(|document| Arc::new(Object::new(document.value).unwrap())).collect();
+    Release { product: Product::Kueue, version: Version::new(0, 19, 2), sha256: "00".into(), objects }
+}
+
+fn roster() -> Roster {
+    let member = |name: &str, role| Member { name: name.into(), role, ..Member::default() };
+    Roster::new("f", vec![member("m", Role::Manager), member("a", Role::Worker), member("b", Role::Worker)])
+}
+
+fn input(mut json: Json, unknown: &[Path]) -> Input {
+    json.as_object_mut().unwrap().entry("version").or_insert("0.19.2".into());
+    Input { json, unknown: unknown.to_vec() }
+}
+
+fn rendering(json: Json, unknown: &[Path]) -> Rendering {
+    render(&Spec::read(Product::Kueue, &input(json, unknown)), &release(), &roster()).unwrap()
+}
+
+fn rendered(json: Json) -> Rendering {
+    let rendering = rendering(json, &[]);
+    assert!(rendering.diagnostics.is_empty(), "{}", rendering.diagnostics);
+    rendering
+}
+
+fn refusal(json: Json) -> String {
+    let found = rendering(json, &[]).diagnostics;
+    assert_eq!(found.iter().map(|found| found.is_error()).collect::<Vec<_>>(), [true], "{found}");
+    found.to_string()
+}
+
+fn validate(json: Json, unknown: &[Path]) -> String {
+    Spec::read(Product::Kueue, &input(json, unknown)).validate().to_string()
+}
+
+fn object(rendering: &Rendering, cluster: &str, kind: &str) -> Json {
+    let found = rendering.clusters[cluster].objects.iter().find(|object| object.id().kind == kind);
+    found.map(|object| object.to_json()).unwrap_or_default()
+}
+
+fn hashes(rendering: &Rendering, cluster: &str) -> Vec<String> {
+    rendering.clusters[cluster].objects.iter().map(|object| object.hash().to_owned()).collect()
+}
+
+fn effective(rendering: &Rendering, key: &str) -> Json {
+    yaml::parse_one(rendering.computed["effective_config"][key].as_str().unwrap(), Limits::USER).unwrap().value
+}
+
+fn controller_patch(container: &str) -> String {
+    format!(
+        "kind: Deployment\nmetadata: {{name: kueue-controller-manager}}\nspec: {{template: {{spec: {{containers: [{container}]}}}}}}\n"
+    )
+}
+
+#[test]
+fn later_layers_win_maps_merge_lists_replace_and_null_deletes() {
+    let rendering = rendered(json!({
+        "jobset": "0.12.0",
+        "config": "clientConnection: {qps: 5}",
+        "role_overrides": {"worker": {"config": "clientConnection: {qps: 6}"}},
+        "cluster_overrides": {
+            "a": {"config": "{clientConnection: {burst: null}, integrations: {frameworks: [batch/job]}}"},
+            "b": {"replicas": 2},
+        },
+    }));
+    let keys: Vec<_> = rendering.computed["effective_config"].as_object().unwrap().keys().collect();
+    assert_eq!(keys, ["manager", "worker", "worker/a"]);
+    let [manager, worker, own] = ["manager", "worker", "worker/a"].map(|key| effective(&rendering, key));
+    assert_eq!(manager["clientConnection"], json!({"qps": 5, "burst": 2}));
+    assert_eq!(worker["clientConnection"], json!({"qps": 6, "burst": 2}));
+    assert_eq!(own["clientConnection"], json!({"qps": 6}));
+    assert_eq!(manager["integrations"]["frameworks"], json!(["batch/job", "jobset.x-k8s.io/jobset"]));
+    assert_eq!(
+        worker["integrations"]["frameworks"],
+        json!(["batch/job", "deployment", "jobset.x-k8s.io/jobset", "pod"])
+    );
+    assert_eq!(own["integrations"], manager["integrations"]);
+}
+
+#[test]
+fn equal_clusters_share_one_rendering_and_untouched_objects_are_the_releases() {
+    let (release, input) =
+        (release(), input(json!({"cluster_overrides": {"a": {"replicas": 2}, "b": {"replicas": 2}}}), &[]));
+    let rendering = render(&Spec::read(Product::Kueue, &input), &release, &roster()).unwrap();
+    assert!(Arc::ptr_eq(&rendering.clusters["a"], &rendering.clusters["b"]));
+    let is_shared = |object: &&Arc<Object>| release.objects.iter().any(|own| Arc::ptr_eq(own, object));
+    let shared: Vec<_> =
+        rendering.clusters["a"].objects.iter().filter(is_shared).map(|object| &object.id().kind).collect();
+    assert_eq!(shared, ["ServiceAccount", "Service", "APIService"]);
+}
+
+#[test]
+fn settings_reach_the_pod_and_merge_by_key() {
+    let rendering = rendered(json!({
+        "image_repository": "mirror.example:5000/k",
+        "image_pull_secrets": ["pull"],
+        "node_selector": {"pool": "system"},
+        "resources": {"limits": {"memory": "1024Mi"}},
+        "tolerations": [{"operator": "Exists", "toleration_seconds": 5}],
+        "service_account_annotations": {"iam": "x"},
+        "cluster_overrides": {"a": {"replicas": 3, "resources": {"requests": {"cpu": "0.5"}}}},
+    }));
+    let spec = &object(&rendering, "a", "Deployment")["spec"];
+    let resources = json!({"limits": {"cpu": "2", "memory": "1Gi"}, "requests": {"cpu": "500m"}});
+    let pod = json!({
+        "containers": [{"name": "manager", "image": "mirror.example:5000/k:v0.19.2", "resources": resources}],
+        "imagePullSecrets": [{"name": "pull"}],
+        "nodeSelector": {"pool": "system"},
+        "tolerations": [{"operator": "Exists", "tolerationSeconds": 5}],
+    });
+    assert_eq!((&spec["replicas"], &spec["template"]["spec"]), (&json!(3), &pod));
+    assert_eq!(object(&rendering, "m", "ServiceAccount")["metadata"]["annotations"], json!({"iam": "x"}));
+    assert!(refusal(json!({"resources": {"requests": {"memory": "1Gi"}}})).contains("above its limit of 512Mi"));
+}
+
+#[test]
+fn only_a_change_of_meaning_or_of_triggers_restarts() {
+    let with = |config: &str, cpu: &str, triggers: Json| {
+        let patches = [controller_patch(&format!("{{name: manager, resources: {{limits: {{cpu: {cpu}}}}}}}"))];
+        rendered(json!({"config": config, "patches": patches, "triggers": triggers}))
+    };
+    let restart = |rendering: &Rendering| {
+        object(rendering, "a", "Deployment")["spec"]["template"]["metadata"]["annotations"][CONFIG_HASH].clone()
+    };
+    let config = "{multiKueue: {gcInterval: 90s}, integrations: {frameworks: [pod, batch/job]}}";
+    let first = with(config, "1", json!({}));
+    let respelt =
+        with("integrations: {frameworks: [batch/job, pod]} # note\nmultiKueue: {gcInterval: 1.5m}", "1000m", json!({}));
+    assert_eq!(hashes(&first, "a"), hashes(&respelt, "a"));
+    assert_ne!(restart(&first), restart(&with(&config.replace("90s", "91s"), "1", json!({}))));
+    assert_ne!(restart(&first), restart(&with(config, "1", json!({"a": "1"}))));
+}
+
+#[test]
+fn the_install_follows_the_config() {
+    let selector = json!({"matchLabels": {"queued": "yes"}});
+    let config = json!({"managedJobsNamespaceSelector": selector, "featureGates": {"VisibilityOnDemand": false, "MultiKueueClusterProfile": true}});
+    let rendering = rendered(json!({"role_overrides": {"manager": {"config": config.to_string()}}}));
+    let column = |cluster, key: &str| -> Json {
+        object(&rendering, cluster, "MutatingWebhookConfiguration")["webhooks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hook| hook[key].clone())
+            .collect()
+    };
+    assert_eq!(column("m", "failurePolicy"), json!(["Ignore", "Ignore", "Fail", "Fail"]));
+    assert_eq!(column("a", "failurePolicy"), json!(["Fail", "Ignore", "Fail", "Fail"]));
+    assert_eq!(column("m", "namespaceSelector"), json!([selector, selector, selector, null]));
+    assert!(object(&rendering, "m", "APIService").is_null() && !object(&rendering, "a", "APIService").is_null());
+    assert_eq!(rendering.clusters["m"].required_crds, ["clusterprofiles.multicluster.x-k8s.io"]);
+    assert!(rendering.clusters["a"].required_crds.is_empty());
+}
+
+#[test]
+fn workers_get_the_role_that_the_managers_frameworks_need() {
+    let config = "{integrations: {frameworks: [pod, deployment]}, multiKueue: {externalFrameworks: [{name: Run.v1.example.com}]}}";
+    let rendering = rendered(json!({"jobset": "0.12.0", "role_overrides": {"manager": {"config": config}}}));
+    let role = object(&rendering, "a", "ClusterRole");
+    let resources: Vec<_> = role["rules"].as_array().unwrap().iter().map(|rule| &rule["resources"][0]).collect();
+    assert_eq!(role["metadata"]["name"], worker_role::NAME);
+    assert_eq!(
+        resources,
+        ["pods", "runs", "runs/status", "jobsets", "jobsets/status", "workloads", "workloads/status"]
+    );
+    assert!(object(&rendering, "m", "ClusterRole").is_null());
+}
+
+#[test]
+fn refuses_a_patch_that_misses_or_breaks_the_controller() {
+    let config_map = "kind: ConfigMap\nmetadata: {name: kueue-manager-config}\n";
+    for (patch, expected) in [
+        (
+            "---\n---\nkind: Deployment\nmetadata: {name: kueue-controller-manger}".to_owned(),
+            "line 3, for Deployment kueue-controller-manger: The install has no such object. Did you mean",
+        ),
+        (format!("{config_map}$patch: delete"), "cannot run without it"),
+        (format!("{config_map}data: {{controller_manager_config.yaml: x}}"), "rewrites the Configuration"),
+        ("kind: ConfigMap\nmetadata: {name: kueue-manager-config, namespace: other}".to_owned(), "It would move"),
+        (controller_patch("{name: manager, $patch: delete}"), "removes the container"),
+        (controller_patch("{name: manger, args: []}"), "without an `image`"),
+        (controller_patch("{name: manager, resources: {limits: {memory: 1GB}}}"), "not a quantity"),
+    ] {
+        let message = refusal(json!({"patches": [patch]}));
+        assert!(message.contains(expected), "{message}");
+    }
+    assert!(validate(json!({"patches": ["- op: add"]}), &[]).contains("`patches[0]`, line 1: This is a list"));
+}
+
+#[test]
+fn a_port_is_an_error_until_a_patch_follows_it() {
+    let config = "webhook:\n  port: 9444";
+    assert!(validate(json!({"config": config}), &[]).contains("`config`, line 2, `webhook.port`: The install has"));
+    let patch =
+        "kind: Service\nmetadata: {name: kueue-webhook-service}\nspec: {ports: [{port: 443, targetPort: 9444}]}";
+    assert!(refusal(json!({"patches": [patch]})).contains("on port 9444"));
+    assert_eq!(validate(json!({"config": config, "patches": [patch]}), &[]), "");
+    rendered(json!({"config": config, "patches": [patch]}));
+}
+
+#[test]
+fn gates_come_from_the_file_or_from_a_flag_and_not_both() {
+    let patches = [controller_patch("{name: manager, args: [--config=x, '--feature-gates=VisibilityOnDemand=false']}")];
+    assert!(object(&rendered(json!({"patches": patches})), "a", "APIService").is_null());
+    let message = refusal(json!({"patches": patches, "config": "\nfeatureGates: {MultiKueue: true}"}));
+    assert!(
+        message.contains("`patches[0]`, flag --feature-gates") && message.contains("`config`, line 2 sets"),
+        "{message}"
+    );
+    assert!(
+        refusal(json!({"patches": patches, "wait_for_pods_ready": {"enabled": false}}))
+            .contains("`wait_for_pods_ready` sets")
+    );
+}
+
+#[test]
+fn a_framework_on_the_manager_alone_names_the_workers_that_lack_it() {
+    let config = json!({"config": "integrations: {frameworks: [ray.io/rayjob]}"});
+    assert!(refusal(json!({"role_overrides": {"manager": config}})).contains("do not: a, b."));
+    assert!(
+        refusal(json!({"role_overrides": {"manager": config}, "cluster_overrides": {"a": config}}))
+            .contains("do not: b.")
+    );
+}
+
+#[test]
+fn warn_lets_a_bad_config_through_and_says_so_once() {
+    let json = json!({"config": "newKey: 1\nmultiKueue: {gcInterval: 7d}", "config_checks": "warn"});
+    let input = input(json.clone(), &[]);
+    let found = Spec::read(Product::Kueue, &input).validate();
+    assert_eq!((found.iter().count(), found.has_errors()), (2, false));
+    let rendering = rendered(json);
+    assert_eq!(effective(&rendering, "worker")["newKey"], 1);
+    assert_eq!(effective(&rendering, "worker")["multiKueue"]["gcInterval"], "7d");
+}
+
+#[test]
+fn what_is_known_is_checked_and_shown_while_the_rest_is_not() {
+    let own = Path::root("cluster_overrides").key("a");
+    let is_shown = |unknown: Path| rendering(json!({}), &[unknown]).computed.contains_key("effective_config");
+    for unknown in [Path::root("triggers"), Path::root("patches"), Path::root("manifest_sha256")] {
+        assert!(is_shown(unknown));
+    }
+    for unknown in [Path::root("config"), Path::root("jobset"), Path::root("role_overrides"), own.clone()] {
+        assert!(!is_shown(unknown));
+    }
+    let partly = rendering(json!({"cluster_overrides": {"a": {}}}), &[own.attribute("replicas")]);
+    assert!(partly.computed.contains_key("effective_config"));
+
+    // The unknown layer may be the one that completes the block.
+    let found = validate(json!({"config": "{fairSharing: {}, webhok: {}}"}), &[Path::root("role_overrides")]);
+    assert!(found.contains("webhok") && !found.contains("fairSharing"), "{found}");
+}
+
+#[test]
+fn a_clusters_override_is_judged_offline_only_where_its_role_cannot_matter() {
+    let own = json!({"a": {"config": "multiKueue: {incrementalDispatcherConfig: {stepSize: 2}}"}});
+    let manager = json!({"config": "multiKueue: {dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-incremental}"});
+    assert!(validate(json!({"cluster_overrides": own}), &[]).contains(r#"`cluster_overrides["a"].config`, line 1"#));
+    let json = json!({"cluster_overrides": own, "role_overrides": {"manager": manager}});
+    assert_eq!(validate(json.clone(), &[]), "");
+    assert!(refusal(json).contains("incrementalDispatcherConfig"));
+}
+
+#[test]
+fn names_that_are_no_clusters_are_errors() {
+    let input = input(json!({"cluster_overrides": {"c": {}}, "rollout": {"canary": ["a", "d"]}}), &[]);
+    let found = Spec::read(Product::Kueue, &input).unknown_clusters(&roster());
+    let paths: Vec<_> = found.iter().map(|found| found.path.as_ref().unwrap().to_string()).collect();
+    assert_eq!(paths, [r#"cluster_overrides["c"]"#, "rollout.canary[1]"]);
+}
+
+#[test]
+fn an_upgrade_warns_only_where_it_turns_waiting_on_unasked() {
+    let warning = |from: &str, next: Json| {
+        let (prior, next) = (input(json!({"version": from}), &[]), input(next, &[]));
+        pods_ready_turns_on(&Spec::read(Product::Kueue, &prior), &Spec::read(Product::Kueue, &next), &roster())
+    };
+    let settled = json!({"wait_for_pods_ready": {"enabled": false}});
+    assert!(warning("0.18.6", json!({"cluster_overrides": {"a": settled}})).unwrap().detail.contains("off on: b, m."));
+    assert_eq!(warning("0.18.6", settled), None);
+    assert_eq!(warning("0.19.0", json!({})), None);
+}
