@@ -158,7 +158,7 @@ impl Client {
         }))
     }
 
-    /// Makes a Workload that holds quota in a ClusterQueue, as if Kueue had admitted it. Deleting it frees the queue.
+    /// Makes a Workload that holds quota in a ClusterQueue, as if the running Kueue had admitted it.
     pub fn admit_workload(&self, id: &str, cluster_queue: &str) -> Result<Value> {
         let (namespace, name) = id.split_once('/').context("a Workload's id is namespace/name")?;
         let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "main", "image": PAUSE_IMAGE }] });
@@ -171,7 +171,14 @@ impl Client {
             json!({ "type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": now() })
         });
         let admission = json!({ "clusterQueue": cluster_queue, "podSetAssignments": [{ "name": "main", "count": 1 }] });
-        self.patch_status("Workload", id, json!({ "admission": admission, "conditions": conditions }))
+        self.patch_status("Workload", id, json!({ "admission": admission, "conditions": conditions }))?;
+        // On an update Kueue recounts the queue that the workload was in before, so it takes one more.
+        let workload =
+            self.patch("Workload", id, json!({ "metadata": { "annotations": { "admitted": "by-hand" } } }))?;
+        eventually("the queue counts the workload", || {
+            Ok(self.get("ClusterQueue", cluster_queue)?.at("/status/admittedWorkloads").as_u64() > Some(0))
+        })?;
+        Ok(workload)
     }
 
     /// The body at any path, such as a pod's log.

@@ -62,7 +62,7 @@ pub use client::Client;
 pub use component::Component;
 pub use harness::Test;
 pub use lab::{
-    Cluster, Controllers, Lab, Mark, Needs, NotServed, PodSnapshot, Request, each_at_once, release_clusters,
+    Backend, Cluster, Controllers, Lab, Mark, Needs, NotServed, PodSnapshot, Request, each_at_once, release_clusters,
 };
 pub use node::{Fault, MadeUpNode, Pods};
 pub use port::Port;

@@ -16,7 +16,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn install(lab: &Lab, cluster: &Cluster, component: Component) -> Result<()> {
+pub fn install(lab: &Lab, cluster: &Cluster, component: Component) -> Result<()> {
     install_version(lab, cluster, component, component.version())
 }
 
@@ -222,7 +222,7 @@ fn a_busy_queue_holds_its_flavor(cluster: &Cluster, version: &str) -> Result<()>
     )?;
     reason_becomes(cluster, "ClusterQueue", "busy", "Ready")?;
     cluster.admit_workload("default/running", "busy")?;
-    eventually("the queue counts it", || Ok(cluster.get("ClusterQueue", "busy")?["status"]["admittedWorkloads"] == 1))?;
+
     cluster.delete("ResourceFlavor", "flavor")?;
     cluster.delete("ClusterQueue", "busy")?;
     assert!(cluster.has("ClusterQueue", "busy")? && cluster.has("ResourceFlavor", "flavor")?);

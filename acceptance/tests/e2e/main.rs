@@ -1,10 +1,12 @@
 //! The end-to-end tests: one module per subject, each with its list of tests.
 
+mod backends;
 mod lab;
 
 fn main() -> std::process::ExitCode {
     #[rustfmt::skip]
     let subjects = [
+        backends::tests(),
         lab::tests(),
     ];
     acceptance::harness::run(subjects.into_iter().flatten())

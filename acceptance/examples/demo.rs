@@ -1,0 +1,101 @@
+//! `cargo demo`: installs the quickstart on three local clusters, changes it, breaks one by hand, and mends it.
+
+use std::time::Instant;
+
+use acceptance::prelude::*;
+use acceptance::release_clusters;
+use acceptance::runtime::block_on;
+use clap::Parser;
+
+const TIMEOUT: &str = "/waitForPodsReady/timeout";
+
+/// Shows the provider at work on a manager and two workers.
+#[derive(Parser)]
+#[command(name = "cargo demo")]
+struct Arguments {
+    /// Leave the lab up until Ctrl-C, and print how to use it
+    #[arg(long)]
+    keep: bool,
+    /// Use tofu in place of terraform
+    #[arg(long)]
+    tofu: bool,
+}
+
+fn main() -> Result<()> {
+    let outcome = demo(&Arguments::parse());
+    release_clusters().and(outcome)
+}
+
+fn demo(arguments: &Arguments) -> Result<()> {
+    println!("Building the provider");
+    acceptance::workspace::provider_binary()?;
+
+    println!("\n1. Start a manager and two workers");
+    let start = Instant::now();
+    let lab = Lab::start(if arguments.tofu { Needs::fleet(2).tofu() } else { Needs::fleet(2) })?;
+    println!("   Three real API servers were ready in {:.1?}.", start.elapsed());
+    println!("   They run {}, from {}.", lab.controllers(), lab.releases());
+
+    println!("\n2. Apply examples/quickstart");
+    let tf = lab.example("quickstart")?;
+    println!("   JobSet, Kueue and a flavor were installed everywhere in {:.1?}.", tf.apply()?.elapsed);
+    println!("   The next plan found no changes in {:.1?}.", tf.expect_empty_plan()?.elapsed);
+    show_timeouts(&lab, "10m")?;
+
+    println!("\n3. Raise the timeout in kueue.yaml, and apply");
+    let pods = lab.pods(Kueue)?;
+    tf.replace("kueue.yaml", "timeout: 10m", "timeout: 3h")?;
+    apply_and_show(&tf, &pods, &["manager", "worker1", "worker2"])?;
+    show_timeouts(&lab, "3h")?;
+
+    println!("\n4. Edit worker1's ConfigMap by hand, and apply");
+    let (pods, key) = (lab.pods(Kueue)?, "controller_manager_config.yaml");
+    let map = lab["worker1"].get("ConfigMap", &Kueue.config_map())?;
+    let edited = map.text(&format!("/data/{key}")).replace("3h", "1s");
+    lab["worker1"].patch("ConfigMap", &Kueue.config_map(), json!({ "data": { key: edited } }))?;
+    apply_and_show(&tf, &pods, &["worker1"])?;
+    show_timeouts(&lab, "3h")?;
+    println!("   The next plan found no changes in {:.1?}.", tf.expect_empty_plan()?.elapsed);
+
+    if arguments.keep { keep(&lab, &tf) } else { Ok(()) }
+}
+
+/// Prints what a plan changes, applies it, and checks where Kueue restarted.
+fn apply_and_show(tf: &Terraform, pods: &acceptance::PodSnapshot<'_>, expected: &[&str]) -> Result<()> {
+    let plan = tf.plan()?;
+    let text = plan.text()?;
+    let changes = text.lines().filter(|line| ["~ ", "+ ", "- "].iter().any(|sign| line.trim_start().starts_with(sign)));
+    // In a text's diff, an unchanged list item also starts with a dash; it is indented further than any sign.
+    let changes =
+        changes.skip_while(|line| !line.contains("resource \"")).filter(|line| !line.starts_with(&" ".repeat(16)));
+    changes.for_each(|line| println!("   {line}"));
+    let elapsed = plan.apply()?.elapsed;
+    let restarted = pods.restarted()?;
+    ensure!(restarted == expected, "Kueue should have restarted on {expected:?}, and did on {restarted:?}");
+    println!("   Applied in {elapsed:.1?}. Kueue restarted on {}.", restarted.join(", "));
+    Ok(())
+}
+
+fn show_timeouts(lab: &Lab, expected: &str) -> Result<()> {
+    for cluster in lab.clusters() {
+        let config = cluster.loaded_config(Kueue)?;
+        println!("   Kueue on {} runs with waitForPodsReady.timeout = {}", cluster.name(), config.text(TIMEOUT));
+        ensure!(config.text(TIMEOUT) == expected, "it should be {expected}");
+    }
+    Ok(())
+}
+
+fn keep(lab: &Lab, tf: &Terraform) -> Result<()> {
+    println!("\nThe lab stays up until Ctrl-C. Look at a cluster:\n");
+    let kubectl = acceptance::tools::Tool::Kubectl.path()?;
+    for cluster in lab.clusters() {
+        println!("   {} --kubeconfig {} get pods -A", kubectl.display(), cluster.kubeconfig().display());
+    }
+    println!("\nEdit the files in {}, and plan or apply them:\n", tf.dir().display());
+    println!("   {} plan", tf.launcher()?.display());
+    println!("\nRun the tests on these clusters, which removes what the demo installed:\n");
+    let kubeconfigs = std::env::join_paths(lab.clusters().map(Cluster::kubeconfig))?;
+    println!("   ACCEPTANCE_BACKEND=kubeconfigs ACCEPTANCE_WIPE=1 \\");
+    println!("   ACCEPTANCE_KUBECONFIGS={} \\\n   cargo test --test e2e", kubeconfigs.display());
+    Ok(block_on(tokio::signal::ctrl_c())?)
+}

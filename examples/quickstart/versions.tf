@@ -1,0 +1,8 @@
+terraform {
+  required_providers {
+    kueue = {
+      source  = "terraform.local/kueue/kueue"
+      version = ">= 0.1.0"
+    }
+  }
+}
