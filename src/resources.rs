@@ -1,17 +1,36 @@
 //! One file per resource: its schema, and the objects that it wants on each cluster.
 
+mod admission_check;
 pub mod attributes;
+mod cluster_queue;
+mod cohort;
 mod context;
 mod install;
 mod jobset_install;
 mod kueue_config;
+mod local_queue;
 pub mod notes;
+mod priority_class;
+mod quota;
 mod resource;
+mod resource_flavor;
+mod topology;
+mod typed;
 
 pub use context::{Context, Notes};
 pub use resource::{Computed, Rendering, Resource, Review};
 
 /// Every resource that the provider serves.
 pub fn all() -> Vec<Box<dyn Resource>> {
-    vec![Box::new(jobset_install::JOBSET_INSTALL), Box::new(kueue_config::KUEUE_CONFIG)]
+    vec![
+        Box::new(jobset_install::JOBSET_INSTALL),
+        Box::new(kueue_config::KUEUE_CONFIG),
+        typed::resource::<admission_check::AdmissionCheck>(),
+        typed::resource::<cluster_queue::ClusterQueue>(),
+        typed::resource::<cohort::Cohort>(),
+        typed::resource::<local_queue::LocalQueue>(),
+        typed::resource::<priority_class::PriorityClass>(),
+        typed::resource::<resource_flavor::ResourceFlavor>(),
+        typed::resource::<topology::Topology>(),
+    ]
 }

@@ -6,19 +6,43 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Member, Role, Roster};
+use crate::kueue::objects::choices;
 use crate::kueue::selector;
 use crate::schema::{Attribute, Shape};
 use crate::syntax::names;
 
-pub const TAINT_EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
+/// The most clusters that a message names.
+const MOST_NAMED: usize = 8;
+
+/// "on cluster a", or "on clusters a, b, …", for a message.
+pub fn on_clusters(names: &[&str]) -> String {
+    let mut names = names.to_vec();
+    names.sort_unstable();
+    let rest = names.len().saturating_sub(MOST_NAMED);
+    let (noun, more) = (if names.len() == 1 { "cluster" } else { "clusters" }, format!(" and {rest} more"));
+    names.truncate(MOST_NAMED);
+    format!("on {noun} {}{}", names.join(", "), if rest > 0 { &more } else { "" })
+}
+
+pub fn stop_policy() -> Attribute {
+    Attribute::optional(
+        "stop_policy",
+        Shape::OneOf(choices::STOP_POLICY),
+        "`Hold` admits nothing new; `HoldAndDrain` also evicts. Unset, a policy set by hand is left alone.",
+    )
+}
 
 /// A list of [`Toleration`].
 pub fn tolerations() -> Shape {
     Shape::list(Shape::Object(vec![
         Attribute::optional("key", Shape::Formatted(names::label_key), "The taint's key. Unset for every key."),
-        Attribute::optional("operator", Shape::OneOf(&["Equal", "Exists"]), "Default `Equal`."),
+        Attribute::optional("operator", Shape::OneOf(choices::TOLERATION_OPERATOR), "Default `Equal`."),
         Attribute::optional("value", Shape::Formatted(names::label_value), "The taint's value, with `Equal`."),
-        Attribute::optional("effect", Shape::OneOf(TAINT_EFFECTS), "The taint's effect. Unset for every effect."),
+        Attribute::optional(
+            "effect",
+            Shape::OneOf(choices::TAINT_EFFECT),
+            "The taint's effect. Unset for every effect.",
+        ),
         Attribute::optional(
             "toleration_seconds",
             Shape::Integer(i64::MIN, i64::MAX),

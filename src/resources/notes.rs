@@ -1,7 +1,22 @@
 //! What resources planned earlier in this run leave for those planned later.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value as Json;
 
 /// The groups of `kueue_multikueue`: each AdmissionCheck's name, and its workers.
 #[derive(Clone, Debug, Default)]
 pub struct PlannedGroups(pub BTreeMap<String, BTreeSet<String>>);
+
+/// By name. Resources for different clusters may share one.
+#[derive(Debug, Default)]
+pub struct PlannedFlavors(pub BTreeMap<String, Vec<Arc<PlannedFlavor>>>);
+
+#[derive(Debug)]
+pub struct PlannedFlavor {
+    /// Unset while part of it is unknown.
+    pub spec: Option<Json>,
+    pub clusters: BTreeSet<String>,
+    pub is_changed: bool,
+}

@@ -1,0 +1,194 @@
+//! The fields of Kueue's `v1beta2` kinds, with their limits and defaults.
+
+use serde_json::Value as Json;
+
+use crate::schema::Format;
+use crate::syntax::names;
+
+/// The values of the API's enumerations.
+pub mod choices {
+    pub const ADMISSION_MODE: &[&str] = &["UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"];
+    pub const BORROW_WITHIN_COHORT: &[&str] = &["Never", "LowerPriority"];
+    pub const FUNGIBILITY: &[&str] = &["MayStopSearch", "TryNextFlavor"];
+    pub const FUNGIBILITY_PREFERENCE: &[&str] = &["BorrowingOverPreemption", "PreemptionOverBorrowing"];
+    pub const MIGRATION_MODE: &[&str] = &["TryPreferredFlavors", "RetainFirstAdmission"];
+    pub const POD_SET_MERGE_POLICY: &[&str] = &["IdenticalPodTemplates", "IdenticalWorkloadSchedulingRequirements"];
+    pub const QUEUEING_STRATEGY: &[&str] = &["BestEffortFIFO", "StrictFIFO"];
+    pub const RECLAIM_WITHIN_COHORT: &[&str] = &["Never", "LowerPriority", "Any"];
+    pub const STOP_POLICY: &[&str] = &["None", "Hold", "HoldAndDrain"];
+    pub const TAINT_EFFECT: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
+    pub const TOLERATION_OPERATOR: &[&str] = &["Equal", "Exists"];
+    pub const WITHIN_CLUSTER_QUEUE: &[&str] = &["Never", "LowerPriority", "LowerOrNewerEqualPriority"];
+}
+
+pub enum Content {
+    Text(Format),
+    OneOf(&'static [&'static str]),
+    Integer(i64, i64),
+    /// Not below zero.
+    Quantity,
+    Selector,
+    /// The items, the fewest and the most.
+    List(&'static Content, usize, usize),
+    /// The format of keys, that of values, and the most entries.
+    Map(Format, Format, usize),
+    Object(&'static [Field]),
+}
+
+pub struct Field {
+    pub name: &'static str,
+    pub content: Content,
+    pub required: bool,
+    /// As JSON, less any defaults inside it.
+    pub default: Option<&'static str>,
+}
+
+const fn optional(name: &'static str, content: Content) -> Field {
+    Field { name, content, required: false, default: None }
+}
+
+const fn required(name: &'static str, content: Content) -> Field {
+    Field { name, content, required: true, default: None }
+}
+
+const fn defaulted(name: &'static str, content: Content, default: &'static str) -> Field {
+    Field { name, content, required: false, default: Some(default) }
+}
+
+use Content::{Integer, List, Map, Object, OneOf, Quantity, Selector, Text};
+
+pub fn of(object: &Json) -> Option<&'static [Field]> {
+    const KINDS: &[(&str, &[Field])] = &[
+        ("AdmissionCheck", &[required("spec", Object(ADMISSION_CHECK))]),
+        ("ClusterQueue", &[optional("spec", Object(CLUSTER_QUEUE))]),
+        ("Cohort", &[optional("spec", Object(&[optional("parentName", NAME), RESOURCE_GROUPS, FAIR_SHARING]))]),
+        ("LocalQueue", &[optional("spec", Object(&[optional("clusterQueue", NAME), STOP_POLICY, FAIR_SHARING]))]),
+        ("ProvisioningRequestConfig", &[required("spec", Object(PROVISIONING))]),
+        ("ResourceFlavor", &[optional("spec", Object(RESOURCE_FLAVOR))]),
+        ("Topology", &[required("spec", Object(&[required("levels", List(&LEVEL, 1, 16))]))]),
+        ("WorkloadPriorityClass", &[required("value", INT32), optional("description", Text(sized::<0, 2048>))]),
+    ];
+    KINDS.iter().find(|(kind, _)| object["kind"] == *kind).map(|(_, fields)| *fields)
+}
+
+const NAME: Content = Text(names::dns_subdomain);
+const KEY: Content = Text(names::label_key);
+const INT32: Content = Integer(i32::MIN as i64, i32::MAX as i64);
+const LEVEL: Content = Object(&[required("nodeLabel", KEY)]);
+const STOP_POLICY: Field = defaulted("stopPolicy", OneOf(choices::STOP_POLICY), r#""None""#);
+const FAIR_SHARING: Field = optional("fairSharing", Object(&[defaulted("weight", Quantity, r#""1""#)]));
+const RESOURCE_GROUPS: Field = optional("resourceGroups", List(&RESOURCE_GROUP, 0, 16));
+
+const RESOURCE_GROUP: Content =
+    Object(&[required("coveredResources", List(&KEY, 1, 64)), required("flavors", List(&FLAVOR_QUOTAS, 1, 64))]);
+
+// The rules hold `resources` to `coveredResources`, so its own limits would only say the same again.
+const FLAVOR_QUOTAS: Content = Object(&[required("name", NAME), optional("resources", List(&QUOTA, 0, usize::MAX))]);
+
+const QUOTA: Content = Object(&[
+    required("name", Text(any)),
+    required("nominalQuota", Quantity),
+    optional("borrowingLimit", Quantity),
+    optional("lendingLimit", Quantity),
+]);
+
+const CLUSTER_QUEUE: &[Field] = &[
+    RESOURCE_GROUPS,
+    STOP_POLICY,
+    FAIR_SHARING,
+    optional("cohortName", NAME),
+    optional("namespaceSelector", Selector),
+    defaulted("queueingStrategy", OneOf(choices::QUEUEING_STRATEGY), r#""BestEffortFIFO""#),
+    defaulted("flavorFungibility", Object(FLAVOR_FUNGIBILITY), "{}"),
+    defaulted("preemption", Object(PREEMPTION), "{}"),
+    optional("admissionChecksStrategy", Object(&[required("admissionChecks", List(&CHECK_RULE, 1, 64))])),
+    optional("admissionScope", Object(&[required("admissionMode", OneOf(choices::ADMISSION_MODE))])),
+    optional("concurrentAdmissionPolicy", Object(&[required("migration", Object(MIGRATION))])),
+];
+
+const FLAVOR_FUNGIBILITY: &[Field] = &[
+    defaulted("whenCanBorrow", OneOf(choices::FUNGIBILITY), r#""MayStopSearch""#),
+    defaulted("whenCanPreempt", OneOf(choices::FUNGIBILITY), r#""TryNextFlavor""#),
+    optional("preference", OneOf(choices::FUNGIBILITY_PREFERENCE)),
+];
+
+const PREEMPTION: &[Field] = &[
+    defaulted("reclaimWithinCohort", OneOf(choices::RECLAIM_WITHIN_COHORT), r#""Never""#),
+    defaulted("withinClusterQueue", OneOf(choices::WITHIN_CLUSTER_QUEUE), r#""Never""#),
+    defaulted("borrowWithinCohort", Object(BORROW_WITHIN_COHORT), "{}"),
+];
+
+const BORROW_WITHIN_COHORT: &[Field] =
+    &[defaulted("policy", OneOf(choices::BORROW_WITHIN_COHORT), r#""Never""#), optional("maxPriorityThreshold", INT32)];
+
+const CHECK_RULE: Content =
+    Object(&[required("name", Text(sized::<1, 316>)), optional("onFlavors", List(&NAME, 0, 64))]);
+
+const MIGRATION: &[Field] = &[
+    required("mode", OneOf(choices::MIGRATION_MODE)),
+    optional("constraints", Object(&[optional("lastAcceptableFlavorName", NAME)])),
+];
+
+const RESOURCE_FLAVOR: &[Field] = &[
+    optional("nodeLabels", Map(names::label_key, names::label_value, 8)),
+    optional("nodeTaints", List(&TAINT, 0, 8)),
+    optional("tolerations", List(&TOLERATION, 0, 8)),
+    optional("topologyName", NAME),
+];
+
+const TAINT: Content = Object(&[
+    required("key", KEY),
+    optional("value", Text(names::label_value)),
+    required("effect", OneOf(choices::TAINT_EFFECT)),
+    optional("timeAdded", Text(any)),
+]);
+
+const TOLERATION: Content = Object(&[
+    optional("key", KEY),
+    optional("operator", OneOf(choices::TOLERATION_OPERATOR)),
+    optional("value", Text(any)),
+    optional("effect", OneOf(choices::TAINT_EFFECT)),
+    optional("tolerationSeconds", Integer(i64::MIN, i64::MAX)),
+]);
+
+const ADMISSION_CHECK: &[Field] = &[
+    required("controllerName", Text(sized::<1, 253>)),
+    optional(
+        "parameters",
+        Object(&[required("apiGroup", NAME), required("kind", Text(kind)), required("name", Text(names::dns_label))]),
+    ),
+];
+
+const PROVISIONING: &[Field] = &[
+    required("provisioningClassName", NAME),
+    optional("parameters", Map(any, sized::<0, 255>, 100)),
+    optional("managedResources", List(&Text(any), 0, 100)),
+    defaulted("retryStrategy", Object(RETRY_STRATEGY), "{}"),
+    optional("podSetUpdates", Object(&[optional("nodeSelector", List(&NODE_SELECTOR_UPDATE, 0, 8))])),
+    optional("podSetMergePolicy", OneOf(choices::POD_SET_MERGE_POLICY)),
+];
+
+const RETRY_STRATEGY: &[Field] = &[
+    defaulted("backoffLimitCount", INT32, "3"),
+    defaulted("backoffBaseSeconds", INT32, "60"),
+    defaulted("backoffMaxSeconds", INT32, "1800"),
+];
+
+const NODE_SELECTOR_UPDATE: Content =
+    Object(&[required("key", KEY), required("valueFromProvisioningClassDetail", Text(sized::<1, 32768>))]);
+
+fn any(_: &str) -> Result<(), String> {
+    Ok(())
+}
+
+fn sized<const LEAST: usize, const MOST: usize>(text: &str) -> Result<(), String> {
+    match text.chars().count() {
+        length if (LEAST..=MOST).contains(&length) => Ok(()),
+        length => Err(format!("It has {length} characters. Use {LEAST} to {MOST}.")),
+    }
+}
+
+fn kind(text: &str) -> Result<(), String> {
+    names::dns_1035_label(&text.to_ascii_lowercase())
+        .map_err(|_| format!("{text:?} is not a kind. Use up to 63 letters, digits and '-', starting with a letter."))
+}

@@ -1,0 +1,247 @@
+//! The rules that span fields: those of the CRDs' CEL and of Kueue's webhooks.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use super::{Violation, flavor_names, items};
+use crate::diagnostic::Path;
+use crate::kueue::accelerators::HOSTNAME_LABEL;
+use crate::syntax::quantity::Quantity;
+use crate::syntax::suggest;
+
+const MOST_IN_ALL_GROUPS: usize = 256;
+const MOST_QUOTAS_IN_A_GROUP: usize = 512;
+const MOST_CONCURRENT_FLAVORS: usize = 16;
+const HIGHEST_POD_PRIORITY: i64 = 1_000_000_000;
+
+/// A value, null when absent, and its place.
+#[derive(Clone)]
+struct Node<'a> {
+    json: &'a Json,
+    at: Path,
+}
+
+impl<'a> Node<'a> {
+    fn get(&self, field: &str) -> Self {
+        Self { json: &self.json[field], at: self.at.attribute(field) }
+    }
+
+    fn items(&self) -> Vec<Self> {
+        items(self.json).iter().enumerate().map(|(index, json)| Self { json, at: self.at.index(index) }).collect()
+    }
+
+    /// One field of every item.
+    fn each(&self, field: &str) -> Vec<Self> {
+        self.items().iter().map(|item| item.get(field)).collect()
+    }
+
+    fn is_set(&self) -> bool {
+        !self.json.is_null()
+    }
+
+    fn text_or(&self, default: &'a str) -> &'a str {
+        self.json.as_str().unwrap_or(default)
+    }
+
+    fn quantity(&self) -> Option<Quantity> {
+        Quantity::from_json(self.json).ok()
+    }
+
+    fn refuse(&self, text: impl Into<String>) -> Violation {
+        Violation::new(&self.at, text)
+    }
+}
+
+type Found = Vec<Violation>;
+
+pub fn check(object: &Json, found: &mut Found) {
+    let object = Node { json: object, at: Path::default() };
+    let spec = object.get("spec");
+    match object.get("kind").text_or("") {
+        "ClusterQueue" => cluster_queue(&spec, found),
+        "Cohort" => {
+            resource_groups(&spec, &spec.get("parentName"), "parent", found);
+            fair_sharing(&spec, found);
+        }
+        "ResourceFlavor" => resource_flavor(&spec, found),
+        "Topology" => topology(&spec, found),
+        "ProvisioningRequestConfig" => {
+            unique(spec.get("managedResources").items(), "", found);
+            unique(spec.get("podSetUpdates").get("nodeSelector").each("key"), "", found);
+        }
+        "PriorityClass" => pod_priority_class(&object, found),
+        _ => {}
+    }
+}
+
+fn unique<'a>(nodes: impl IntoIterator<Item = Node<'a>>, reason: &str, found: &mut Found) {
+    let mut seen = BTreeSet::new();
+    for node in nodes.into_iter().filter(|node| node.json.as_str().is_some_and(|text| !seen.insert(text))) {
+        found.push(node.refuse(format!("{} is given twice.{reason} Remove one.", node.json)));
+    }
+}
+
+fn quotas<'a>(spec: &Node<'a>) -> Vec<Node<'a>> {
+    let flavors = spec.get("resourceGroups").each("flavors");
+    flavors.iter().flat_map(|flavors| flavors.each("resources")).flat_map(|list| list.items()).collect()
+}
+
+/// The rules that a ClusterQueue and a Cohort share. `attribute` is what the user calls `parent`.
+fn resource_groups(spec: &Node, parent: &Node, attribute: &str, found: &mut Found) {
+    let groups = spec.get("resourceGroups");
+    let resources: Vec<_> = groups.each("coveredResources").iter().flat_map(Node::items).collect();
+    let flavors: Vec<_> = groups.each("flavors").iter().flat_map(|flavors| flavors.each("name")).collect();
+    for (noun, names) in [("resource", resources), ("flavor", flavors)] {
+        if names.len() > MOST_IN_ALL_GROUPS {
+            let count = names.len();
+            found.push(groups.refuse(format!("It has {count} {noun}s, and Kueue allows {MOST_IN_ALL_GROUPS} in all.")));
+        }
+        unique(names, &format!(" A {noun} appears once, in one group."), found);
+    }
+    for group in groups.items() {
+        let (covered, lists) = (group.get("coveredResources"), group.get("flavors").each("resources"));
+        let count: usize = lists.iter().map(|list| items(list.json).len()).sum();
+        if count > MOST_QUOTAS_IN_A_GROUP {
+            found.push(group.refuse(format!(
+                "Its flavors times its resources are {count}, and Kueue allows {MOST_QUOTAS_IN_A_GROUP}. Remove some."
+            )));
+        }
+        for list in lists.iter().filter(|list| !items(list.json).iter().map(|q| &q["name"]).eq(items(covered.json))) {
+            found.push(list.refuse(format!("It must list exactly {}, in that order.", covered.json)));
+        }
+    }
+    if !parent.is_set() {
+        let limits =
+            quotas(spec).into_iter().flat_map(|quota| [quota.get("borrowingLimit"), quota.get("lendingLimit")]);
+        let text = format!("Quota is borrowed and lent only within a cohort. Set `{attribute}`, or remove the limit.");
+        found.extend(limits.filter(Node::is_set).map(|limit| limit.refuse(&text).unless([parent.at.clone()])));
+    }
+}
+
+fn fair_sharing(spec: &Node, found: &mut Found) {
+    let weight = spec.get("fairSharing").get("weight");
+    if weight.quantity() == Some(Quantity::SMALLEST) {
+        found.push(weight.refuse("It is too small. Use 0, or more than 0.000000001."));
+    }
+}
+
+fn cluster_queue(spec: &Node, found: &mut Found) {
+    resource_groups(spec, &spec.get("cohortName"), "cohort", found);
+    fair_sharing(spec, found);
+    for quota in quotas(spec) {
+        let (limit, nominal) = (quota.get("lendingLimit"), quota.get("nominalQuota"));
+        if let Some((lent, owned)) = limit.quantity().zip(nominal.quantity()).filter(|(lent, owned)| lent > owned) {
+            let text =
+                format!("A queue cannot lend {lent} out of a quota of {owned}. Lower the limit or raise the quota.");
+            found.push(limit.refuse(text).unless([nominal.at, limit.at.clone()]));
+        }
+    }
+
+    let preemption = spec.get("preemption");
+    let (reclaim, borrow) = (preemption.get("reclaimWithinCohort"), preemption.get("borrowWithinCohort").get("policy"));
+    if reclaim.text_or("Never") == "Never" && borrow.text_or("Never") != "Never" {
+        let text = "Preempting to borrow needs `reclaim_within_cohort`. Set that to \"LowerPriority\" or \"Any\".";
+        found.push(borrow.refuse(text).unless([reclaim.at]));
+    }
+
+    let fungibility = spec.get("flavorFungibility");
+    let (borrow, preempt) = (fungibility.get("whenCanBorrow"), fungibility.get("whenCanPreempt"));
+    let tries_next = borrow.text_or("") == "TryNextFlavor" && preempt.text_or("TryNextFlavor") == "TryNextFlavor";
+    if fungibility.get("preference").is_set() && !tries_next {
+        let text = "It needs both `when_can_borrow` and `when_can_preempt` to be \"TryNextFlavor\".";
+        found.push(fungibility.get("preference").refuse(text).unless([borrow.at, preempt.at]));
+    }
+
+    let checks = spec.get("admissionChecksStrategy").get("admissionChecks");
+    unique(checks.each("name"), "", found);
+    for flavors in checks.each("onFlavors") {
+        unique(flavors.items(), "", found);
+        flavors.items().iter().for_each(|flavor| own_flavor(spec, flavor, found));
+    }
+    concurrent_admission(spec, found);
+}
+
+fn own_flavor(spec: &Node, flavor: &Node, found: &mut Found) {
+    let Some(name) = flavor.json.as_str().filter(|name| flavor_names(spec.json).all(|own| own != *name)) else {
+        return;
+    };
+    let groups = spec.get("resourceGroups");
+    let lists = groups.each("flavors");
+    let names: Vec<_> = lists.iter().flat_map(|list| list.each("name")).collect();
+    let gaps = [groups].into_iter().chain(lists).chain(names).filter(|node| !node.is_set()).map(|node| node.at);
+    let hint = suggest::hint(name, flavor_names(spec.json));
+    found.push(flavor.refuse(format!("{name:?} is not one of this queue's flavors.{hint}")).unless(gaps));
+}
+
+fn concurrent_admission(spec: &Node, found: &mut Found) {
+    let (policy, groups) = (spec.get("concurrentAdmissionPolicy"), spec.get("resourceGroups"));
+    if !policy.is_set() {
+        return;
+    }
+    if groups.items().len() != 1 || flavor_names(spec.json).count() > MOST_CONCURRENT_FLAVORS {
+        let text = format!("It needs exactly one resource group, of {MOST_CONCURRENT_FLAVORS} flavors at most.");
+        found.push(policy.refuse(text).unless((!groups.is_set()).then_some(groups.at)));
+    }
+    if spec.get("queueingStrategy").json == "StrictFIFO" {
+        found
+            .push(policy.refuse("It does not work with \"StrictFIFO\". Use the queueing strategy \"BestEffortFIFO\"."));
+    }
+    let migration = policy.get("migration");
+    let constraints = migration.get("constraints");
+    if constraints.is_set() && migration.get("mode").json == "RetainFirstAdmission" {
+        found.push(constraints.refuse("They need the mode \"TryPreferredFlavors\". Set that, or remove them."));
+    }
+    own_flavor(spec, &constraints.get("lastAcceptableFlavorName"), found);
+}
+
+fn resource_flavor(spec: &Node, found: &mut Found) {
+    let (topology, labels) = (spec.get("topologyName"), spec.get("nodeLabels"));
+    if topology.is_set() && labels.json.as_object().is_none_or(serde_json::Map::is_empty) {
+        let text = "A flavor with a topology needs a node label. Set `node_labels` or `accelerator`.";
+        found.push(topology.refuse(text).unless([labels.at]));
+    }
+    let mut seen = BTreeSet::new();
+    for taint in spec.get("nodeTaints").items() {
+        let identity = taint.json["key"].as_str().zip(taint.json["effect"].as_str());
+        if identity.is_some_and(|identity| !seen.insert(identity)) {
+            found.push(taint.refuse("An earlier taint has the same key and effect. Remove one."));
+        }
+    }
+    for toleration in spec.get("tolerations").items() {
+        let [key, operator, value, effect, seconds] =
+            ["key", "operator", "value", "effect", "tolerationSeconds"].map(|field| toleration.get(field));
+        if !key.is_set() && operator.json != "Exists" {
+            let text = "With no `key`, it needs the operator \"Exists\".";
+            found.push(toleration.refuse(text).unless([key.at, operator.at]));
+        }
+        if operator.json == "Exists" && value.is_set() {
+            found.push(value.refuse("The operator \"Exists\" takes no value. Remove it."));
+        }
+        if seconds.is_set() && effect.json != "NoExecute" {
+            found.push(seconds.refuse("It needs the effect \"NoExecute\".").unless([effect.at]));
+        }
+    }
+}
+
+fn topology(spec: &Node, found: &mut Found) {
+    let levels = spec.get("levels").each("nodeLabel");
+    for level in levels.iter().rev().skip(1).filter(|level| level.json == HOSTNAME_LABEL) {
+        found.push(level.refuse(format!("{HOSTNAME_LABEL:?} is the narrowest level. Put it last.")));
+    }
+    unique(levels, "", found);
+}
+
+/// Kubernetes keeps these names and values for itself.
+fn pod_priority_class(object: &Node, found: &mut Found) {
+    let (name, value) = (object.get("metadata").get("name"), object.get("value"));
+    let way_out = "or set `pod_priority = false`";
+    if name.text_or("").starts_with("system-") {
+        found.push(
+            name.refuse(format!("A PriorityClass's name must not start with \"system-\". Rename it, {way_out}.")),
+        );
+    }
+    if value.json.as_i64().is_some_and(|value| value > HIGHEST_POD_PRIORITY) {
+        found.push(value.refuse(format!("A PriorityClass goes up to {HIGHEST_POD_PRIORITY}. Lower it, {way_out}.")));
+    }
+}

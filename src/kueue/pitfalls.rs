@@ -1,0 +1,219 @@
+//! ClusterQueues that Kueue accepts and that do not do what their author meant.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use super::accelerators::{self, GPU_RESOURCE, TPU_RESOURCE};
+use super::objects::items;
+use crate::syntax::quantity::Quantity;
+
+/// What a pod without chips asks for.
+const ORDINARY: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
+const CHIPS: [&str; 4] = [TPU_RESOURCE, GPU_RESOURCE, "amd.com/gpu", "nvidia.com/vgpu"];
+
+/// Labels that pick one kind of machine.
+const MACHINE_LABELS: [&str; 4] = [
+    "cloud.google.com/gke-nodepool",
+    "cloud.google.com/gce-machine-type",
+    "cloud.google.com/machine-family",
+    "node.kubernetes.io/instance-type",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pitfall {
+    pub summary: &'static str,
+    pub detail: String,
+}
+
+/// The well-known resource that `name` is probably a slip for.
+pub fn intended_resource(name: &str) -> Option<&'static str> {
+    let known = || CHIPS.into_iter().chain(ORDINARY);
+    if known().any(|known| known == name) {
+        return None;
+    }
+    let name = name.to_lowercase();
+    let bare = name.strip_suffix('s').unwrap_or(&name);
+    let misprefixed = |known: &&str| known.ends_with(&format!("/{bare}")) || bare.ends_with(&format!(".{known}"));
+    let near = known()
+        .map(|known| (strsim::osa_distance(&name, known), known))
+        .filter(|(distance, known)| *distance <= if known.len() < 8 { 1 } else { 2 });
+    known().find(misprefixed).or((name == "mem").then_some("memory")).or(near.min().map(|(_, known)| known))
+}
+
+/// A taint of the flavor that the flavor's own tolerations lift.
+pub fn cancelled_taint(name: &str, flavor: &Json) -> Option<Pitfall> {
+    let key = &barring_taints(flavor).find(|taint| is_lifted(flavor, taint))?["key"];
+    let detail = format!(
+        "The flavor {name:?} both has and tolerates the taint {key}. Kueue counts a flavor's tolerations as the pod's, \
+         so the taint keeps no pod off it. Remove the toleration from the flavor, and put it in the pods that need \
+         these nodes."
+    );
+    Some(Pitfall { summary: "A flavor's toleration cancels its taint", detail })
+}
+
+/// The pitfalls of a ClusterQueue's spec. `flavors` has specs by name; nothing is assumed of one that it lacks.
+pub fn of_queue(spec: &Json, flavors: &BTreeMap<&str, &Json>) -> Vec<Pitfall> {
+    let can_borrow = !spec["cohortName"].is_null();
+    let groups = items(&spec["resourceGroups"]).iter().filter_map(|group| Group::read(group, flavors, can_borrow));
+    let groups: Vec<_> = groups.collect();
+    let all = || groups.iter().flat_map(|group| &group.flavors);
+    let is_mixed = all().any(Flavor::is_topology_aware) && !all().all(Flavor::is_topology_aware);
+
+    let mut found: Vec<_> = groups.iter().filter_map(|group| pins_cpu_pods(group, is_mixed)).collect();
+    found.extend(if is_mixed { mixes_topology(&groups) } else { None });
+    for (position, first) in groups.iter().enumerate() {
+        // No pod asks for two kinds of chip.
+        for second in groups.iter().skip(position + 1).filter(|second| !(first.is_chips() && second.is_chips())) {
+            found.extend(two_topologies(first, second).or_else(|| conflicting_labels(first, second)));
+        }
+    }
+    found
+}
+
+struct Group<'a> {
+    resources: Vec<&'a str>,
+    flavors: Vec<Flavor<'a>>,
+}
+
+struct Flavor<'a> {
+    name: &'a str,
+    spec: &'a Json,
+    /// The resources that it has quota for, or may borrow.
+    offers: Vec<&'a str>,
+    /// Whether it has a quota of chips of its own.
+    owns_chips: bool,
+}
+
+impl<'a> Group<'a> {
+    fn read(group: &'a Json, specs: &BTreeMap<&str, &'a Json>, can_borrow: bool) -> Option<Self> {
+        let is_zero = |value: &Json| Quantity::from_json(value) == Ok(Quantity::ZERO);
+        let owned = |quota: &&Json| !is_zero(&quota["nominalQuota"]);
+        let offered = |quota: &&Json| owned(quota) || (can_borrow && !is_zero(&quota["borrowingLimit"]));
+        let flavors = items(&group["flavors"]).iter().map(|flavor| {
+            let (name, quotas) = (flavor["name"].as_str()?, items(&flavor["resources"]));
+            let offers = quotas.iter().filter(offered).filter_map(|quota| quota["name"].as_str()).collect();
+            let owns_chips = quotas.iter().filter(owned).any(|quota| CHIPS.iter().any(|chip| quota["name"] == *chip));
+            Some(Flavor { name, spec: specs.get(name)?, offers, owns_chips })
+        });
+        let resources = items(&group["coveredResources"]).iter().filter_map(Json::as_str).collect();
+        Some(Self { resources, flavors: flavors.collect::<Option<_>>()? })
+    }
+
+    fn is_chips(&self) -> bool {
+        self.resources.iter().all(|resource| CHIPS.contains(resource))
+    }
+
+    fn listed(&self) -> String {
+        self.resources.join(", ")
+    }
+}
+
+impl Flavor<'_> {
+    fn labels(&self) -> impl Iterator<Item = (&String, &Json)> {
+        self.spec["nodeLabels"].as_object().into_iter().flatten()
+    }
+
+    fn is_topology_aware(&self) -> bool {
+        !self.spec["topologyName"].is_null()
+    }
+
+    fn picks_accelerators(&self) -> bool {
+        self.labels().any(|(key, _)| self.owns_chips || accelerators::resource_of_label(key).is_some())
+    }
+
+    fn is_guarded(&self) -> bool {
+        barring_taints(self.spec).any(|taint| !is_lifted(self.spec, taint))
+    }
+}
+
+fn barring_taints(flavor: &Json) -> impl Iterator<Item = &Json> {
+    items(&flavor["nodeTaints"]).iter().filter(|taint| taint["effect"] != "PreferNoSchedule")
+}
+
+fn is_lifted(flavor: &Json, taint: &Json) -> bool {
+    items(&flavor["tolerations"]).iter().any(|toleration| {
+        let [given, needed] =
+            [toleration, taint].map(|json| ["key", "effect", "value"].map(|field| json[field].as_str().unwrap_or("")));
+        let ([key, effect, value], [taint_key, taint_effect, taint_value]) = (given, needed);
+        (key.is_empty() || key == taint_key)
+            && (effect.is_empty() || effect == taint_effect)
+            && (toleration["operator"] == "Exists" || value == taint_value)
+    })
+}
+
+/// Looks at the first flavor open to a CPU-only pod. Listing a CPU flavor first is a layout that people choose.
+fn pins_cpu_pods(group: &Group, is_mixed: bool) -> Option<Pitfall> {
+    let resource = ORDINARY.into_iter().find(|resource| group.resources.contains(resource))?;
+    let is_open = |flavor: &&Flavor| {
+        flavor.offers.contains(&resource) && !flavor.is_guarded() && !(is_mixed && flavor.is_topology_aware())
+    };
+    let name = group.flavors.iter().find(is_open).filter(|flavor| flavor.picks_accelerators())?.name;
+    let detail = format!(
+        "A pod that asks for {resource} and no chips gets the flavor {name:?}, whose node labels pin it to accelerator \
+         nodes. Set `dedicated = true` on that flavor and add one for CPU pods, or move {resource} to a resource group \
+         of its own, on a flavor with no node labels."
+    );
+    Some(Pitfall { summary: "A CPU-only pod can be pinned to accelerator nodes", detail })
+}
+
+fn mixes_topology(groups: &[Group]) -> Option<Pitfall> {
+    let (aware, resource) = groups.iter().find_map(|group| {
+        group.resources.iter().find_map(|resource| {
+            let mut offering = group.flavors.iter().filter(|flavor| flavor.offers.contains(resource));
+            let first = offering.next().filter(|flavor| flavor.is_topology_aware())?;
+            offering.all(Flavor::is_topology_aware).then_some((first.name, resource))
+        })
+    })?;
+    let plain = groups.iter().flat_map(|group| &group.flavors).find(|flavor| !flavor.is_topology_aware())?.name;
+    let plain_group = groups.iter().find(|group| !group.flavors.iter().any(Flavor::is_topology_aware));
+    let annotated =
+        plain_group.map(|group| format!(" Nor is one with an annotation, if it asks for {}.", group.listed()));
+    let detail = format!(
+        "The flavor {aware:?} has a topology and {plain:?} has none. So a pod that asks for {resource} with no topology \
+         annotation is never admitted.{} Give every flavor of the queue a `topology_name` and keep them in one \
+         resource group, or move the plain flavors to a queue of their own.",
+        annotated.unwrap_or_default()
+    );
+    Some(Pitfall { summary: "Topology-aware and plain flavors are mixed", detail })
+}
+
+fn two_topologies(first: &Group, second: &Group) -> Option<Pitfall> {
+    first.flavors.iter().chain(&second.flavors).all(Flavor::is_topology_aware).then(|| Pitfall {
+        summary: "Two resource groups are topology-aware",
+        detail: format!(
+            "A pod gets one topology-aware flavor at most. So one that asks for both ({}) and ({}) is never admitted. \
+             Cover these resources in one group.",
+            first.listed(),
+            second.listed()
+        ),
+    })
+}
+
+fn conflicting_labels(first: &Group, second: &Group) -> Option<Pitfall> {
+    let mut pairs = first.flavors.iter().flat_map(|a| second.flavors.iter().map(move |b| (a, b)));
+    let (a, b, clash) = pairs.find_map(|(a, b)| {
+        let differing = a.labels().find_map(|(key, value)| {
+            let other = b.spec["nodeLabels"].get(key).filter(|other| *other != value)?;
+            Some(format!("set {key} to {value} and to {other}"))
+        });
+        Some((a.name, b.name, differing.or_else(|| other_machine(a, b)).or_else(|| other_machine(b, a))?))
+    })?;
+    let detail = format!(
+        "A pod that asks for both ({}) and ({}) can get the flavors {a:?} and {b:?}, which {clash}. It would be \
+         admitted and fit no node. Take the node labels off one of them, or cover these resources in one group.",
+        first.listed(),
+        second.listed()
+    );
+    Some(Pitfall { summary: "Two resource groups put conflicting node labels on one pod", detail })
+}
+
+fn other_machine(chips: &Flavor, plain: &Flavor) -> Option<String> {
+    let mut machines = plain.labels().filter(|(key, _)| MACHINE_LABELS.contains(&key.as_str()));
+    let (key, value) = machines.find(|(key, value)| chips.spec["nodeLabels"].get(key) != Some(value))?;
+    (chips.picks_accelerators() && !plain.picks_accelerators())
+        .then(|| format!("pin it both to accelerator nodes and to {key} = {value}"))
+}
+
+#[cfg(test)]
+mod tests;

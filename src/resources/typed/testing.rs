@@ -1,0 +1,61 @@
+//! Runs typed resources from JSON, in which `"?"` stands for an unknown value.
+
+use serde_json::Value as Json;
+
+use super::draft::Draft;
+use super::{Found, Typed, import, resource};
+use crate::diagnostic::Diagnostics;
+use crate::fleet::{Member, Role, Roster};
+use crate::plugin::Value;
+use crate::resources::Rendering;
+use crate::schema::Input;
+
+/// The manager is named `m`. A name may go on with ` drain` or ` paused`.
+pub fn roster(members: &[&str]) -> Roster {
+    let member = |text: &&str| {
+        let (name, state) = text.split_once(' ').unwrap_or((text, ""));
+        let role = if name == "m" { Role::Manager } else { Role::Worker };
+        Member { name: name.to_owned(), role, paused: state == "paused", drain: state == "drain" }
+    };
+    Roster::new("fleet", members.iter().map(member).collect())
+}
+
+fn value(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::Null,
+        Json::Bool(flag) => Value::Bool(*flag),
+        Json::Number(number) => Value::Number(number.to_string()),
+        Json::String(text) if text == "?" => Value::Unknown,
+        Json::String(text) => Value::String(text.clone()),
+        Json::Array(items) => Value::List(items.iter().map(value).collect()),
+        Json::Object(entries) => Value::Map(entries.iter().map(|(key, json)| (key.clone(), value(json))).collect()),
+    }
+}
+
+fn input<T: Typed>(config: &Json) -> Result<Input, Diagnostics> {
+    let mut config = config.clone();
+    config.as_object_mut().unwrap().entry("name").or_insert("q".into());
+    resource::<T>().schema().check(&value(&config))
+}
+
+pub fn validate<T: Typed>(config: &Json) -> String {
+    input::<T>(config).map_or_else(|found| found, |input| resource::<T>().validate(&input)).to_string()
+}
+
+pub fn render<T: Typed>(config: &Json, members: &[&str]) -> Rendering {
+    Draft::<T>::read(&input::<T>(config).unwrap()).unwrap().render(&roster(members)).unwrap()
+}
+
+pub fn spec(rendering: &Rendering, cluster: &str) -> Json {
+    rendering.clusters[cluster].objects[0].outline()["spec"].clone()
+}
+
+/// Imports what the renderings hold, and gives the attributes and the clusters left out.
+pub fn import<T: Typed>(renderings: &[Rendering], members: &[&str]) -> (Json, Vec<String>) {
+    let roster = roster(members);
+    let found = renderings.iter().flat_map(|rendering| &rendering.clusters).map(|(name, wanted)| {
+        let mut objects = wanted.objects.iter().map(|object| import::plain(object.to_json()));
+        Found { member: roster.member(name).unwrap(), object: objects.next().unwrap(), companion: objects.next() }
+    });
+    import::describe_most::<T>(found.collect(), &roster).unwrap()
+}
