@@ -47,7 +47,8 @@ impl Test {
         (self.body)(&lab)?;
         Ok(match lab.clusters().count() {
             0 => "no cluster".to_owned(),
-            count => format!("{count} × {}", lab.controllers()),
+            count if lab.releases().are_upstream() => format!("{count} × {}", lab.controllers()),
+            count => format!("{count} × {}, small release", lab.controllers()),
         })
     }
 }
@@ -69,7 +70,7 @@ pub fn run(tests: impl IntoIterator<Item = Test>) -> ExitCode {
         report.sort();
         report.iter().for_each(|(name, outcome)| println!("{outcome}  {name}"));
         if let Ok(releases) = Releases::find(&[]) {
-            println!("\nThe tests used {releases}.\n");
+            println!("\nUnless marked, the tests used {releases}.\n");
         }
     }
     if let Err(error) = release_clusters() {
@@ -89,7 +90,7 @@ fn trial(test: Test, report: Arc<Mutex<Vec<(String, String)>>>) -> Trial {
                 None => ("FAILED".to_owned(), Err(format!("{error:?}").into())),
             },
         };
-        lock(&report).push((test.name, format!("{:6.1} s  {note:<24}", start.elapsed().as_secs_f64())));
+        lock(&report).push((test.name, format!("{:6.1} s  {note:<40}", start.elapsed().as_secs_f64())));
         outcome
     })
 }

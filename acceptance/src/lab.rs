@@ -47,7 +47,11 @@ impl Lab {
         if let Some(path) = needs.shared.iter().find(|path| workspace::shared(path).is_none()) {
             return Err(NotServed::error(format!("../shared/{path}")));
         }
-        let releases = Releases::find(&needs.releases)?;
+        let releases = if needs.small_release {
+            Releases::small("the test asks for it")?
+        } else {
+            Releases::find(&needs.releases)?
+        };
         for tool in &needs.tools {
             tool.path()?;
         }

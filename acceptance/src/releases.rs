@@ -69,7 +69,7 @@ impl Releases {
 
     fn choose() -> Result<Self> {
         if is_set("ACCEPTANCE_SMALL_RELEASE") {
-            return Self::small("ACCEPTANCE_SMALL_RELEASE is set".to_owned());
+            return Self::fall_back("ACCEPTANCE_SMALL_RELEASE is set");
         }
         let named = setting("KUEUE_RELEASE_MIRROR");
         let folder = match &named {
@@ -87,16 +87,21 @@ impl Releases {
         {
             Ok(()) => Ok(releases),
             Err(cause) if named.is_some() => Err(cause.context("KUEUE_RELEASE_MIRROR cannot be used")),
-            Err(cause) => Self::small(cause.to_string()),
+            Err(cause) => Self::fall_back(&cause.to_string()),
         }
     }
 
-    fn small(reason: String) -> Result<Self> {
+    fn fall_back(reason: &str) -> Result<Self> {
         ensure!(
             !is_set("ACCEPTANCE_REQUIRE_RELEASES"),
             "ACCEPTANCE_REQUIRE_RELEASES is set, and upstream's releases are not at hand ({reason}): set KUEUE_RELEASE_MIRROR"
         );
-        let releases = Self { mirror: workspace::cache("small-release")?, origin: Origin::Small(reason) };
+        Self::small(reason)
+    }
+
+    /// The project's own release of the usual versions.
+    pub(crate) fn small(reason: &str) -> Result<Self> {
+        let releases = Self { mirror: workspace::cache("small-release")?, origin: Origin::Small(reason.to_owned()) };
         let _lock = workspace::lock("releases")?;
         for component in Component::ALL {
             let (path, text) = (releases.manifest(component, component.version()), small::manifest(component)?);

@@ -15,7 +15,7 @@ pub(crate) use certificates::Injector;
 pub(crate) use listener::Listener;
 use listener::Service;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::component::Component;
 use crate::json::{Object, yaml};
@@ -37,7 +37,9 @@ async fn serve(node: &Arc<Node>, container: &Arc<Container>, restarts: u32) -> R
     for (fault, _) in node.faults.of(container) {
         if let Fault::SlowStart(delay) = fault {
             report(&node.api, &container.pod, Status::Starting, restarts).await;
-            sleep(delay).await;
+            let mut changed = node.changed.subscribe();
+            let mended = async { while node.faults.has(container, fault) && changed.changed().await.is_ok() {} };
+            let _ = timeout(delay, mended).await;
         }
     }
     let running = node.stop.child_token();

@@ -254,7 +254,7 @@ impl ControlPlane {
     fn program(&self, tool: Tool) -> Result<Command> {
         let mut command = self.files.command(tool.path()?);
         // Collecting garbage is much of what a young API server does. This trades memory for that time.
-        command.env("GOGC", "400").env("GOMEMLIMIT", "1GiB").arg("--profiling=false");
+        command.env("GOGC", "400").env("GOMEMLIMIT", "700MiB").arg("--profiling=false");
         Ok(command)
     }
 }

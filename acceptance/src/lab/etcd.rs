@@ -25,7 +25,7 @@ impl Etcd {
         command.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
         command.arg(format!("--initial-cluster=default={peer_url}"));
         // A lone member waits out an election before it serves.
-        command.args(["--data-dir=data", "--heartbeat-interval=20", "--election-timeout=100"]);
+        command.args(["--data-dir=data", "--heartbeat-interval=50", "--election-timeout=250"]);
         // Without progress reports, a watch that names no resourceVersion stalls. The setting was renamed, and an
         // unknown variable, unlike an unknown flag, is not fatal.
         command.env("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "1s").env("GOGC", "400");

@@ -16,6 +16,7 @@ pub struct Needs {
     pub(crate) controllers: Option<Controllers>,
     /// Why only the local lab will do.
     pub(crate) local: Option<&'static str>,
+    pub(crate) small_release: bool,
     pub(crate) scheduler: bool,
     pub(crate) all_apis: bool,
     pub(crate) admission_policies: bool,
@@ -67,6 +68,7 @@ impl Needs {
             cli: Tool::Terraform,
             controllers: None,
             local: None,
+            small_release: false,
             scheduler: false,
             all_apis: false,
             admission_policies: true,
@@ -82,6 +84,13 @@ impl Needs {
     pub fn release(mut self, component: Component, version: &str) -> Self {
         self.releases.push((component, version.to_owned()));
         self
+    }
+
+    /// The project's small release on stand-ins, even where upstream's is at hand. It installs in a fraction of the
+    /// time, so it suits a test that installs again and again. Its CRDs neither validate nor fill in defaults.
+    pub fn small_release(mut self) -> Self {
+        self.small_release = true;
+        self.stand_ins()
     }
 
     /// The real configuration and queue files in `../shared/corpus`.

@@ -6,6 +6,7 @@ use acceptance::prelude::*;
 pub fn tests() -> Vec<Test> {
     vec![
         Test::new(a_stand_in_serves_and_fails_like_a_controller, Needs::one().stand_ins()),
+        Test::new(a_stand_in_stalls_until_it_is_mended, Needs::one().small_release()),
         Test::new(users_are_audited_and_survive_a_swap, Needs::one().audit().without_admission_policies()),
         Test::new(queues_and_workers_turn_active_by_kueues_rules, Needs::fleet(1).local()),
         Test::new(queues_turn_active_on_a_v1beta1_release, Needs::one().release(Kueue, "0.14.8")),
@@ -74,6 +75,44 @@ fn a_stand_in_serves_and_fails_like_a_controller(lab: &Lab) -> Result<()> {
     let refusal = cluster.get_text("/apis/visibility.kueue.x-k8s.io/v1beta2").err().context("the group answered")?;
     assert_eq!(Refusal::code_of(&refusal), Some(503));
     Ok(())
+}
+
+fn a_stand_in_stalls_until_it_is_mended(lab: &Lab) -> Result<()> {
+    let cluster = &lab["worker1"];
+    let for_ever = Duration::from_secs(3600);
+    install(lab, cluster, JobSet)?;
+    let old = cluster.pod_ids(JobSet)?;
+    let new_pod_shows = |state: &str| {
+        eventually(&format!("only the new pod shows {state}"), || {
+            let (ready, stalled): (Vec<_>, Vec<_>) =
+                cluster.controller_pods(JobSet)?.into_iter().partition(|pod| pod.is("Ready"));
+            let shows = |pod: &Value| pod.at("/status/containerStatuses/0/state").to_string().contains(state);
+            Ok(ready.iter().map(Object::uid).eq(&old) && stalled.iter().any(shows))
+        })
+    };
+    for (fault, state) in [
+        (Fault::ImagePull, "ImagePullBackOff"),
+        (Fault::NeverReady, "running"),
+        (Fault::SlowStart(for_ever), "running"),
+    ] {
+        cluster.mend()?;
+        cluster.fault(JobSet, fault, Pods::New)?;
+        cluster.patch("Deployment", &JobSet.deployment(), json!({ "spec": { "replicas": 2 } }))?;
+        new_pod_shows(state)?;
+        cluster.patch("Deployment", &JobSet.deployment(), json!({ "spec": { "replicas": 1 } }))?;
+        eventually("the stalled pod is gone", || Ok(cluster.pod_ids(JobSet)? == old))?;
+    }
+    cluster.patch("Deployment", &JobSet.deployment(), json!({ "spec": { "replicas": 2 } }))?;
+    new_pod_shows("running")?;
+    cluster.mend()?;
+    cluster.wait_until_ready(JobSet)?;
+
+    let jobset = json!({ "apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet", "metadata": { "name": "empty" } });
+    cluster.fault(JobSet, Fault::RefuseWebhooksFor(for_ever), Pods::All)?;
+    mentions(&format!("{:#}", cluster.apply(&jobset).err().context("the webhook answered")?), &["connection refused"])?;
+    cluster.mend()?;
+    cluster.fault(JobSet, Fault::RefuseWebhooksFor(Duration::from_millis(200)), Pods::All)?;
+    eventually("the webhook answers", || cluster.apply(&jobset).map(|_| true))
 }
 
 fn users_are_audited_and_survive_a_swap(lab: &Lab) -> Result<()> {
