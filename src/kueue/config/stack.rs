@@ -102,19 +102,15 @@ impl Stack<'_> {
         if let Some(wiring) = wiring {
             wiring.check(config, &mut found);
         }
-        // One problem for each place: a value that cannot be read would break its other rules too.
-        let mut reported: Vec<&Path> = decoded.iter().map(|(_, finding)| &finding.place).collect();
-        let unreadable = reported.len();
-        for finding in &found.0 {
-            let covers = |(position, place): (usize, &&Path)| match finding.verdict {
-                Verdict::Fatal | Verdict::Unknown if position >= unreadable => false,
-                _ => finding.place.steps().starts_with(place.steps()),
-            };
-            if !reported.iter().enumerate().any(covers) {
-                report.push(self.report(finding, self.origin(&finding.place)));
-                reported.extend((finding.verdict == Verdict::Fatal).then_some(&finding.place));
-            }
-        }
+        // A value that cannot be read would break its other rules too, and one that is fatal needs no lesser remark.
+        let is_moot = |finding: &&Finding| {
+            let is_within = |other: &Finding| finding.place.steps().starts_with(other.place.steps());
+            decoded.iter().any(|(_, unreadable)| is_within(unreadable))
+                || (matches!(finding.verdict, Verdict::Misfit | Verdict::Surprising)
+                    && found.0.iter().any(|other| other.verdict == Verdict::Fatal && is_within(other)))
+        };
+        let relevant = found.0.iter().filter(|finding| !is_moot(finding));
+        report.extend(relevant.map(|finding| self.report(finding, self.origin(&finding.place))));
         report
     }
 

@@ -103,7 +103,7 @@ pub(super) fn documents(text: &str, limits: Limits) -> Result<Vec<Document>, Err
         Ok(node.clone())
     };
     for event in Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options) {
-        let (event, span) = event.map_err(|error| syntax_error(&error, limits))?;
+        let (event, span) = event.map_err(|error| syntax_error(&error, text, limits))?;
         let line = span.start.line();
         let too_deep = || Error { line, cause: Cause::TooDeep(limits.depth) };
         let (node, anchor) = match event {
@@ -150,11 +150,23 @@ pub(super) fn documents(text: &str, limits: Limits) -> Result<Vec<Document>, Err
     Ok(documents)
 }
 
-fn syntax_error(error: &ScanError, limits: Limits) -> Error {
-    let cause = match error.kind() {
-        ErrorKind::RecursionLimitExceeded => Cause::TooDeep(limits.depth),
-        ErrorKind::UnexpectedCharacter { .. } => Cause::Syntax("a character that is not allowed here".to_owned()),
-        kind => Cause::Syntax(kind.to_string()),
-    };
-    Error { line: error.marker().line(), cause }
+/// The parser notices a stray character only at the next key, so the line before is looked at too.
+fn syntax_error(error: &ScanError, text: &str, limits: Limits) -> Error {
+    let line = error.marker().line();
+    let syntax = |line, cause: &str| Error { line, cause: Cause::Syntax(cause.to_owned()) };
+    let mut nearby = (1..).zip(text.lines()).skip(line.saturating_sub(2)).take(2);
+    if let Some((line, _)) = nearby.clone().find(|(_, text)| text.contains('\u{a0}')) {
+        return syntax(line, "it has a no-break space, as text copied from a web page may; type a plain space");
+    }
+    if let Some((line, _)) = nearby.find(|(_, text)| text.starts_with("```")) {
+        return syntax(line, "it is a Markdown code fence; remove it");
+    }
+    match error.kind() {
+        ErrorKind::RecursionLimitExceeded => Error { line, cause: Cause::TooDeep(limits.depth) },
+        ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation | ErrorKind::TabNotAllowed => {
+            syntax(line, "YAML does not allow a tab here; indent with spaces")
+        }
+        ErrorKind::UnexpectedCharacter { .. } => syntax(line, "a value starts with a reserved character; quote it"),
+        kind => syntax(line, &kind.to_string()),
+    }
 }

@@ -50,7 +50,10 @@ fn refuses_with_the_line_and_the_limit_and_none_of_the_text() {
     assert_eq!(error("a: 1\nb: 2\na: 3"), "line 3: this key repeats the one on line 1; keep one of them");
     assert_eq!(error("a: 1\n---\nb: 2"), "line 3: a second document starts here, and only one is allowed");
     assert_eq!(error("a: &x [*x]"), "line 1: an alias cannot be inside its own anchor");
-    assert_eq!(error("a: @secret"), "line 1: a character that is not allowed here");
+    assert_eq!(error("a: @secret"), "line 1: a value starts with a reserved character; quote it");
+    assert_eq!(error("a:\n\tb: 1"), "line 2: YAML does not allow a tab here; indent with spaces");
+    assert_eq!(error("```yaml\na: 1\n```"), "line 1: it is a Markdown code fence; remove it");
+    assert!(error("a:\u{a0}1\nb: 2").starts_with("line 1: it has a no-break space"));
     assert_eq!(error(&"#".repeat(4 * MIB + 1)), "the text is over the limit of 4 MiB");
     for depth in [65, 100_000] {
         assert_eq!(

@@ -41,9 +41,16 @@ fn advice(config: &Config, name: &str) -> String {
     }
     let known = frameworks::ALL.iter().filter(|framework| framework.since <= config.target.minor());
     let known = known.map(|framework| framework.name);
-    let kind = |name: &str| name.rsplit('/').next().unwrap_or(name).to_lowercase();
-    let same_kind = known.clone().find(|known| kind(known) == kind(name));
-    same_kind.map_or_else(|| suggest::hint(name, known), |known| format!(" Did you mean {known:?}?"))
+    // By kind alone: a shared group would make any two of its frameworks look alike.
+    let meant = suggest::nearest(kind_of(name), known.clone().map(kind_of));
+    match known.clone().find(|known| Some(kind_of(known)) == meant) {
+        Some(known) => format!(" Did you mean {known:?}?"),
+        None => format!(" Remove it, or choose from: {}.", known.collect::<Vec<_>>().join(", ")),
+    }
+}
+
+fn kind_of(framework: &str) -> &str {
+    framework.rsplit('/').next().unwrap_or(framework)
 }
 
 /// A `Kind.version.group`, which may not be that of a built-in framework in use.

@@ -44,6 +44,7 @@ fn what_would_stop_the_controller_is_an_error() {
         ("0.17.4", "featureGates: {TASFailedNodeReplacement: false}", "TASReplaceNodeOnPodTermination"),
         ("0.16.9", "featureGates: {TASProfileLeastFreeCapacity: true}", "Only one TAS profile"),
         ("0.19.2", "integrations: {frameworks: [jobset]}", r#"Did you mean "jobset.x-k8s.io/jobset"?"#),
+        ("0.19.2", "integrations: {frameworks: [kubeflow.org/mxjob]}", "Remove it, or choose from: batch/job, "),
         ("0.16.9", "integrations: {frameworks: [ray.io/rayservice]}", "It arrived in 0.17"),
         ("0.14.8", "integrations: {frameworks: [deployment]}", r#"needs "pod""#),
         ("0.19.2", "integrations: {frameworks: [sparkoperator.k8s.io/sparkapplication]}", "needs its gate"),
