@@ -1,11 +1,38 @@
 //! Many clusters: what each should hold, what each does hold, and the way from one to the other.
+//!
+//! A [`Job`] is one resource's wants. It is surveyed on a cluster, checked before any write, and then converged,
+//! cluster by cluster in waves. Destroying is a job that wants nothing.
 
+mod bridge;
+mod claim;
 mod clusters;
+mod controller;
+mod converge;
+mod drift;
+mod entry;
+pub mod guards;
+mod job;
+mod order;
 mod policy;
+mod preflight;
+mod ready;
+mod remove;
+mod rollback;
 mod roster;
+pub mod running;
+mod stamp;
+mod survey;
+mod takeover;
+mod visit;
 mod wanted;
+mod waves;
+mod write;
 
 pub use clusters::Clusters;
+pub use entry::Entry;
+pub use job::{Job, each};
 pub use policy::{Policy, Rollout};
 pub use roster::{Member, Role, Roster};
-pub use wanted::Wanted;
+pub use stamp::Owner;
+pub use wanted::{Late, Wanted};
+pub use waves::{Outcome, Report};

@@ -4,6 +4,7 @@ pub mod accelerators;
 pub mod config;
 pub mod frameworks;
 pub mod install;
+pub mod lifecycle;
 pub mod objects;
 pub mod pitfalls;
 pub mod selector;

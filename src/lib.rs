@@ -8,6 +8,7 @@ pub mod fleet;
 pub mod functions;
 pub mod kueue;
 pub mod plugin;
+pub mod provider;
 pub mod release;
 pub mod resources;
 pub mod schema;

@@ -5,19 +5,24 @@ pub mod attributes;
 mod cluster_queue;
 mod cohort;
 mod context;
+pub mod fleet_status;
 mod install;
 mod jobset_install;
 mod kueue_config;
 mod local_queue;
+mod manifests;
+mod multikueue;
 pub mod notes;
 mod priority_class;
 mod quota;
 mod resource;
 mod resource_flavor;
 mod topology;
+mod topology_selector;
 mod typed;
 
 pub use context::{Context, Notes};
+use resource::import_by_name;
 pub use resource::{Computed, Rendering, Resource, Review};
 
 /// Every resource that the provider serves.
@@ -25,6 +30,9 @@ pub fn all() -> Vec<Box<dyn Resource>> {
     vec![
         Box::new(jobset_install::JOBSET_INSTALL),
         Box::new(kueue_config::KUEUE_CONFIG),
+        Box::new(multikueue::MultiKueue),
+        Box::new(manifests::Manifests),
+        Box::new(topology_selector::TopologySelector),
         typed::resource::<admission_check::AdmissionCheck>(),
         typed::resource::<cluster_queue::ClusterQueue>(),
         typed::resource::<cohort::Cohort>(),

@@ -81,12 +81,6 @@ impl Cluster {
         &self.endpoint
     }
 
-    /// The same cluster as the holder of a token sees it.
-    pub fn with_token(&self, token: secrecy::SecretString) -> Self {
-        let user = kube::config::AuthInfo { token: Some(token), ..Default::default() };
-        Self::new(&self.name, Endpoint { user, ..self.endpoint.clone() }, self.timeout)
-    }
-
     /// A change is under way, which is worth finishing: retry for a whole request timeout, timeouts included.
     pub fn persist(&self) {
         self.persistent.store(true, Ordering::Relaxed);

@@ -93,6 +93,14 @@ impl Cluster {
         Ok(Collection { prefix, served: served? })
     }
 
+    /// Whether a custom kind's CRD is established.
+    pub async fn serves(&self, kind: &Kind) -> Result<bool, Error> {
+        match self.collection(kind).await {
+            Err(Error::NotServed(_)) => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
     /// The kind at every other version of its group, the server's preferred one first.
     pub async fn other_versions(&self, kind: &Kind) -> Result<Vec<Kind>, Error> {
         #[derive(Deserialize)]

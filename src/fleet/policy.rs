@@ -26,4 +26,14 @@ pub struct Policy {
     pub delete_crds: bool,
     /// Return once the objects are written and CRDs established, without waiting for rollouts and Active queues.
     pub skip_wait: bool,
+    /// The manager uses what the workers hold. So they are written first, and pruned only once it has moved on.
+    pub manager_depends_on_workers: bool,
+    /// Sets this resource's labels on a Namespace apart from another's, so that neither apply removes the other's.
+    pub namespace_writer: Option<String>,
+}
+
+impl Policy {
+    pub(super) fn product(&self) -> Option<Product> {
+        self.install.as_ref().map(|(product, _)| *product)
+    }
 }

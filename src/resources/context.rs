@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use crate::cluster::Cluster;
+use crate::diagnostic::Diagnostic;
 use crate::fleet::{Clusters, Roster};
 use crate::release::Releases;
 
@@ -23,6 +24,13 @@ impl Context {
     /// Nothing for a cluster that is paused, or whose connection is not known yet.
     pub fn cluster(&self, name: &str) -> Option<&Cluster> {
         self.clusters.get(name)
+    }
+
+    /// Checks the import id of a resource that a fleet has one of.
+    pub fn require_fleet_id(&self, id: &str) -> Result<&Self, Diagnostic> {
+        let fleet = self.roster.fleet();
+        let detail = format!("This resource is imported by the fleet's name, which is {fleet:?}, not {id:?}.");
+        if id == fleet { Ok(self) } else { Err(Diagnostic::error("Invalid import id", detail)) }
     }
 }
 

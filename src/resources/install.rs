@@ -66,7 +66,12 @@ impl Resource for InstallResource {
     }
 
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
-        if self.product != Product::Kueue || review.changed.is_empty() {
+        if self.product != Product::Kueue {
+            return Diagnostics::default();
+        }
+        let version = review.input.get("version").and_then(|version| version.as_str()?.parse().ok());
+        context.notes.with(|planned: &mut super::notes::PlannedKueue| planned.0 = version);
+        if review.changed.is_empty() {
             return Diagnostics::default();
         }
         let spec = Spec::read(self.product, review.input);

@@ -1,6 +1,12 @@
 //! What resources planned earlier in this run leave for those planned later.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use crate::release::Version;
+
+/// The version of `kueue_config`.
+#[derive(Clone, Debug, Default)]
+pub struct PlannedKueue(pub Option<Version>);
 use std::sync::Arc;
 
 use serde_json::Value as Json;

@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use super::Context;
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Policy, Wanted};
-use crate::schema::{Input, Schema};
+use crate::schema::{Format, Input, Schema};
 
 /// Computed attributes by name. One that is absent is unknown, which only unknown input excuses.
 pub type Computed = BTreeMap<&'static str, Json>;
@@ -63,4 +63,10 @@ pub trait Resource: Send + Sync {
 
     /// The attributes of the thing that `id` names, read from the clusters.
     async fn import(&self, id: &str, context: &Context) -> Result<Json, Diagnostics>;
+}
+
+/// The import of a resource of which only the name can be told.
+pub(super) fn import_by_name(id: &str, format: Format) -> Result<Json, Diagnostics> {
+    format(id).map_err(|problem| Diagnostic::error("Invalid import id", format!("The id is the `name`. {problem}")))?;
+    Ok(serde_json::json!({"name": id}))
 }

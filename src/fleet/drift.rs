@@ -1,0 +1,79 @@
+//! Whether one live object is as wanted. Pure.
+
+use serde_json::Value as Json;
+
+use super::claim;
+use super::stamp::{HASH, Owner};
+use crate::cluster::{FIELD_MANAGER, FieldOwner, Live, Object, ObjectId, fields};
+use crate::kueue::objects::normalise;
+use crate::syntax::json::Lookup;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Drift {
+    Missing,
+    Terminating,
+    OtherOwner,
+    /// It was written from another configuration, or its write was cut short.
+    Outdated,
+    Changed(String),
+    Added(String),
+    /// A controller whose pods may have loaded another configuration.
+    NeedsRestart,
+    NotReady(String),
+}
+
+impl Drift {
+    pub fn describe(&self, id: &ObjectId) -> String {
+        match self {
+            Self::Missing => format!("{id} (missing)"),
+            Self::Terminating => format!("{id} (being deleted)"),
+            Self::OtherOwner => format!("{id} (held by another resource of this fleet)"),
+            Self::Changed(path) if !path.starts_with("data") => format!("{id} ({path})"),
+            Self::Outdated | Self::Changed(_) => id.to_string(),
+            Self::Added(path) => format!("{id} ({path} was added)"),
+            Self::NeedsRestart => format!("{id} (must restart to load its configuration)"),
+            Self::NotReady(reason) => format!("{id} (not ready: {reason})"),
+        }
+    }
+}
+
+/// From metadata alone, [`Drift::Changed`] means only "look closely": ask again with the whole object.
+pub fn of_object(object: &Object, live: &Live, owner: &Owner) -> Option<Drift> {
+    if live.is_terminating() {
+        return Some(Drift::Terminating);
+    }
+    if Owner::instance_of(live).is_some_and(|instance| instance != owner.instance) {
+        return Some(Drift::OtherOwner);
+    }
+    if live.annotation(HASH) != Some(object.hash()) || Owner::instance_of(live).is_none() || !owner.shares_fleet(live) {
+        return Some(Drift::Outdated);
+    }
+    let set = live.applied_by(FIELD_MANAGER).map(FieldOwner::field_set).unwrap_or_default();
+    if !live.is_whole() {
+        return fields::first_difference(object.outline(), &set, None).map(Drift::Changed);
+    }
+    let mut body = live.json();
+    normalise(&mut body);
+    let wanted = if object.id().is_crd() { &object.to_json() } else { object.outline() };
+    if let Some(path) = fields::first_difference(wanted, &set, Some(&body)) {
+        return Some(Drift::Changed(path));
+    }
+    let added = live.metadata.managed_fields.iter().find_map(|other| claim::added_fields(other, object, &body));
+    added.map(|set| Drift::Added(fields::first_path(&set)))
+}
+
+/// A Namespace is shared and bears no stamp, so it is compared by value.
+pub fn of_namespace(object: &Object, live: &Live, writer: &str) -> Option<Drift> {
+    if live.is_terminating() {
+        return Some(Drift::Terminating);
+    }
+    let set = live.applied_by(writer).map(FieldOwner::field_set).unwrap_or_default();
+    [("labels", &live.metadata.labels), ("annotations", &live.metadata.annotations)].into_iter().find_map(
+        |(map, held)| {
+            let wanted = object.outline().at(&["metadata", map]);
+            let differs = wanted.entries(&[]).any(|(key, value)| held.get(key).map(String::as_str) != value.as_str());
+            let dropped = !fields::beyond(set.at(&["f:metadata", &format!("f:{map}")]), wanted, &Json::Null).is_empty();
+            (differs || dropped).then(|| Drift::Changed(format!("metadata.{map}")))
+        },
+    )
+}

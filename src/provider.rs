@@ -1,0 +1,168 @@
+//! Where Terraform meets the fleet: one life cycle for every resource.
+
+mod apply;
+mod config;
+mod plan;
+mod record;
+mod refresh;
+mod served;
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use self::config::Session;
+use self::served::Served;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::functions;
+use crate::plugin::{Applied, Change, FunctionError, Instance, Provider, Schemas, Value};
+use crate::resources::{self, fleet_status};
+use crate::schema::Schema;
+
+/// The version of every resource's state format.
+const STATE_VERSION: i64 = 0;
+
+/// The provider's own schemas, nested keys included.
+pub struct OwnSchemas {
+    pub provider: Schema,
+    pub resources: Vec<Schema>,
+    pub data_sources: Vec<Schema>,
+}
+
+pub fn schemas() -> OwnSchemas {
+    OwnSchemas {
+        provider: config::schema(),
+        resources: resources::all().into_iter().map(|resource| Served::new(resource).schema).collect(),
+        data_sources: vec![fleet_status::schema()],
+    }
+}
+
+pub struct KueueProvider {
+    resources: BTreeMap<&'static str, Served>,
+    /// Unset until the provider is configured, and then nothing while the fleet's shape is unknown.
+    session: OnceLock<Option<Session>>,
+    stop: CancellationToken,
+}
+
+impl Default for KueueProvider {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl KueueProvider {
+    pub fn new() -> Self {
+        let resources = resources::all().into_iter().map(Served::new).map(|served| (served.schema.name, served));
+        Self { resources: resources.collect(), session: OnceLock::new(), stop: CancellationToken::new() }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        self.session.get()?.as_ref()
+    }
+
+    fn known_session(&self) -> Result<&Session, Diagnostic> {
+        self.session().ok_or_else(|| {
+            let detail = "`fleet`, `clusters` or a cluster's role is not known yet. Apply what they depend on first.";
+            Diagnostic::error("The provider's configuration is not known", detail)
+        })
+    }
+
+    fn resource(&self, name: &str) -> Result<&Served, Diagnostic> {
+        self.resources.get(name).ok_or_else(|| Diagnostic::error("Unknown resource", format!("There is no {name}.")))
+    }
+
+    /// Runs a call that only reads, and so can be dropped at any point.
+    async fn interruptible<T>(&self, call: impl Future<Output = Result<T, Diagnostics>>) -> Result<T, Diagnostics> {
+        self.stop.run_until_cancelled(call).await.unwrap_or_else(|| Err(interrupted().into()))
+    }
+}
+
+fn interrupted() -> Diagnostic {
+    Diagnostic::error("Interrupted", "The run was stopped. The next apply goes on from here.")
+}
+
+#[async_trait]
+impl Provider for KueueProvider {
+    fn schemas(&self) -> Schemas {
+        let block = |schema: &Schema| (schema.name.to_owned(), schema.block(STATE_VERSION));
+        Schemas {
+            provider: config::schema().block(0),
+            resources: self.resources.values().map(|served| block(&served.schema)).collect(),
+            data_sources: [block(&fleet_status::schema())].into(),
+            functions: functions::all(),
+        }
+    }
+
+    fn validate_provider(&self, config: &Value) -> Diagnostics {
+        config::validate(config).err().unwrap_or_default()
+    }
+
+    fn configure(&self, config: &Value) -> Diagnostics {
+        let mut diagnostics = Diagnostics::default();
+        let session = config::configure(config, &mut diagnostics);
+        self.session.get_or_init(|| session);
+        diagnostics
+    }
+
+    async fn validate_resource(&self, name: &str, config: &Value) -> Diagnostics {
+        let validate = || -> Result<_, Diagnostics> {
+            let served = self.resource(name)?;
+            Ok(served.resource.validate(&served.schema.check(config)?))
+        };
+        validate().unwrap_or_else(|found| found)
+    }
+
+    fn upgrade(&self, name: &str, version: i64, state: serde_json::Value) -> Result<serde_json::Value, Diagnostics> {
+        if version > STATE_VERSION {
+            let detail =
+                format!("This {name} has state format {version}, from a newer provider. Upgrade the provider.");
+            return Err(Diagnostic::error("The state is newer than the provider", detail).into());
+        }
+        Ok(state)
+    }
+
+    async fn read(&self, name: &str, current: Instance) -> Applied {
+        let read = self.interruptible(async { self.resource(name)?.refresh(self.session(), &current).await }).await;
+        read.map_or_else(|found| (current.clone(), found), |instance| (instance, Diagnostics::default()))
+    }
+
+    async fn plan(&self, name: &str, change: Change) -> Applied {
+        let planned = self.interruptible(async { self.resource(name)?.plan(self.session(), &change).await }).await;
+        let (state, diagnostics) = planned.unwrap_or_else(|found| (change.next.clone(), found));
+        (Instance { state, private: change.private }, diagnostics)
+    }
+
+    async fn apply(&self, name: &str, change: Change) -> Applied {
+        let applied = async { self.resource(name)?.apply(self.known_session()?, &change, &self.stop).await }.await;
+        applied.unwrap_or_else(|found| (Instance { state: change.prior, private: change.private }, found))
+    }
+
+    async fn import(&self, name: &str, id: &str) -> Applied {
+        let imported = self.interruptible(async { self.resource(name)?.import(self.known_session()?, id).await }).await;
+        imported.map_or_else(|found| (Instance::default(), found), |instance| (instance, Diagnostics::default()))
+    }
+
+    fn validate_data_source(&self, _name: &str, config: &Value) -> Diagnostics {
+        fleet_status::schema().check(config).err().unwrap_or_default()
+    }
+
+    async fn read_data_source(&self, _name: &str, _config: &Value) -> (Value, Diagnostics) {
+        let read = async {
+            let status = fleet_status::read(self.session().map(|session| &session.context)).await;
+            Ok(served::state_of(&fleet_status::schema(), &status))
+        };
+        self.interruptible(read)
+            .await
+            .map_or_else(|found| (Value::Null, found), |state| (state, Diagnostics::default()))
+    }
+
+    fn call(&self, name: &str, arguments: &[Value]) -> Result<Value, FunctionError> {
+        functions::call(name, arguments)
+    }
+
+    fn stop(&self) {
+        self.stop.cancel();
+    }
+}

@@ -1,0 +1,183 @@
+//! Apply and destroy, and the truthful state that they leave however far they got.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
+
+use tokio_util::sync::CancellationToken;
+
+use super::config::Session;
+use super::interrupted;
+use super::plan::private_for;
+use super::record::{Entries, Private, entries, with_entries};
+use super::served::{Served, hashes};
+use crate::cluster::Kind;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::fleet::{Entry, Member, Outcome, Owner, Report, Roster};
+use crate::plugin::{Applied, Change, Instance, Value};
+use crate::resources::Rendering;
+use crate::schema::Input;
+
+impl Served {
+    /// An error means that nothing was written.
+    pub async fn apply(
+        &self,
+        session: &Session,
+        change: &Change,
+        stop: &CancellationToken,
+    ) -> Result<Applied, Diagnostics> {
+        let is_destroy = change.next.is_null();
+        let mut private = private_for(change)?;
+        let prepared = stop.run_until_cancelled(self.prepare(session, change, &mut private)).await;
+        let (input, rendering) = prepared.ok_or_else(interrupted)??;
+        let roster = &session.context.roster;
+        let (before, wanted) = (entries(&change.prior), hashes(&rendering, roster.fleet()));
+        private.kinds.extend(kinds(&rendering));
+
+        let operation = if is_destroy {
+            "delete"
+        } else if change.prior.is_null() {
+            "create"
+        } else {
+            "update"
+        };
+        let names = roster.members().iter().map(|member| member.name.as_str());
+        let unsettled: BTreeSet<_> =
+            names.filter(|name| !private.last_held(name, before.get(*name), wanted.get(*name))).collect();
+        let report = Mutex::default();
+        let job = self.job(session, &input, &rendering, &private, operation);
+        let finished = stop.run_until_cancelled(job.apply(&unsettled, &report)).await.is_some();
+        let Report { outcomes, mut diagnostics } = report.into_inner().unwrap_or_else(PoisonError::into_inner);
+        diagnostics.extend((!finished).then(interrupted));
+
+        let planned = entries(&change.next);
+        let settlement =
+            Settlement { before: &before, planned: &planned, wanted: &wanted, unsettled: &unsettled, is_destroy };
+        let mut after = settlement.entries(roster, outcomes, &mut diagnostics);
+        if !diagnostics.has_errors() {
+            // Terraform holds a successful apply to its plan. The next refresh finds what was only warned of.
+            after.retain(|name, _| !change.next.get("applied").get(name).is_null());
+            after.extend(planned);
+        }
+        if after.iter().all(|(name, entry)| matches!(entry, Entry::Holds(hash) if wanted.get(name) == Some(hash))) {
+            private.imported &= diagnostics.has_errors();
+            private.kinds.retain(|kind| diagnostics.has_errors() || kinds(&rendering).contains(kind));
+        }
+        private.remember(&before, &after);
+        let state = match (diagnostics.has_errors(), is_destroy) {
+            (false, true) => Value::Null,
+            (true, true) => with_entries(&change.prior, &after),
+            // Terraform would taint it, and next uninstall it from the clusters that are well.
+            (true, false) if change.prior.is_null() => Value::Null,
+            (_, false) => with_entries(&change.next, &after),
+        };
+        Ok((Instance { state, private: private.encode() }, diagnostics))
+    }
+
+    async fn prepare(
+        &self,
+        session: &Session,
+        change: &Change,
+        private: &mut Private,
+    ) -> Result<(Input, Rendering), Diagnostics> {
+        if !change.next.is_null() {
+            let input = self.schema.check(&change.next)?;
+            let rendering = self.resource.render(&input, &session.context).await?;
+            session.refuse_duplicates().await?;
+            return if rendering.diagnostics.has_errors() {
+                Err(rendering.diagnostics)
+            } else {
+                Ok((input, rendering))
+            };
+        }
+        let input = self.schema.check(&change.prior).unwrap_or_default();
+        // Terraform withholds a tainted resource's private bytes, so its id is read off its objects.
+        if private.instance.is_empty() {
+            let rendering = self.resource.render(&input, &session.context).await?;
+            let existing = self.job(session, &input, &rendering, private, "read").existing().await;
+            let found = existing.iter().find_map(|live| Owner::instance_of(live));
+            private.instance = found.map_or_else(Owner::new_instance, str::to_owned);
+            private.kinds = kinds(&rendering);
+        }
+        Ok((input, Rendering::default()))
+    }
+}
+
+fn kinds(rendering: &Rendering) -> BTreeSet<Kind> {
+    let all: BTreeSet<_> =
+        rendering.clusters.values().flat_map(|wanted| &wanted.objects).map(|object| object.kind()).collect();
+    all.into_iter().cloned().collect()
+}
+
+/// Turns what happened on each cluster into its entry in `applied`.
+struct Settlement<'a> {
+    before: &'a Entries,
+    planned: &'a Entries,
+    wanted: &'a BTreeMap<String, String>,
+    /// The clusters that the apply had something new for.
+    unsettled: &'a BTreeSet<&'a str>,
+    is_destroy: bool,
+}
+
+impl Settlement<'_> {
+    fn entries(
+        &self,
+        roster: &Roster,
+        mut outcomes: BTreeMap<String, Outcome>,
+        diagnostics: &mut Diagnostics,
+    ) -> Entries {
+        let settle = |member: &Member| {
+            Some((member.name.clone(), self.entry(member, outcomes.remove(&member.name), diagnostics)?))
+        };
+        roster.members().iter().filter_map(settle).collect()
+    }
+
+    fn entry(&self, member: &Member, outcome: Option<Outcome>, diagnostics: &mut Diagnostics) -> Option<Entry> {
+        let name = &member.name;
+        let last = self.before.get(name).cloned();
+        match outcome {
+            Some(Outcome::Done) => self.wanted.get(name).cloned().map(Entry::Holds),
+            Some(Outcome::PutBack) => last,
+            Some(Outcome::Failed(reason)) => Some(Entry::Failed(reason)),
+            Some(Outcome::AwaitsManager) => {
+                let detail = format!(
+                    "Cluster {name:?} keeps the permissions and tokens that the manager used before, since the manager \
+                     has not had this change. A later apply removes them."
+                );
+                diagnostics.push(Diagnostic::warning("A worker waits for the manager", detail));
+                Some(Entry::Drifted("it keeps what the manager still uses".to_owned()))
+            }
+            Some(Outcome::Unreachable(_)) if last.is_none() && !self.wanted.contains_key(name) => None,
+            Some(Outcome::Unreachable(error)) => {
+                let summary = format!("Cluster {name:?} is unreachable");
+                diagnostics.push(if self.unsettled.contains(name.as_str()) {
+                    let way_on = match self.is_destroy {
+                        true => "Destroy again when it answers, or remove it from `clusters` to forget it; `paused` keeps it in state.",
+                        false => "Apply again when it answers, or set `paused = true` on it to go on without it.",
+                    };
+                    Diagnostic::error(summary, format!("Cluster {name:?} did not get this change: {error}\n\n{way_on}"))
+                } else {
+                    Diagnostic::warning(summary, format!("Cluster {name:?} could not be checked: {error}\n\nThere was nothing new for it."))
+                });
+                Some(Entry::Unreachable(error.to_string()))
+            }
+            None if member.paused && self.is_destroy => {
+                let last = last.filter(|entry| *entry != Entry::Paused)?;
+                let detail = format!(
+                    "Cluster {name:?} is `paused`, so nothing was deleted there. Remove `paused` and destroy again, or \
+                     remove it from `clusters` to forget it."
+                );
+                diagnostics.push(Diagnostic::error(format!("Cluster {name:?} is paused"), detail));
+                Some(last)
+            }
+            None if member.paused => self.planned.get(name).cloned(),
+            None => {
+                if !diagnostics.has_errors() && self.unsettled.contains(name.as_str()) && self.is_destroy {
+                    let detail =
+                        format!("The connection to cluster {name:?} is not known, so nothing was deleted there.");
+                    diagnostics.push(Diagnostic::error(format!("Cluster {name:?} is unreachable"), detail));
+                }
+                last
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The provider block.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use crate::cluster::{Cluster, Connection, ConnectionError, Kubeconfigs};
+use crate::diagnostic::{Diagnostic, Diagnostics, Path, Step};
+use crate::fleet::{Member, Role, Roster};
+use crate::plugin::Value;
+use crate::release::Releases;
+use crate::resources::Context;
+use crate::schema::{Attribute, Input, Schema, Shape};
+use crate::syntax::{duration, names};
+
+const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub fn schema() -> Schema {
+    let text = |name, description| Attribute::optional(name, Shape::String, description);
+    let exec = Shape::Object(vec![
+        Attribute::required("api_version", Shape::String, "Such as `client.authentication.k8s.io/v1beta1`."),
+        Attribute::required("command", Shape::String, "The program, by name or by path."),
+        Attribute::optional("args", Shape::list(Shape::String), "Its arguments.").sensitive(),
+        Attribute::optional("env", Shape::map(Shape::String), "Variables to add to its environment.").sensitive(),
+    ]);
+    let cluster = Shape::Object(vec![
+        Attribute::optional("role", Shape::OneOf(&["manager", "worker"]), "Default `worker`. At most one manager."),
+        Attribute::optional(
+            "paused",
+            Shape::Bool,
+            "Never contact it. Its state, its objects on the manager and its share of quota are kept, and every plan warns.",
+        ),
+        Attribute::optional(
+            "drain",
+            Shape::Bool,
+            "Hold its ClusterQueues: running work finishes and no new work is admitted. It stays in its groups and in \
+             the manager's quota.",
+        ),
+        text("host", "The API server's URL. A bare host gets `https://`."),
+        text("cluster_ca_certificate", "The server's CA, as PEM text."),
+        Attribute::optional("insecure", Shape::Bool, "Do not verify the server's certificate."),
+        text("tls_server_name", "The name to verify the server's certificate against."),
+        text("proxy_url", "An `http`, `https` or `socks5` proxy. Default: `HTTPS_PROXY` and `NO_PROXY`.").sensitive(),
+        text("token", "A bearer token.").sensitive(),
+        text("username", "For basic authentication."),
+        text("password", "For basic authentication.").sensitive(),
+        text("client_certificate", "As PEM text."),
+        text("client_key", "As PEM text.").sensitive(),
+        Attribute::optional("exec", exec, "A credential plugin. It runs once, and again on expiry or a 401."),
+        text("config_path", "A kubeconfig file. The attributes above override it."),
+        Attribute::optional("config_paths", Shape::list(Shape::String), "Kubeconfig files. The first definition wins."),
+        text("config_raw", "A kubeconfig's text.").sensitive(),
+        text("config_context", "The kubeconfig's context. Default: its current one."),
+        text("config_context_auth_info", "A user in place of the context's."),
+        text("config_context_cluster", "A cluster in place of the context's."),
+    ]);
+    Schema {
+        name: "kueue",
+        description: "Keeps Kueue, JobSet and their queues right on a MultiKueue manager and every worker. When the plan \
+                      is empty, every cluster that is not paused runs what the configuration says.",
+        attributes: vec![
+            Attribute::required(
+                "fleet",
+                Shape::Formatted(fleet_name),
+                "The name stamped on every object as its owner. Two Terraform states must not share one.",
+            ),
+            Attribute::required(
+                "clusters",
+                Shape::map(cluster),
+                "The fleet, by name. Each entry must name its connection: neither the current context nor any \
+                 `KUBE_*` variable is used unasked.",
+            ),
+            text(
+                "release_mirror",
+                "A folder or URL that holds `<kueue or jobset>/v<version>/manifests.yaml`. Default: the variable \
+                 `KUEUE_RELEASE_MIRROR`, else upstream's release assets.",
+            ),
+            Attribute::optional(
+                "request_timeout",
+                Shape::Formatted(duration::check_positive),
+                "The limit for one API call or one run of an exec plugin. Default `30s`. Connecting gives up after 5 s.",
+            ),
+        ],
+    }
+}
+
+fn fleet_name(text: &str) -> Result<(), String> {
+    if text.is_empty() { Err("It must not be empty.".to_owned()) } else { names::label_value(text) }
+}
+
+#[derive(Deserialize)]
+struct Config {
+    #[serde(default)]
+    fleet: String,
+    #[serde(default)]
+    clusters: BTreeMap<String, ClusterConfig>,
+    release_mirror: Option<String>,
+    request_timeout: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ClusterConfig {
+    #[serde(default)]
+    role: Role,
+    #[serde(default)]
+    paused: bool,
+    #[serde(default)]
+    drain: bool,
+}
+
+/// A configured provider whose roster is known, though some connections may not be.
+pub struct Session {
+    pub context: Context,
+    /// Whether a refresh has contacted the clusters, which makes looking for duplicates free.
+    pub refreshed: AtomicBool,
+    duplicates: OnceCell<Diagnostics>,
+}
+
+impl Session {
+    /// Two entries for one cluster would leave some other cluster unmanaged behind an empty plan.
+    pub async fn refuse_duplicates(&self) -> Result<(), Diagnostics> {
+        let find = || async {
+            let refusal = |names: Vec<String>| {
+                let detail = format!(
+                    "The entries {names:?} of `clusters` are the same cluster: their `kube-system` namespaces have one \
+                     UID. Correct the connection of the wrong one, or remove it."
+                );
+                Diagnostic::error("Two entries are the same cluster", detail)
+            };
+            self.context.clusters.duplicates().await.into_iter().map(refusal).collect()
+        };
+        let found = self.duplicates.get_or_init(find).await;
+        if found.is_empty() { Ok(()) } else { Err(found.clone()) }
+    }
+}
+
+fn unusable(name: &str, cause: ConnectionError) -> Diagnostic {
+    Diagnostic::error(format!("Cluster {name:?} has no usable connection"), format!("`clusters[{name:?}]`: {cause}"))
+        .at(Path::root("clusters").key(name))
+}
+
+/// Each cluster whose connection is wholly known, unless it is paused.
+fn connections<'a>(input: &'a Input, config: &'a Config) -> impl Iterator<Item = (&'a str, Connection)> {
+    let name_in = |path: &'a Path| match path.steps() {
+        [_, Step::Key(name) | Step::Attribute(name), ..] => Some(name.as_str()),
+        _ => None,
+    };
+    let unknown: std::collections::BTreeSet<_> = input.unknown.iter().filter_map(name_in).collect();
+    let usable =
+        config.clusters.iter().filter(move |(name, cluster)| !cluster.paused && !unknown.contains(name.as_str()));
+    usable
+        .filter_map(|(name, _)| Some((name.as_str(), Connection::deserialize(input.get("clusters")?.get(name)?).ok()?)))
+}
+
+pub fn validate(value: &Value) -> Result<(), Diagnostics> {
+    // Terraform validates an absent provider block too, as in a module that is checked on its own.
+    if value.as_map().is_none_or(|attributes| attributes.values().all(Value::is_null)) {
+        return Ok(());
+    }
+    check(value).map(drop)
+}
+
+fn check(value: &Value) -> Result<(Input, Config), Diagnostics> {
+    let input = schema().check(value)?;
+    let config: Config = input.parse()?;
+    let mut found: Diagnostics = connections(&input, &config)
+        .filter_map(|(name, connection)| Some(unusable(name, connection.check().err()?)))
+        .collect();
+    let managers: Vec<_> =
+        config.clusters.iter().filter(|(_, one)| one.role == Role::Manager).map(|(name, _)| name).collect();
+    if managers.len() > 1 {
+        let detail =
+            format!("The clusters {managers:?} all have `role = \"manager\"`. A fleet has at most one manager.");
+        found.push(Diagnostic::error("More than one manager", detail).at(Path::root("clusters")));
+    }
+    if config.clusters.is_empty() && input.knows(&["clusters"]) {
+        found.push(
+            Diagnostic::error("No clusters", "`clusters` is empty. Name at least one.").at(Path::root("clusters")),
+        );
+    }
+    if found.is_empty() { Ok((input, config)) } else { Err(found) }
+}
+
+/// Nothing while who is in the fleet, or in what role, is unknown.
+pub fn configure(value: &Value, diagnostics: &mut Diagnostics) -> Option<Session> {
+    let (input, config) = diagnostics.take(check(value))?;
+    let timeout = config.request_timeout.as_deref().and_then(|text| duration::positive(text).ok());
+    let mut files = Kubeconfigs::default();
+    let clusters = connections(&input, &config).filter_map(|(name, connection)| {
+        let endpoint = diagnostics.take(connection.resolve(&mut files).map_err(|cause| unusable(name, cause)))?;
+        Some(Cluster::new(name, endpoint, timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT)))
+    });
+    let clusters = clusters.collect();
+    let paused: Vec<_> = config.clusters.iter().filter(|(_, cluster)| cluster.paused).map(|(name, _)| name).collect();
+    if !paused.is_empty() {
+        let detail = format!(
+            "The clusters {paused:?} are `paused`. They are neither checked nor changed, so an empty plan says nothing \
+             about them. Remove `paused` to bring them up to date."
+        );
+        diagnostics.push(Diagnostic::warning("Some clusters are paused", detail));
+    }
+    let shape = [
+        &["fleet"][..],
+        &["release_mirror"],
+        &["clusters", "*", "role"],
+        &["clusters", "*", "paused"],
+        &["clusters", "*", "drain"],
+    ];
+    if !shape.iter().all(|place| input.knows(place)) {
+        return None;
+    }
+    let member = |(name, one): (&String, &ClusterConfig)| Member {
+        name: name.clone(),
+        role: one.role,
+        paused: one.paused,
+        drain: one.drain,
+    };
+    let roster = Roster::new(&config.fleet, config.clusters.iter().map(member).collect());
+    let context = Context::new(roster, Releases::new(config.release_mirror.as_deref()), clusters);
+    Some(Session { context, refreshed: AtomicBool::new(false), duplicates: OnceCell::new() })
+}

@@ -1,0 +1,80 @@
+//! What state remembers of a resource beyond its attributes: `applied`, and the private bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::Kind;
+use crate::diagnostic::Diagnostic;
+use crate::fleet::Entry;
+use crate::plugin::Value;
+
+pub const APPLIED: &str = "applied";
+pub const CONTENT_HASH: &str = "content_hash";
+
+pub type Entries = BTreeMap<String, Entry>;
+
+/// The known entries of a state's `applied`.
+pub fn entries(state: &Value) -> Entries {
+    let all = state.get(APPLIED).as_map().into_iter().flatten();
+    all.filter_map(|(name, entry)| Some((name.clone(), entry.as_str()?.into()))).collect()
+}
+
+pub fn with_entries(state: &Value, entries: &Entries) -> Value {
+    let applied = entries.iter().map(|(name, entry)| (name.clone(), Value::String(entry.to_string())));
+    let mut attributes = state.as_map().cloned().unwrap_or_default();
+    attributes.insert(APPLIED.to_owned(), Value::Map(applied.collect()));
+    Value::Map(attributes)
+}
+
+/// Later releases must go on reading this.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Private {
+    /// The id on every object that this resource may delete.
+    pub instance: String,
+    /// Every kind of which it may have an object somewhere.
+    pub kinds: BTreeSet<Kind>,
+    /// The hash that each unreachable cluster was last seen to hold.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub last_seen: BTreeMap<String, String>,
+    /// Imported, and not yet taken over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
+}
+
+impl Private {
+    pub fn decode(bytes: &[u8]) -> Result<Self, Diagnostic> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        serde_json::from_slice(bytes).map_err(|cause| {
+            let detail = format!("{cause}. Remove the resource from state and import it again.");
+            Diagnostic::error("The resource's private state cannot be read", detail)
+        })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    /// Whether a cluster held `hash` when it last answered.
+    pub fn last_held(&self, name: &str, entry: Option<&Entry>, hash: Option<&String>) -> bool {
+        match entry {
+            Some(Entry::Holds(held)) => hash == Some(held),
+            Some(Entry::Unreachable(_)) => hash.is_some() && self.last_seen.get(name) == hash,
+            None => hash.is_none(),
+            Some(_) => false,
+        }
+    }
+
+    /// Keeps the hash of each cluster that has turned unreachable, for as long as it stays so.
+    pub fn remember(&mut self, before: &Entries, after: &Entries) {
+        for (name, entry) in before {
+            if let Entry::Holds(hash) = entry {
+                self.last_seen.insert(name.clone(), hash.clone());
+            }
+        }
+        self.last_seen.retain(|name, _| matches!(after.get(name), Some(Entry::Unreachable(_))));
+    }
+}

@@ -1,0 +1,102 @@
+//! A resource with the attributes that all resources share.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value as Json;
+
+use super::config::Session;
+use super::record::{APPLIED, CONTENT_HASH, Private};
+use crate::diagnostic::Diagnostics;
+use crate::fleet::{Job, Owner};
+use crate::plugin::{Instance, Value};
+use crate::resources::{Rendering, Resource};
+use crate::schema::{Attribute, Input, Schema, Shape};
+use crate::syntax::duration;
+use crate::syntax::json::Lookup;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub struct Served {
+    pub resource: Box<dyn Resource>,
+    pub schema: Schema,
+}
+
+impl Served {
+    pub fn new(resource: Box<dyn Resource>) -> Self {
+        let limit =
+            |name, description| Attribute::optional(name, Shape::Formatted(duration::check_positive), description);
+        let timeouts = Shape::Object(vec![
+            limit("create", "For the first apply."),
+            limit("read", "For a refresh."),
+            limit("update", "For a change. A rollback gets as long again."),
+            limit("delete", "For a destroy."),
+        ]);
+        let mut schema = resource.schema();
+        schema.attributes.extend([
+            Attribute::optional(
+                "adopt",
+                Shape::Bool,
+                "Take over objects that exist and are not this fleet's. Default `false`.",
+            ),
+            Attribute::optional(
+                "timeouts",
+                timeouts,
+                "How long to wait for each cluster, as in `\"90s\"`. Each defaults to `10m`.",
+            ),
+            Attribute::computed(CONTENT_HASH, Shape::String, "A hash of all that the resource wants on the fleet."),
+            Attribute::computed(
+                APPLIED,
+                Shape::map(Shape::String),
+                "By cluster, the hash of what it holds, or else why it does not hold what it should.",
+            ),
+        ]);
+        Self { resource, schema }
+    }
+
+    /// `operation` is a key of `timeouts`.
+    pub fn job<'a>(
+        &self,
+        session: &'a Session,
+        input: &Input,
+        rendering: &'a Rendering,
+        private: &'a Private,
+        operation: &str,
+    ) -> Job<'a> {
+        let roster = &session.context.roster;
+        Job {
+            roster,
+            clusters: &session.context.clusters,
+            owner: Owner { fleet: roster.fleet().to_owned(), instance: private.instance.clone() },
+            wanted: &rendering.clusters,
+            former_kinds: &private.kinds,
+            policy: self.resource.policy(input),
+            adopt: private.imported || input.json.at(&["adopt"]) == true,
+            timeout: duration::positive(input.json.text(&["timeouts", operation])).unwrap_or(DEFAULT_TIMEOUT),
+        }
+    }
+
+    /// The state has no entry in `applied`, so the next plan shows every cluster being taken over.
+    pub async fn import(&self, session: &Session, id: &str) -> Result<Instance, Diagnostics> {
+        let attributes = self.resource.import(id, &session.context).await?;
+        let private = Private { instance: Owner::new_instance(), imported: true, ..Private::default() };
+        Ok(Instance { state: state_of(&self.schema, &attributes), private: private.encode() })
+    }
+}
+
+pub fn state_of(schema: &Schema, attributes: &Json) -> Value {
+    let value =
+        |attribute: &Attribute| (attribute.name.to_owned(), attribute.to_value(attributes.at(&[attribute.name])));
+    Value::Map(schema.attributes.iter().map(value).collect())
+}
+
+/// The hash that each cluster should hold. One that should hold nothing has none.
+pub fn hashes(rendering: &Rendering, fleet: &str) -> BTreeMap<String, String> {
+    let mut shared = BTreeMap::new();
+    let wanting = rendering.clusters.iter().filter(|(_, wanted)| !wanted.is_empty());
+    wanting
+        .map(|(name, wanted)| {
+            (name.clone(), shared.entry(std::sync::Arc::as_ptr(wanted)).or_insert_with(|| wanted.hash(fleet)).clone())
+        })
+        .collect()
+}

@@ -1,0 +1,187 @@
+//! `kueue_manifests`: any objects, from YAML.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::attributes::Placement;
+use super::{Computed, Context, Rendering, Resource};
+use crate::cluster::{Object, ObjectId};
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::{Policy, Wanted};
+use crate::kueue::lifecycle::GROUP;
+use crate::kueue::objects::normalise;
+use crate::schema::{Attribute, Input, Schema, Shape};
+use crate::syntax::json::{Lookup, set};
+use crate::syntax::names;
+use crate::syntax::yaml::{self, Limits};
+
+pub struct Manifests;
+
+#[derive(Deserialize)]
+struct Spec {
+    yaml: Option<String>,
+    #[serde(flatten)]
+    placement: Placement,
+}
+
+fn invalid(problem: String) -> Diagnostic {
+    Diagnostic::error("Invalid manifest", format!("`yaml`: {problem}")).at(Path::root("yaml"))
+}
+
+fn read(text: &str) -> Result<Wanted, Diagnostics> {
+    let documents = yaml::parse_all(text, Limits::USER).map_err(|cause| invalid(cause.to_string()))?;
+    let (mut wanted, mut found, mut seen) = (Wanted::default(), Diagnostics::default(), BTreeMap::new());
+    for (position, document) in documents.into_iter().enumerate() {
+        let origin = format!("document {}, line {}", position + 1, document.line);
+        let is_list = document.value.text(&["kind"]).ends_with("List") && document.value.at(&["items"]).is_array();
+        for mut body in if is_list { document.value.items(&["items"]).cloned().collect() } else { vec![document.value] }
+        {
+            if body.is_string() {
+                found.push(invalid(format!("{origin} is plain text. To read a file, write `file(\"…\")`.")));
+                continue;
+            }
+            normalise(&mut body);
+            let object =
+                Object::new(body).map_err(|cause| invalid(format!("{origin} is not a Kubernetes object: {cause}.")));
+            let Some(object) = found.take(object) else { continue };
+            let namespace = object.id().namespace.clone().filter(|namespace| namespace != "default");
+            match seen.entry(ObjectId { namespace, ..object.id().clone() }) {
+                Entry::Vacant(slot) => {
+                    slot.insert((object.hash().to_owned(), origin.clone()));
+                    wanted.origins.insert(object.id().clone(), origin.clone());
+                    wanted.objects.push(Arc::new(object));
+                }
+                Entry::Occupied(first) if first.get().0 == object.hash() => {}
+                Entry::Occupied(first) => {
+                    let (id, (_, first)) = (object.id(), first.get());
+                    found.push(invalid(format!("{id} is in {first} and, differently, in {origin}. Keep one.")));
+                }
+            }
+        }
+    }
+    if found.is_empty() { Ok(wanted) } else { Err(found) }
+}
+
+/// What a cluster with `drain` gets.
+fn held(wanted: &Wanted) -> Wanted {
+    let hold = |object: &Arc<Object>| {
+        if !object.id().is(GROUP, "ClusterQueue") || object.outline().text(&["spec", "stopPolicy"]).starts_with("Hold")
+        {
+            return object.clone();
+        }
+        let mut body = object.to_json();
+        set(&mut body, &["spec", "stopPolicy"], "Hold");
+        Object::new(body).map_or_else(|_| object.clone(), Arc::new)
+    };
+    Wanted { objects: wanted.objects.iter().map(hold).collect(), ..wanted.clone() }
+}
+
+#[async_trait]
+impl Resource for Manifests {
+    fn schema(&self) -> Schema {
+        Schema {
+            name: "kueue_manifests",
+            description: "Keeps any objects on the fleet, from YAML. They are ordered by kind, so CRDs and their objects \
+                          can share one apply, and an object is deleted when its document is removed. Namespaces and \
+                          workloads are never deleted. Terraform stores `yaml` in its state, Secrets included.",
+            attributes: vec![
+                Attribute::required("name", Shape::Formatted(names::label_value), "A name for this set of objects."),
+                Attribute::required(
+                    "yaml",
+                    Shape::String,
+                    "Any number of documents, or a `List`. One that is repeated exactly counts once. A namespaced \
+                     object that names no namespace goes to `default`.",
+                ),
+                Placement::workers_attribute(),
+                Placement::on_manager_attribute(),
+                Attribute::optional(
+                    "wait",
+                    Shape::Bool,
+                    "Also wait for rollouts and for queues to be Active. CRDs are always waited for. Default `false`.",
+                ),
+                Attribute::optional(
+                    "delete_crds",
+                    Shape::Bool,
+                    "Delete its CRDs too, unless other objects of their kinds exist. Default `false`.",
+                ),
+                Attribute::computed(
+                    "objects",
+                    Shape::map(Shape::String),
+                    "Each object's hash, so that a plan shows which ones change.",
+                ),
+            ],
+        }
+    }
+
+    fn validate(&self, input: &Input) -> Diagnostics {
+        match input.get("yaml").and_then(Json::as_str).map(read) {
+            Some(Err(found)) => found,
+            Some(Ok(wanted)) if wanted.is_empty() => {
+                invalid("it has no documents, so all that it had is deleted.".to_owned()).into_warning().into()
+            }
+            _ => Diagnostics::default(),
+        }
+    }
+
+    async fn render(&self, input: &Input, context: &Context) -> Result<Rendering, Diagnostics> {
+        let (spec, mut rendering): (Spec, _) = (input.parse()?, Rendering::default());
+        let targets = spec.placement.targets(&context.roster, &mut rendering.diagnostics);
+        let Some(text) = spec.yaml else { return Ok(rendering) };
+        let wanted = Arc::new(read(&text)?);
+        let drained = Arc::new(held(&wanted));
+        let hashes =
+            wanted.objects.iter().map(|object| (object.id().to_string(), json!(format!("{:.12}", object.hash()))));
+        rendering.computed = Computed::from([("objects", Json::Object(hashes.collect()))]);
+        rendering.clusters = targets
+            .iter()
+            .map(|member| (member.name.clone(), if member.drain { &drained } else { &wanted }.clone()))
+            .collect();
+        Ok(rendering)
+    }
+
+    fn policy(&self, input: &Input) -> Policy {
+        Policy {
+            delete_crds: input.json.at(&["delete_crds"]) == true,
+            skip_wait: input.json.at(&["wait"]) != true,
+            namespace_writer: Some(input.json.text(&["name"]).to_owned()),
+            ..Policy::default()
+        }
+    }
+
+    /// Nothing on a cluster says which objects are meant, so the first apply takes over those that `yaml` names.
+    async fn import(&self, id: &str, _context: &Context) -> Result<Json, Diagnostics> {
+        super::import_by_name(id, names::label_value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const A: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
+
+    #[test]
+    fn an_exact_repeat_counts_once_and_a_different_one_names_both_places() {
+        assert_eq!(read(&format!("{A}---\n# again\n{A}")).unwrap().objects.len(), 1);
+        let report = read(&format!("{A}---\n{A}data: {{k: v}}\n")).unwrap_err().to_string();
+        assert!(report.contains("document 1, line 1") && report.contains("document 2, line 5"), "{report}");
+    }
+
+    #[test]
+    fn a_list_is_its_items() {
+        let list =
+            json!({"apiVersion": "v1", "kind": "List", "items": [yaml::parse_one(A, Limits::USER).unwrap().value]});
+        assert_eq!(read(&list.to_string()).unwrap().hash("f"), read(A).unwrap().hash("f"));
+    }
+
+    #[test]
+    fn says_what_is_wrong_with_each_document() {
+        let report = read("queues.yaml\n---\nkind: A\n---\n[1]").unwrap_err().to_string();
+        assert!(report.contains("file(") && report.contains("document 2") && report.contains("document 3"), "{report}");
+    }
+}

@@ -1,0 +1,246 @@
+//! `kueue_multikueue`: connects the manager to its workers.
+
+mod import;
+mod kubeconfig;
+mod objects;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::notes::{PlannedGroups, PlannedKueue};
+use super::{Computed, Context, Rendering, Resource, Review};
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::{Policy, Roster};
+use crate::release::Version;
+use crate::schema::{Attribute, Input, Schema, Shape};
+use crate::syntax::names;
+
+const DEFAULT_GROUP: &str = "multikueue";
+const MOST_WORKERS: usize = 20;
+/// The limit before Kueue 0.16.
+const MOST_WORKERS_FORMERLY: usize = 10;
+
+pub struct MultiKueue;
+
+#[derive(Deserialize)]
+struct Spec {
+    groups: Option<BTreeMap<String, Group>>,
+    #[serde(default)]
+    connections: BTreeMap<String, Connection>,
+    #[serde(default)]
+    rotation: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct Group {
+    workers: Option<BTreeSet<String>>,
+    config_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Connection {
+    name: Option<String>,
+    host: Option<String>,
+    cluster_ca_certificate: Option<String>,
+    cluster_profile: Option<String>,
+    user: Option<String>,
+    secret_name: Option<String>,
+}
+
+/// A group with its defaults filled in.
+struct Route {
+    check: String,
+    config: String,
+    workers: BTreeSet<String>,
+}
+
+fn invalid(path: Path, problem: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error("Invalid MultiKueue setting", format!("`{path}`: {problem}")).at(path)
+}
+
+fn too_large(route: &Route, limit: usize) -> Option<Diagnostic> {
+    let problem = format!(
+        "the group has {} workers, and this Kueue allows {limit} in one MultiKueueConfig. Split it with `groups`.",
+        route.workers.len()
+    );
+    (route.workers.len() > limit).then(|| invalid(Path::root("groups").key(&route.check), problem))
+}
+
+impl Spec {
+    fn groups(&self) -> BTreeMap<String, Group> {
+        self.groups.clone().unwrap_or_else(|| [(DEFAULT_GROUP.to_owned(), Group::default())].into())
+    }
+
+    fn routes(&self, roster: &Roster, found: &mut Diagnostics) -> Vec<Route> {
+        let route = |(check, group): (String, Group)| {
+            let path = Path::root("groups").key(&check).attribute("workers");
+            let named = group.workers.unwrap_or_else(|| roster.workers().map(|worker| worker.name.clone()).collect());
+            if named.is_empty() {
+                found.push(invalid(
+                    path.clone(),
+                    "Kueue needs at least one worker in a group. Add one, or remove the group.",
+                ));
+            }
+            let workers =
+                named.into_iter().filter(|name| found.take(roster.require_worker(name, path.clone())).is_some());
+            Route { config: group.config_name.unwrap_or_else(|| check.clone()), workers: workers.collect(), check }
+        };
+        self.groups().into_iter().map(route).collect()
+    }
+}
+
+impl Connection {
+    fn problem(&self) -> Option<&'static str> {
+        let has_own_source = self.cluster_profile.is_some() || self.secret_name.is_some();
+        if self.cluster_profile.is_some() && self.secret_name.is_some() {
+            Some("set `cluster_profile` or `secret_name`, not both.")
+        } else if has_own_source && (self.host.is_some() || self.cluster_ca_certificate.is_some()) {
+            Some(
+                "`host` and `cluster_ca_certificate` go into the provider's own kubeconfig, which `cluster_profile` and `secret_name` replace. Remove them.",
+            )
+        } else if !has_own_source && self.user.is_some() {
+            Some(
+                "`user` is the identity behind a `cluster_profile` or a `secret_name`. Set one of those, or remove it.",
+            )
+        } else {
+            None
+        }
+    }
+}
+
+#[async_trait]
+impl Resource for MultiKueue {
+    fn schema(&self) -> Schema {
+        let name = |key, description| Attribute::optional(key, Shape::Formatted(names::dns_subdomain), description);
+        let group = Shape::Object(vec![
+            Attribute::optional(
+                "workers",
+                Shape::set(Shape::String),
+                "By their names in `clusters`. Default: all. At most 20.",
+            ),
+            Attribute::optional(
+                "config_name",
+                Shape::Formatted(names::dns_label),
+                "The MultiKueueConfig's name. Default: the group's.",
+            ),
+        ]);
+        let connection = Shape::Object(vec![
+            name("name", "The MultiKueueCluster's name. Default: the worker's."),
+            Attribute::optional(
+                "host",
+                Shape::Formatted(kubeconfig::check_host),
+                "The worker's URL as the manager reaches it. Default: the provider's.",
+            ),
+            Attribute::optional(
+                "cluster_ca_certificate",
+                Shape::Formatted(kubeconfig::check_authority),
+                "The CA for `host`, as PEM text. Default: the provider's.",
+            ),
+            name("cluster_profile", "Connect through this ClusterProfile in `kueue-system`, in place of a token."),
+            name("secret_name", "Connect through this kubeconfig Secret in `kueue-system`, which you keep."),
+            Attribute::optional(
+                "user",
+                Shape::String,
+                "With either of those, the user to bind to the manager's role on the worker.",
+            ),
+        ]);
+        Schema {
+            name: "kueue_multikueue",
+            description: "Connects the MultiKueue manager to its workers. By default each worker gets a ServiceAccount \
+                          and a token, bound to the least-privilege role that `kueue_config` keeps there, and the manager \
+                          gets a kubeconfig Secret. No token reaches the state. Declare one per fleet.",
+            attributes: vec![
+                Attribute::optional(
+                    "groups",
+                    Shape::map(group),
+                    "Each becomes an AdmissionCheck of that name and a MultiKueueConfig. Default: one group, \
+                     `multikueue`, of all workers. A worker cannot leave while dispatched workloads run on it.",
+                ),
+                Attribute::optional("connections", Shape::map(connection), "By worker, how the manager connects."),
+                Attribute::optional(
+                    "rotation",
+                    Shape::String,
+                    "A change issues new tokens, and revokes the old ones once the manager has the new.",
+                ),
+                Attribute::computed(
+                    "checks",
+                    Shape::map(Shape::String),
+                    "Each group's AdmissionCheck, for a queue's `multikueue`.",
+                ),
+            ],
+        }
+    }
+
+    fn validate(&self, input: &Input) -> Diagnostics {
+        let mut found = Diagnostics::default();
+        let Some(spec) = found.take(input.parse::<Spec>()) else { return found };
+        let mut configs = BTreeSet::new();
+        for (name, group) in spec.groups().iter().filter(|(name, _)| input.knows(&["groups", name, "config_name"])) {
+            // An AdmissionCheck names its config in a field that allows only a DNS label.
+            let format = if group.config_name.is_some() { names::dns_subdomain } else { names::dns_label };
+            let repeated = !configs.insert(group.config_name.clone().unwrap_or_else(|| name.clone()));
+            let problem =
+                format(name).err().or(repeated.then(|| "another group has the same `config_name`.".to_owned()));
+            found.extend(problem.map(|problem| invalid(Path::root("groups").key(name), problem)));
+        }
+        for (name, connection) in spec.connections.iter().filter(|(name, _)| input.knows(&["connections", name])) {
+            found.extend(connection.problem().map(|problem| invalid(Path::root("connections").key(name), problem)));
+        }
+        if spec.groups().is_empty() && input.knows(&["groups"]) {
+            found.push(invalid(Path::root("groups"), "it is empty. Leave it out for one group of all workers."));
+        }
+        found
+    }
+
+    fn computed(&self, input: &Input) -> Computed {
+        let knows_names =
+            input.unknown.iter().all(|path| path.steps().len() > 2 || !path.to_string().starts_with("groups"));
+        let spec = input.parse::<Spec>().ok().filter(|_| knows_names);
+        let checks = |spec: Spec| spec.groups().into_keys().map(|name| (name.clone(), json!(name))).collect();
+        spec.map(|spec| ("checks", Json::Object(checks(spec)))).into_iter().collect()
+    }
+
+    async fn render(&self, input: &Input, context: &Context) -> Result<Rendering, Diagnostics> {
+        let (spec, roster): (Spec, _) = (input.parse()?, &context.roster);
+        let mut rendering = Rendering::default();
+        let manager = roster.manager().ok_or_else(|| {
+            Diagnostic::error(
+                "The fleet has no manager",
+                "Set `role = \"manager\"` on one entry of the provider's `clusters`.",
+            )
+        })?;
+        if !input.is_known() {
+            return Ok(rendering);
+        }
+        let routes = spec.routes(roster, &mut rendering.diagnostics);
+        rendering.diagnostics.extend(routes.iter().filter_map(|route| too_large(route, MOST_WORKERS)));
+        for name in spec.connections.keys() {
+            rendering.diagnostics.take(roster.require_worker(name, Path::root("connections").key(name)));
+        }
+        rendering.clusters =
+            objects::render(&spec, &routes, roster.fleet(), &manager.name, &mut rendering.diagnostics)?;
+        Ok(rendering)
+    }
+
+    fn policy(&self, _input: &Input) -> Policy {
+        Policy { manager_depends_on_workers: true, ..Policy::default() }
+    }
+
+    async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
+        let spec = review.input.parse::<Spec>();
+        let routes = spec.map(|spec| spec.routes(&context.roster, &mut Diagnostics::default())).unwrap_or_default();
+        let groups = routes.iter().map(|route| (route.check.clone(), route.workers.clone()));
+        context.notes.with(|planned: &mut PlannedGroups| planned.0.extend(groups));
+        let is_old = context
+            .notes
+            .with(|planned: &mut PlannedKueue| planned.0.is_some_and(|version| version < Version::new(0, 16, 0)));
+        routes.iter().filter(|_| is_old).filter_map(|route| too_large(route, MOST_WORKERS_FORMERLY)).collect()
+    }
+
+    async fn import(&self, id: &str, context: &Context) -> Result<Json, Diagnostics> {
+        Ok(import::read(context.require_fleet_id(id)?).await?)
+    }
+}

@@ -1,0 +1,128 @@
+//! The objects that connect a manager to its workers. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::kubeconfig::Kubeconfig;
+use super::{Connection, Route, Spec, invalid};
+use crate::cluster::{Object, ObjectId};
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::Wanted;
+use crate::kueue::lifecycle::{GROUP, MULTIKUEUE_CONTROLLER, WORKER_ANNOTATION, kind};
+use crate::kueue::worker_role;
+use crate::release::Product;
+use crate::syntax::{digest, names};
+
+/// The name of the ServiceAccount and of its binding.
+const ACCOUNT: &str = worker_role::NAME;
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub(super) fn render(
+    spec: &Spec,
+    routes: &[Route],
+    fleet: &str,
+    manager: &str,
+    found: &mut Diagnostics,
+) -> Result<BTreeMap<String, Arc<Wanted>>, Diagnostic> {
+    let default = Connection::default();
+    let connection = |worker: &String| spec.connections.get(worker).unwrap_or(&default);
+    let cluster_name = |worker: &String| connection(worker).name.clone().unwrap_or_else(|| worker.clone());
+    let token = format!("{ACCOUNT}-token-{}", digest::of_json(&spec.rotation, 8));
+    let (mut clusters, mut on_manager, mut taken) = (BTreeMap::new(), Wanted::default(), BTreeSet::new());
+
+    for worker in routes.iter().flat_map(|route| &route.workers).collect::<BTreeSet<_>>() {
+        let (connection, name) = (connection(worker), cluster_name(worker));
+        let repeated =
+            (!taken.insert(name.clone())).then(|| format!("another worker's MultiKueueCluster is {name:?} too."));
+        if let Some(problem) = names::dns_subdomain(&name).err().or(repeated) {
+            found.push(invalid(Path::root("connections").key(worker).attribute("name"), format!("{problem} Set it.")));
+            continue;
+        }
+        let in_secret = |secret: &str| json!({"kubeConfig": {"locationType": "Secret", "location": secret}});
+        let user = connection.user.iter().map(|user| binding(json!({"kind": "User", "apiGroup": RBAC, "name": user})));
+        let (source, on_worker) = match (&connection.cluster_profile, &connection.secret_name) {
+            (Some(profile), _) => (json!({"clusterProfileRef": {"name": profile}}), user.collect()),
+            (None, Some(secret)) => (in_secret(secret), user.collect()),
+            (None, None) => {
+                let secret = format!("multikueue-{name}");
+                let kubeconfig = Kubeconfig {
+                    fleet: fleet.to_owned(),
+                    worker: worker.clone(),
+                    token_secret: token.clone(),
+                    host: connection.host.clone(),
+                    authority: connection.cluster_ca_certificate.clone(),
+                };
+                let id = add(&mut on_manager, kubeconfig.placeholder(&secret), [worker])?;
+                on_manager.late.insert(id, Arc::new(kubeconfig));
+                (in_secret(&secret), account(&token))
+            }
+        };
+        let metadata = json!({"name": name, "annotations": {WORKER_ANNOTATION: worker}});
+        add(&mut on_manager, kueue_object("MultiKueueCluster", metadata, json!({"clusterSource": source})), [worker])?;
+        let objects: Result<Vec<_>, _> = on_worker.into_iter().map(object).collect();
+        clusters.insert(worker.clone(), Arc::new(Wanted::new(objects?)));
+    }
+    for route in routes {
+        let names: Vec<_> = route.workers.iter().map(cluster_name).collect();
+        add(
+            &mut on_manager,
+            kueue_object("MultiKueueConfig", json!({"name": route.config}), json!({"clusters": names})),
+            [],
+        )?;
+        let parameters = json!({"apiGroup": GROUP, "kind": "MultiKueueConfig", "name": route.config});
+        let spec = json!({"controllerName": MULTIKUEUE_CONTROLLER, "parameters": parameters});
+        add(&mut on_manager, kueue_object("AdmissionCheck", json!({"name": route.check}), spec), &route.workers)?;
+    }
+    clusters.insert(manager.to_owned(), Arc::new(on_manager));
+    Ok(clusters)
+}
+
+fn object(json: Json) -> Result<Arc<Object>, Diagnostic> {
+    Object::new(json)
+        .map(Arc::new)
+        .map_err(|cause| invalid(Path::root("groups"), format!("an object cannot be made: {cause}.")))
+}
+
+fn add<'a>(
+    wanted: &mut Wanted,
+    json: Json,
+    relies_on: impl IntoIterator<Item = &'a String>,
+) -> Result<ObjectId, Diagnostic> {
+    let object = object(json)?;
+    let id = object.id().clone();
+    wanted.relies_on.insert(id.clone(), relies_on.into_iter().cloned().collect());
+    wanted.objects.push(object);
+    Ok(id)
+}
+
+fn kueue_object(name: &str, metadata: Json, spec: Json) -> Json {
+    json!({"apiVersion": kind(name).api_version, "kind": name, "metadata": metadata, "spec": spec})
+}
+
+fn binding(subject: Json) -> Json {
+    json!({
+        "apiVersion": format!("{RBAC}/v1"),
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": ACCOUNT},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": worker_role::NAME},
+        "subjects": [subject],
+    })
+}
+
+/// The cluster fills in the token, and deleting its Secret revokes it.
+fn account(token: &str) -> Vec<Json> {
+    let namespace = Product::Kueue.namespace();
+    vec![
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": ACCOUNT, "namespace": namespace}}),
+        binding(json!({"kind": "ServiceAccount", "name": ACCOUNT, "namespace": namespace})),
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "kubernetes.io/service-account-token",
+            "metadata": {"name": token, "namespace": namespace, "annotations": {"kubernetes.io/service-account.name": ACCOUNT}},
+        }),
+    ]
+}
