@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         Test::new(queues_turn_active_on_a_v1beta1_release, Needs::one().release(Kueue, "0.14.8")),
         Test::new(real_controllers_run_a_jobset_on_made_up_nodes, Needs::one().real_controllers().scheduler()),
         Test::new(proxies_and_plugins_stand_in_the_way, Needs::one().local()),
+        Test::new(the_driver_stops_the_provider_or_terraform, Needs::one().small_release()),
         Test::new(the_driver_reads_plans_and_diagnostics, Needs::offline()),
         Test::new(the_driver_reads_plans_and_diagnostics, Needs::offline()).under_tofu(),
     ]
@@ -164,6 +165,28 @@ fn the_driver_reads_plans_and_diagnostics(lab: &Lab) -> Result<()> {
     tf.var("text", "bad")?;
     tf.plan_fails(&["precondition failed: The text is bad."])?;
     Ok(())
+}
+
+fn the_driver_stops_the_provider_or_terraform(lab: &Lab) -> Result<()> {
+    let proxy = lab["worker1"].proxy()?;
+    let tf = lab.terraform(r#"resource "kueue_jobset_install" "this" { version = "0.12.0" }"#)?;
+    tf.set("worker1", "host", proxy.host())?;
+    proxy.hang()?;
+    let stuck_apply = || {
+        let (before, apply) = (proxy.requests(), tf.spawn_apply()?);
+        eventually("the provider calls", || Ok(proxy.requests() > before)).map(|()| apply)
+    };
+    let apply = stuck_apply()?;
+    apply.kill()?;
+    assert_eq!(apply.wait()?.code, None);
+
+    let apply = stuck_apply()?;
+    apply.interrupt()?;
+    mentions(&apply.wait()?.output(), &["Interrupt received"])?;
+
+    let killer = tf.clone();
+    proxy.at_request(1, move || drop(killer.kill_provider()));
+    tf.apply_fails(&["Plugin did not respond"]).map(drop)
 }
 
 fn reason_becomes(cluster: &Cluster, kind: &str, id: &str, reason: &str) -> Result<()> {
