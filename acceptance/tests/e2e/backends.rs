@@ -23,6 +23,11 @@ fn a_reused_cluster_starts_empty(lab: &Lab) -> Result<()> {
     let cluster = &lab["worker1"];
     assert!(!cluster.serves("ClusterQueue")? && !cluster.has("Namespace", "kueue-system")?);
     assert!(!cluster.has("Pod", "default/left")?);
+    if let Some(host) = cluster.peer_host() {
+        let tf = lab.terraform(r#"resource "kueue_multikueue" "this" {}"#)?;
+        tf.validate()?;
+        mentions(&tf.read("lab_override.tf")?, &["worker1", host, "-control-plane:6443"])?;
+    }
     install(lab, cluster, Kueue)?;
     assert_eq!(cluster.loaded_config(Kueue)?["kind"], "Configuration");
     let queue = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ClusterQueue", "metadata": { "name": "busy" }, "spec": {} });
@@ -48,6 +53,7 @@ fn kind_and_named_kubeconfigs_serve_the_same_tests(lab: &Lab) -> Result<()> {
     let run = |backend: &str, filter: &str, wipe: &str| -> Result<String> {
         let mut tests = Command::new(std::env::current_exe()?);
         tests.arg(filter).env("PATH", &path).env("KIND_LOG", &log).env("ACCEPTANCE_KUBECONFIGS", cluster.kubeconfig());
+        tests.env("KUEUE_PROVIDER_BIN", acceptance::workspace::provider_binary()?);
         tests.env("ACCEPTANCE_BACKEND", backend).env("ACCEPTANCE_WIPE", wipe);
         let output = tests.env("ACCEPTANCE_SMALL_RELEASE", "1").env_remove("ACCEPTANCE_REQUIRE_RELEASES").output()?;
         Ok(String::from_utf8([output.stdout, output.stderr].concat())?)

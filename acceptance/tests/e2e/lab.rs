@@ -182,7 +182,9 @@ fn the_driver_stops_the_provider_or_terraform(lab: &Lab) -> Result<()> {
 
     let apply = stuck_apply()?;
     apply.interrupt()?;
-    mentions(&apply.wait()?.output(), &["Interrupt received"])?;
+    apply.wait_for_output("Interrupt received")?;
+    proxy.pass()?;
+    assert_eq!(apply.wait()?.code, Some(1));
 
     let killer = tf.clone();
     proxy.at_request(1, move || drop(killer.kill_provider()));
