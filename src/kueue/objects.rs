@@ -12,10 +12,10 @@ use serde_json::Value as Json;
 pub use api::choices;
 pub use quantities::normalise;
 
+pub use super::lifecycle::GROUP;
 use crate::cluster::Kind;
 use crate::diagnostic::{Path, Severity};
 
-pub const GROUP: &str = "kueue.x-k8s.io";
 pub const API_VERSION: &str = "kueue.x-k8s.io/v1beta2";
 
 pub fn kind(name: &str) -> Kind {

@@ -21,8 +21,7 @@ pub struct PlannedFlavors(pub BTreeMap<String, Vec<Arc<PlannedFlavor>>>);
 
 #[derive(Debug)]
 pub struct PlannedFlavor {
-    /// Unset while part of it is unknown.
-    pub spec: Option<Json>,
+    pub spec: Json,
     pub clusters: BTreeSet<String>,
     pub is_changed: bool,
 }

@@ -114,10 +114,10 @@ impl Typed for ResourceFlavor {
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
         let Some(wanted) = review.rendering.clusters.values().next() else { return Diagnostics::default() };
         let spec = wanted.objects.first().map(|object| object.outline()["spec"].clone()).unwrap_or_default();
-        let (is_known, is_changed) = (review.input.is_known(), !review.changed.is_empty());
-        let pitfall = pitfalls::cancelled_taint(&self.name, &spec).filter(|_| is_known && is_changed);
+        let is_changed = !review.changed.is_empty();
+        let pitfall = pitfalls::cancelled_taint(&self.name, &spec).filter(|_| is_changed);
         let clusters = review.rendering.clusters.keys().cloned().collect();
-        let planned = PlannedFlavor { spec: is_known.then_some(spec), clusters, is_changed }.into();
+        let planned = PlannedFlavor { spec, clusters, is_changed }.into();
         context
             .notes
             .with(|flavors: &mut PlannedFlavors| flavors.0.entry(self.name.clone()).or_default().push(planned));

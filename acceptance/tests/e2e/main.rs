@@ -2,12 +2,14 @@
 
 mod backends;
 mod lab;
+mod queues;
 
 fn main() -> std::process::ExitCode {
     #[rustfmt::skip]
     let subjects = [
         backends::tests(),
         lab::tests(),
+        queues::tests(),
     ];
     acceptance::harness::run(subjects.into_iter().flatten())
 }

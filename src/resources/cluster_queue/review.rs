@@ -28,7 +28,7 @@ pub fn outside_group(check: &str, review: &Review, context: &Context) -> Option<
         on_clusters(&outside)
     );
     let warning = Diagnostic::warning("A queue's worker is outside its MultiKueue group", detail);
-    (!outside.is_empty() && review.input.knows(&["workers"])).then(|| warning.at(Path::root("multikueue")))
+    (!outside.is_empty()).then(|| warning.at(Path::root("multikueue")))
 }
 
 /// Looks at the clusters where the queue changes, and at the rest too if one of its flavors changes.
@@ -45,10 +45,9 @@ pub async fn pitfalls(review: &Review<'_>, context: &Context) -> Diagnostics {
     });
     let changed: BTreeSet<_> = review.changed.iter().copied().collect();
     let has_changed_flavor = planned.values().flatten().any(|flavor| flavor.is_changed);
-    let is_known = ["resource_groups", "cohort", "spec_patch"].iter().all(|name| review.input.knows(&[name]));
 
     let (planned, changed) = (&planned, &changed);
-    let looks = specs.iter().filter(|(cluster, _)| is_known && (has_changed_flavor || changed.contains(cluster)));
+    let looks = specs.iter().filter(|(cluster, _)| has_changed_flavor || changed.contains(cluster));
     let looks = looks.map(|(cluster, spec)| async move {
         let live = if changed.contains(cluster) { unplanned(cluster, planned, context).await } else { Vec::new() };
         (*cluster, on_cluster(cluster, spec, planned, &live))
@@ -87,7 +86,7 @@ async fn unplanned(cluster: &str, planned: &Planned<'_>, context: &Context) -> V
 fn on_cluster(cluster: &str, spec: &Json, planned: &Planned, live: &[Json]) -> Vec<Pitfall> {
     let planned = planned.iter().filter_map(|(name, flavors)| {
         let flavor = planned_on(cluster, flavors)?;
-        Some((*name, flavor.spec.as_ref()?, flavor.is_changed))
+        Some((*name, &flavor.spec, flavor.is_changed))
     });
     let live = live.iter().map(|flavor| (flavor.text(&["metadata", "name"]), &flavor["spec"], false));
     let flavors: Vec<_> = planned.chain(live).collect();
