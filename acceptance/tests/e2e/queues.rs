@@ -107,7 +107,7 @@ fn kueue_refuses_all_that_the_provider_refuses(lab: &Lab) -> Result<()> {
         let text = format!("{refusal:#}");
         // A rule in CEL is reported on the whole spec.
         ensure!(
-            text.contains(top_field) || text.contains("spec: Invalid value"),
+            text.to_lowercase().contains(&top_field.to_lowercase()) || text.contains("spec: Invalid value"),
             "{at} is refused for another reason: {text}"
         );
     }
