@@ -72,4 +72,4 @@
 - {at: spec.parameters.name, kind: AdmissionCheck, spec: {controllerName: c, parameters: {apiGroup: g, kind: K, name: a.b}}}
 - {at: spec.parameters.kind, kind: AdmissionCheck, spec: {controllerName: c, parameters: {apiGroup: g, kind: 1K, name: a}}}
 - {at: "spec.managedResources[1]", kind: ProvisioningRequestConfig, spec: {provisioningClassName: c, managedResources: [cpu, cpu]}}
-- {at: value, kind: WorkloadPriorityClass, value: 2147483648}
+- {at: value, kind: WorkloadPriorityClass, description: It has no value.}

@@ -19,9 +19,9 @@ pub fn check_fields(fields: &[Field], object: &Json, at: &Path, found: &mut Vec<
         }
     }
     // A newer Kueue may know other fields, so only a near miss is worth a word.
-    for key in object.as_object().into_iter().flat_map(|entries| entries.keys()) {
-        let near = suggest::nearest(key, fields.iter().map(|field| field.name));
-        if let Some(near) = near.filter(|near| near != key) {
+    let keys = object.as_object().into_iter().flat_map(|entries| entries.keys());
+    for key in keys.filter(|key| fields.iter().all(|field| field.name != *key)) {
+        if let Some(near) = suggest::nearest(key, fields.iter().map(|field| field.name)) {
             let text = format!("The provider knows no such field. Did you mean {near:?}?");
             found.push(Violation { severity: Severity::Warning, ..Violation::new(&at.attribute(key), text) });
         }
