@@ -1,6 +1,7 @@
 //! The end-to-end tests: one module per subject, each with its list of tests.
 
 mod backends;
+mod configuration;
 mod lab;
 mod queues;
 
@@ -8,6 +9,7 @@ fn main() -> std::process::ExitCode {
     #[rustfmt::skip]
     let subjects = [
         backends::tests(),
+        configuration::tests(),
         lab::tests(),
         queues::tests(),
     ];
