@@ -1,0 +1,79 @@
+variable "name" {
+  description = "Names the queue, or the cohort if there are several, and starts the flavors' names."
+  type        = string
+}
+
+variable "fleet" {
+  description = "The `fleet` module's output. Leave it out where Kueue is installed by other means."
+  type        = object({ multikueue = optional(string) })
+  default     = {}
+}
+
+variable "accelerators" {
+  description = "The kinds of accelerator, by a name of your choice. `count` is TPU slices or GPU nodes on each worker."
+  type = map(object({
+    type           = string
+    count          = number
+    cluster_counts = optional(map(number), {})
+    topology       = optional(string)
+    gpus_per_node  = optional(number)
+    machine_type   = optional(string)
+    pin_topology   = optional(bool, true)
+    node_labels    = optional(map(string), {})
+  }))
+
+  validation {
+    condition     = length(var.accelerators) > 0 && !contains(keys(var.accelerators), "cpu")
+    error_message = "Give at least one accelerator, and do not call it `cpu`: the module makes that flavor."
+  }
+
+  validation {
+    condition = alltrue([
+      for given in var.accelerators :
+      (given.topology != null) == startswith(given.type, "tpu") && (given.gpus_per_node == null) == startswith(given.type, "tpu")
+    ])
+    error_message = "A TPU takes `topology`, and a GPU takes `gpus_per_node`."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for given in var.accelerators :
+      [for count in concat([given.count], values(given.cluster_counts)) : count >= 0 && count == floor(count)]
+    ]))
+    error_message = "Counts are whole slices or nodes, from 0."
+  }
+}
+
+variable "queues" {
+  description = "Queue names, each with its weight in the split of the accelerators. Default: one queue, `name`."
+  type        = map(number)
+  default     = null
+
+  validation {
+    condition     = var.queues == null ? true : try(min(values(var.queues)...) >= 0 && sum(values(var.queues)) > 0, false)
+    error_message = "No weight may be negative, and at least one must be above 0."
+  }
+}
+
+variable "namespaces" {
+  description = "Where each queue gets a LocalQueue of its own name. Missing namespaces are made."
+  type        = list(string)
+  default     = ["default"]
+
+  validation {
+    condition     = length(var.namespaces) > 0
+    error_message = "Give at least one namespace."
+  }
+}
+
+variable "topology_aware" {
+  description = "Whether Kueue places pods by GKE's block, subblock and host. Change `name` with it."
+  type        = bool
+  default     = false
+}
+
+variable "host_quota" {
+  description = "Each queue's quota of all but chips, on each worker. The default is so high that only chips limit it."
+  type        = map(string)
+  default     = { cpu = "1M", memory = "10Pi", ephemeral-storage = "10Pi" }
+}
