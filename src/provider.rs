@@ -96,14 +96,14 @@ impl Provider for KueueProvider {
     }
 
     fn validate_provider(&self, config: &Value) -> Diagnostics {
-        config::validate(config).err().unwrap_or_default()
+        config::schema().conceal(config, config::validate(config).err().unwrap_or_default())
     }
 
     fn configure(&self, config: &Value) -> Diagnostics {
         let mut diagnostics = Diagnostics::default();
         let session = config::configure(config, &mut diagnostics);
         self.session.get_or_init(|| session);
-        diagnostics
+        config::schema().conceal(config, diagnostics)
     }
 
     async fn validate_resource(&self, name: &str, config: &Value) -> Diagnostics {

@@ -76,6 +76,8 @@ pub async fn serve(provider: impl Provider) -> Result<(), ServeError> {
         tokio::select! {
             () = &mut termination => break,
             () = router.ending.cancelled() => break,
+            // Ctrl-C reaches the whole process group, and Terraform does not pass it on while `apply` is planning.
+            Ok(()) = tokio::signal::ctrl_c() => provider.stop(),
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
                 Ok(stream) => drop(connections.spawn(router.clone().connection(stream))),

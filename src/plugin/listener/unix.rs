@@ -46,8 +46,8 @@ impl Listener {
     }
 }
 
-/// Ends on SIGTERM or when Terraform has died. From this call on SIGINT is ignored: Ctrl-C reaches the whole process
-/// group, and Terraform then asks us to stop and waits for the state that we reached.
+/// Ends on SIGTERM or when Terraform has died. From this call on SIGINT does not end the process: Ctrl-C reaches the
+/// whole process group, and Terraform waits for the state that we reached.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
     // A handler stays installed after its stream is dropped.
     drop(signal(SignalKind::interrupt())?);

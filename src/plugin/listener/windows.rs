@@ -33,8 +33,7 @@ impl Listener {
     }
 }
 
-/// Ends when the console closes. Until then Ctrl-C is ignored: Terraform asks us to stop, and waits for the state
-/// that we reached.
+/// Ends when the console closes. Ctrl-C does not end the process: Terraform waits for the state that we reached.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
     let (interrupt, mut close) = (ctrl_c()?, ctrl_close()?);
     Ok(async move {
