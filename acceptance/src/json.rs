@@ -84,6 +84,6 @@ pub fn encoded(text: &str) -> String {
 }
 
 /// The present, as Kubernetes writes times.
-pub(crate) fn now() -> String {
+pub fn now() -> String {
     jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }

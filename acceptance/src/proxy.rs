@@ -134,6 +134,10 @@ impl FaultProxy {
         lock(&self.shared.hooks).push(Arc::new(hook));
     }
 
+    pub fn forget_hooks(&self) {
+        lock(&self.shared.hooks).clear();
+    }
+
     /// Calls `hook` once, at the `nth` request from now, counting from 1.
     pub fn at_request(&self, nth: usize, hook: impl Fn() + Send + Sync + 'static) {
         let number = self.requests() + nth;

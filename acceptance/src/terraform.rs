@@ -265,8 +265,17 @@ impl Terraform {
 
     /// Kills the provider process that a running command started last, and leaves Terraform running.
     pub fn kill_provider(&self) -> Result<()> {
+        self.signal_provider(rustix::process::Signal::KILL)
+    }
+
+    /// Sends that process what Ctrl-C at a terminal sends it too.
+    pub fn interrupt_provider(&self) -> Result<()> {
+        self.signal_provider(rustix::process::Signal::INT)
+    }
+
+    fn signal_provider(&self, signal: rustix::process::Signal) -> Result<()> {
         let pid = fs::read_to_string(self.0.files.dir().join("provider.pid")).context("no provider has started")?;
-        self.0.files.signal(pid.trim().parse()?, rustix::process::Signal::KILL)
+        self.0.files.signal(pid.trim().parse()?, signal)
     }
 
     fn start(&self, args: &[&str]) -> Result<Running> {

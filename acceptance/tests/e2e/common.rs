@@ -1,0 +1,136 @@
+//! Configurations and objects that several subjects use.
+
+use std::collections::BTreeMap;
+
+use acceptance::prelude::*;
+
+pub const KUEUE: &str = "kueue_config.this";
+pub const JOBSET: &str = "kueue_jobset_install.this";
+pub const FLAVOR: &str = "kueue_resource_flavor.this";
+
+pub const CONFIG_KEY: &str = "controller_manager_config.yaml";
+
+/// Kueue alone, with more attributes.
+pub fn kueue(attributes: &str) -> String {
+    format!("resource \"kueue_config\" \"this\" {{\n  version = \"0.19.2\"\n{attributes}\n}}\n")
+}
+
+/// JobSet, and Kueue with more attributes.
+pub fn installs(attributes: &str) -> String {
+    let kueue = kueue(&format!("  jobset = kueue_jobset_install.this.version\n{attributes}"));
+    format!("resource \"kueue_jobset_install\" \"this\" {{\n  version = \"0.12.0\"\n}}\n{kueue}")
+}
+
+/// A flavor named `default`, after Kueue.
+pub fn flavor(attributes: &str) -> String {
+    format!(
+        "resource \"kueue_resource_flavor\" \"this\" {{\n  name = \"default\"\n  depends_on = [{KUEUE}]\n{attributes}\n}}\n"
+    )
+}
+
+/// A ClusterQueue `main` on that flavor, and a LocalQueue `default/main`.
+pub fn queues(attributes: &str) -> String {
+    format!(
+        r#"
+resource "kueue_cluster_queue" "this" {{
+  name            = "main"
+  resource_groups = [{{ flavors = [{{ name = {FLAVOR}.name, quota = {{ cpu = 8 }} }}] }}]
+{attributes}
+}}
+resource "kueue_local_queue" "this" {{
+  name          = "main"
+  namespace     = "default"
+  cluster_queue = kueue_cluster_queue.this.name
+}}
+"#
+    )
+}
+
+/// A setting that is valid on every release, and easy to tell apart once a controller has loaded it.
+pub fn burst(value: u64) -> String {
+    format!("  config = \"clientConnection: {{burst: {value}}}\"")
+}
+
+pub fn loaded_burst(cluster: &Cluster) -> Result<Option<u64>> {
+    Ok(cluster.loaded_config(Kueue)?["clientConnection"]["burst"].as_u64())
+}
+
+/// A ConfigMap through `kueue_manifests`: the cheapest resource there is, since it needs no install.
+pub fn note(name: &str, text: &str, attributes: &str) -> String {
+    let object =
+        json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name }, "data": { "text": text } });
+    manifests(name, &object.to_string(), attributes)
+}
+
+pub fn manifests(name: &str, yaml: &str, attributes: &str) -> String {
+    format!(
+        "resource \"kueue_manifests\" \"{name}\" {{\n  name = \"{name}\"\n  yaml = {}\n{attributes}\n}}\n",
+        hcl(yaml)
+    )
+}
+
+pub fn note_on(cluster: &Cluster, name: &str) -> Result<String> {
+    Ok(cluster.get("ConfigMap", &format!("default/{name}"))?.text("/data/text").to_owned())
+}
+
+/// One job of `pods` pods that ask for a CPU each, for the LocalQueue `main`.
+pub fn jobset(name: &str, pods: u32) -> Value {
+    let container = json!({ "name": "main", "image": "none", "resources": { "requests": { "cpu": "1" } } });
+    let job =
+        json!({ "parallelism": pods, "completions": pods, "template": { "spec": { "containers": [container] } } });
+    json!({
+        "apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet",
+        "metadata": { "namespace": "default", "name": name, "labels": { "kueue.x-k8s.io/queue-name": "main" } },
+        "spec": { "replicatedJobs": [{ "name": "job", "template": { "spec": job } }] },
+    })
+}
+
+/// A flavor, a ClusterQueue and a LocalQueue named `by-hand`, at the version that every release serves.
+pub const QUEUES_BY_HAND: &str = "
+{apiVersion: kueue.x-k8s.io/v1beta1, kind: ResourceFlavor, metadata: {name: by-hand}}
+---
+apiVersion: kueue.x-k8s.io/v1beta1
+kind: ClusterQueue
+metadata: {name: by-hand}
+spec:
+  cohort: all
+  namespaceSelector: {}
+  resourceGroups: [{coveredResources: [cpu], flavors: [{name: by-hand, resources: [{name: cpu, nominalQuota: '4'}]}]}]
+---
+{apiVersion: kueue.x-k8s.io/v1beta1, kind: LocalQueue, metadata: {namespace: default, name: by-hand}, spec: {clusterQueue: by-hand}}
+";
+
+/// Makes those, with an admitted workload.
+pub fn work_by_hand(cluster: &Cluster) -> Result<()> {
+    eventually("Kueue takes the queues", || cluster.apply_yaml(QUEUES_BY_HAND).map(|()| true))?;
+    cluster.admit_workload("default/training", "by-hand").map(drop)
+}
+
+/// The UID of every queue and workload that is not being deleted.
+pub fn users_objects(cluster: &Cluster, version: &str) -> Result<BTreeMap<String, String>> {
+    let mut uids = BTreeMap::new();
+    for kind in ["ResourceFlavor", "ClusterQueue", "LocalQueue", "Workload"] {
+        let objects = cluster.list(&format!("kueue.x-k8s.io/{version}/{kind}"))?;
+        let living = objects.iter().filter(|object| !object.is_terminating());
+        uids.extend(living.map(|object| (format!("{kind} {}", object.id()), object.uid().to_owned())));
+    }
+    Ok(uids)
+}
+
+pub fn controller_container(cluster: &Cluster) -> Result<Value> {
+    Ok(cluster.get("Deployment", &Kueue.deployment())?.at("/spec/template/spec/containers/0").clone())
+}
+
+pub fn expect_uninstalled(cluster: &Cluster) -> Result<()> {
+    for kind in
+        ["Deployment", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService", "ClusterRole"]
+    {
+        // The API server registers each CRD's group by itself.
+        let is_ours = |id: &String| {
+            (id.contains("kueue") || id.contains("jobset")) && (kind != "APIService" || id.contains("visibility"))
+        };
+        let left: Vec<_> = cluster.ids(kind)?.into_iter().filter(is_ours).collect();
+        ensure!(left.is_empty(), "{} still has the {kind}s {left:?}", cluster.name());
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Destroy never hangs, never deletes a workload, and never leaves a cluster unable to create pods.
+
+use acceptance::prelude::*;
+
+use crate::common::*;
+
+pub fn tests() -> Vec<Test> {
+    vec![Test::new(
+        destroy_names_what_blocks_it_and_spares_what_is_not_its_own,
+        Needs::one().audit().stand_ins().small_release(),
+    )]
+}
+
+fn destroy_names_what_blocks_it_and_spares_what_is_not_its_own(lab: &Lab) -> Result<()> {
+    let (cluster, tf) = (&lab["worker1"], lab.terraform(&(installs("") + &flavor("") + &queues("")))?);
+    tf.apply()?;
+    work_by_hand(cluster)?;
+    cluster.apply(&jobset("by-hand", 1))?;
+
+    // Refused at plan, and again at apply when the workload came in between.
+    let plan = tf.plan_with(&["-destroy"])?;
+    plan.expect_warning(&["lose their controller", "default/training", "default/by-hand"])?;
+    cluster.admit_workload("default/busy", "main")?;
+    let audit = lab.mark()?;
+    tf.destroy_fails(&["worker1", "ClusterQueue main", "default/busy"])?;
+    audit.expect_no_writes()?;
+    plan.apply_fails(&["ClusterQueue main", "default/busy"])?;
+    assert!(!cluster.get("ClusterQueue", "main")?.is_terminating() && cluster.pod_ids(Kueue)?.len() == 1);
+    cluster.delete("Workload", "default/busy")?;
+
+    cluster.fault(Kueue, Fault::Crash, Pods::All)?;
+    eventually("Kueue is down", || Ok(cluster.controller_pods(Kueue)?.iter().all(|pod| !pod.is("Ready"))))?;
+    tf.destroy()?.expect_warning(&["ClusterQueue main", "finalizer"])?;
+    expect_uninstalled(cluster)?;
+    cluster.create_pod("default/afterwards")?;
+    assert_eq!(cluster.ids("ClusterQueue")?, ["by-hand"]);
+    assert_eq!(cluster.ids("ResourceFlavor")?, ["by-hand"]);
+    assert!(cluster.has("Workload", "default/training")? && cluster.has("JobSet", "default/by-hand")?);
+
+    cluster.mend()?;
+    tf.main(&(kueue("delete_crds = true") + &flavor("")))?;
+    tf.apply()?;
+    tf.destroy_fails(&["delete_crds", "ClusterQueue by-hand", "Workload default/training"])?;
+    for (kind, id) in [
+        ("Workload", "default/training"),
+        ("LocalQueue", "default/by-hand"),
+        ("ClusterQueue", "by-hand"),
+        ("ResourceFlavor", "by-hand"),
+    ] {
+        cluster.delete(kind, id)?;
+    }
+    tf.destroy()?;
+    assert!(cluster.list_metadata("CustomResourceDefinition")?.iter().all(|crd| !crd.name().contains("kueue")));
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Any objects, from YAML.
+
+use acceptance::prelude::*;
+
+use crate::common::*;
+
+const OBJECTS: &str = "kueue_manifests.objects";
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::new(objects_are_ordered_pruned_and_watched_for_drift, Needs::one().local()),
+        Test::new(every_real_queue_file_applies_or_names_its_fault, Needs::one().corpus().upstream().local()),
+    ]
+}
+
+/// Each comes before what it needs.
+const WIDGETS: [&str; 5] = [
+    "{apiVersion: example.test/v1, kind: Widget, metadata: {name: a, namespace: shop}, spec: {size: {width: 1}}}",
+    "{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: shop}, stringData: {key: hunter22}}",
+    "{apiVersion: batch/v1, kind: Job, metadata: {name: a, namespace: shop}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: none}]}}}}",
+    "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: gold}}}",
+    "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.test}, spec: {
+      group: example.test, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [
+      {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}",
+];
+
+fn objects_are_ordered_pruned_and_watched_for_drift(lab: &Lab) -> Result<()> {
+    let cluster = &lab["worker1"];
+    let neighbour =
+        manifests("neighbour", "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {floor: '2'}}}", "");
+    let main = |documents: &[&str]| manifests("objects", &documents.join("\n---\n"), "") + &neighbour;
+    let tf = lab.terraform(&main(&WIDGETS))?;
+    tf.apply()?;
+    tf.expect_empty_plan()?;
+
+    cluster.patch("Widget", "shop/a", json!({ "spec": { "size": { "width": 2 } } }))?;
+    cluster.patch("Secret", "shop/a", json!({ "stringData": { "key": "edited" } }))?;
+    cluster.patch("Namespace", "shop", json!({ "metadata": { "labels": { "tier": null } } }))?;
+    let plan = tf.plan()?;
+    mentions(plan.found(OBJECTS, "worker1"), &["Widget shop/a", "Secret shop/a", "Namespace shop"])?;
+    plan.apply()?;
+    assert_eq!(cluster.get("Widget", "shop/a")?.at("/spec/size/width"), 1);
+    assert_eq!(cluster.get("Secret", "shop/a")?.decoded("/data/key").as_deref(), Some("hunter22"));
+
+    tf.main(&main(&WIDGETS[1..]))?;
+    let plan = tf.plan()?;
+    assert!(
+        plan.before(OBJECTS)["objects"]["Widget shop/a"].is_string()
+            && plan.after(OBJECTS)["objects"]["Widget shop/a"].is_null()
+    );
+    plan.apply()?;
+    assert!(!cluster.has("Widget", "shop/a")?);
+
+    tf.main(&main(&[WIDGETS[3], "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, date: {}}"]))?;
+    tf.apply_fails(&["worker1", "ConfigMap a (document 2, line 3)", "date"])?;
+
+    tf.destroy()?.expect_warning(&["Job shop/a", "no longer managed"])?;
+    assert!(!cluster.has("Secret", "shop/a")?);
+    assert!(cluster.has("Job", "shop/a")? && cluster.has("Namespace", "shop")? && cluster.serves("Widget")?);
+    Ok(())
+}
+
+fn every_real_queue_file_applies_or_names_its_fault(lab: &Lab) -> Result<()> {
+    let cluster = &lab["worker1"];
+    lab.terraform(&kueue(""))?.apply()?;
+
+    // The server rewrites this value, and stores the queue at another version.
+    let queue =
+        QUEUES_BY_HAND.replace("cohort: all", "flavorFungibility: {whenCanBorrow: Borrow}").replace("'4'", "4000m");
+    let tf = lab.terraform(&manifests("objects", &queue, "wait = true"))?;
+    tf.apply()?;
+    assert!(cluster.get("ClusterQueue", "by-hand")?.is("Active"));
+    tf.expect_empty_plan()?;
+    cluster.patch("kueue.x-k8s.io/v1beta2/ClusterQueue", "by-hand", json!({ "spec": { "cohortName": "added" } }))?;
+    tf.apply()?;
+    assert!(cluster.get("kueue.x-k8s.io/v1beta2/ClusterQueue", "by-hand")?.at("/spec/cohortName").is_null());
+    tf.expect_empty_plan()?;
+
+    tf.main(&manifests("objects", "", "").replace("\"\"", "file(\"objects.yaml\")"))?;
+    let mut files: Vec<_> =
+        std::fs::read_dir(lab.shared("corpus/queues")?)?.flatten().map(|entry| entry.path()).collect();
+    files.sort();
+    let mut refused = Vec::new();
+    for file in &files {
+        let text = std::fs::read_to_string(file)?;
+        tf.write("objects.yaml", &text)?;
+        let objects = documents(&text)?;
+        let is_declared =
+            |name: &str| objects.iter().any(|object| object["kind"] == "Namespace" && object.name() == name);
+        let mut run = tf.run(&["apply", "-auto-approve", "-json"])?;
+        if run.code != Some(0) {
+            // What the cluster lacks, kubectl could not apply either.
+            mentions(&run.errors(), &["(document "]).with_context(|| format!("{file:?}"))?;
+            ensure!(
+                cluster
+                    .kubectl(&[
+                        "apply",
+                        "--server-side",
+                        "--dry-run=server",
+                        "--force-conflicts",
+                        "-f",
+                        &file.to_string_lossy()
+                    ])
+                    .is_err()
+            );
+            refused.push(format!("{:?}: {:.200}", file.file_name().unwrap_or_default(), run.errors()));
+            for object in &objects {
+                if !cluster.serves(object.text("/kind"))? {
+                    cluster.install_crd(object.text("/apiVersion"), object.text("/kind"))?;
+                }
+                if !object.namespace().is_empty() && !is_declared(object.namespace()) {
+                    cluster.create_namespace(object.namespace())?;
+                }
+            }
+            run = tf.run(&["apply", "-auto-approve", "-json"])?;
+        }
+        if run.code == Some(0) {
+            tf.expect_empty_plan().with_context(|| format!("{file:?}"))?;
+        } else {
+            let kubectl = cluster.kubectl(&[
+                "apply",
+                "--server-side",
+                "--dry-run=server",
+                "--force-conflicts",
+                "-f",
+                &file.to_string_lossy(),
+            ]);
+            ensure!(kubectl.is_err(), "only the provider refuses {file:?}: {}", run.errors());
+        }
+        // The files share names, and some of them immutable fields.
+        tf.destroy()?;
+    }
+    eprintln!("{} files; refused at first, as by kubectl:\n{}", files.len(), refused.join("\n"));
+    Ok(())
+}
