@@ -1,0 +1,2 @@
+# The id is the name of the fleet.
+terraform import kueue_multikueue.this tpu-ci
