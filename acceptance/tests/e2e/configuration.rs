@@ -84,8 +84,7 @@ fn validate_gives_the_controllers_verdict_on_real_files(lab: &Lab) -> Result<()>
     for ((file, verdict), found) in rows.into_iter().zip(validate_each(&tf, &expressions)?) {
         assert_eq!(is_fatal(&found), verdict.starts_with("fatal"), "{file}: {verdict}: {found:?}");
         let warns = found.iter().any(|found| !found.is_error);
-        let is_surprising = ["v1beta1-inert", "gke-train"].iter().any(|name| file.contains(name));
-        assert!(!warns || is_surprising || is_fatal(&found), "{file}: {found:?}");
+        assert!(is_fatal(&found) || warns == file.contains("v1beta1-inert"), "{file}: {found:?}");
         if verdict.ends_with("Helm values") {
             mentions(&format!("{found:?}"), &["is a Helm values file", "managerConfig.controllerManagerConfigYaml"])?;
         }
@@ -153,7 +152,15 @@ fn an_upgrade_warns_that_it_turns_waiting_on(lab: &Lab) -> Result<()> {
     mentions(
         plan.after(CONFIG).text("/effective_config/worker"),
         &["# waitForPodsReady: off\n", "DisableWaitForPodsReady: true"],
-    )
+    )?;
+
+    tf.main(&kueue("0.19.2", ""))?;
+    // An imported install is known by its version alone, which must be enough for the warning.
+    tf.run(&["state", "rm", CONFIG])?.succeeded()?;
+    tf.import(CONFIG, "lab")?;
+    let imported = tf.attributes(CONFIG)?;
+    assert_eq!((&imported["version"], &imported["config"]), (&json!("0.18.6"), &Value::Null));
+    tf.plan()?.expect_warning(&["turns waitForPodsReady on"])
 }
 
 fn jobset_is_ready_before_kueue_restarts_for_it(lab: &Lab) -> Result<()> {
