@@ -40,6 +40,7 @@ mod component;
 pub mod harness;
 pub mod json;
 mod lab;
+pub mod load;
 mod node;
 pub mod pki;
 mod port;
@@ -50,6 +51,7 @@ mod releases;
 pub mod runtime;
 pub mod sandbox;
 mod server;
+mod simulator;
 mod stand_in;
 mod terraform;
 pub mod tools;
@@ -69,6 +71,7 @@ pub use port::Port;
 pub use profiles::PROFILE_USER;
 pub use proxy::{Call, ConnectProxy, FaultProxy};
 pub use releases::Releases;
+pub use simulator::{Recording, Simulator};
 pub use terraform::{Diagnostic, Plan, Run, Running, SOURCE, Terraform, hcl, mentions};
 
 /// All that a test usually needs.

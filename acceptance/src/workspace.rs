@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -43,6 +44,13 @@ pub(crate) fn is_set(name: &str) -> bool {
     setting(name).is_some_and(|value| value != "0")
 }
 
+static RELEASE: AtomicBool = AtomicBool::new(false);
+
+/// Makes [`provider_binary`] build in release mode, whatever this program's own profile. Call it first.
+pub fn use_release_provider() {
+    RELEASE.store(true, Ordering::Relaxed);
+}
+
 /// The provider's binary: `KUEUE_PROVIDER_BIN`, else a fresh build in this program's own profile.
 pub fn provider_binary() -> Result<PathBuf> {
     static BINARY: OnceLock<Result<PathBuf, String>> = OnceLock::new();
@@ -54,7 +62,7 @@ pub fn provider_binary() -> Result<PathBuf> {
 }
 
 fn build_provider() -> Result<PathBuf> {
-    let dir = profile_dir()?;
+    let dir = if RELEASE.load(Ordering::Relaxed) { target_dir()?.join("release") } else { profile_dir()? };
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(root()).args(["build", "--quiet", "--bins", "--target-dir"]).arg(target_dir()?);
     if let Some(profile) = dir.file_name().filter(|name| *name != "debug") {

@@ -4,6 +4,7 @@ mod backends;
 mod chaos;
 mod common;
 mod configuration;
+mod cost;
 mod credentials;
 mod destroy;
 mod install;
@@ -24,6 +25,7 @@ fn main() -> std::process::ExitCode {
         credentials::tests(),
         destroy::tests(),
         install::tests(),
+        cost::tests(),
         lab::tests(),
         manifests::tests(),
         multikueue::tests(),

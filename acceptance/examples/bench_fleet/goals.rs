@@ -1,0 +1,61 @@
+//! The project's goals for speed, each beside what this run measured.
+
+use crate::contender::Contender::{self, Floor, Helm, HelmDrift, Kubectl, Provider};
+use crate::job::Step::{self, Change, Install, Plan};
+use crate::job::{Results, Sample};
+use crate::meter::{Timing, median};
+use crate::report;
+use crate::simulated::Fleet;
+
+enum Limit {
+    AtMost(f64),
+    AtLeast(f64),
+    Under(f64),
+}
+
+use Limit::{AtLeast, AtMost, Under};
+
+pub fn print(results: &Results, fleets: &[Fleet]) {
+    let ours =
+        |clusters, step, figure: fn(&Sample) -> f64| median(results.samples.get(&(clusters, step, Provider))?, figure);
+    let seconds = |key| median(results.samples.get(&key)?, |sample| sample.timing.seconds);
+    let ratio =
+        |clusters, step: Step, a: Contender, b| Some(seconds((clusters, step, a))? / seconds((clusters, step, b))?);
+    let faster = |clusters, step, other| ratio(clusters, step, other, Provider);
+
+    let fleet = |clusters| fleets.iter().find(|fleet| fleet.clusters == clusters);
+    let of_plans = |clusters, figure: fn(&Timing) -> f64| median(&fleet(clusters)?.plans, figure);
+    let growth = |figure| Some(of_plans(1000, figure)? / of_plans(100, figure)?);
+    let state_growth = fleet(1000).zip(fleet(100)).map(|(large, small)| large.state_bytes / small.state_bytes);
+
+    #[rustfmt::skip]
+    let goals = [
+        ("empty plan, 3 clusters: times the floor", AtMost(2.0), ratio(3, Plan, Provider, Floor)),
+        ("empty plan, 3 clusters: times faster than Helm with drift detection", AtLeast(30.0), faster(3, Plan, HelmDrift)),
+        ("empty plan, 3 clusters: times faster than Helm without", AtLeast(3.0), faster(3, Plan, Helm)),
+        ("empty plan, 10 clusters: times faster than Helm with drift detection", AtLeast(50.0), faster(10, Plan, HelmDrift)),
+        ("empty plan, 3 clusters: requests per cluster", AtMost(20.0), ours(3, Plan, |sample| sample.requests)),
+        ("one config change, 3 clusters: times faster than Helm", AtLeast(4.0), faster(3, Change, Helm)),
+        ("one config change, 3 clusters: writes per cluster", AtMost(5.0), ours(3, Change, |sample| sample.writes)),
+        ("first install, 3 clusters: times faster than parallel `kubectl`", AtLeast(1.0), faster(3, Install, Kubectl)),
+        ("first install, 3 clusters: times faster than Helm", AtLeast(1.5), faster(3, Install, Helm)),
+        ("simulated, 100 clusters: seconds", Under(5.0), of_plans(100, |plan| plan.seconds)),
+        ("simulated, 100 clusters: provider memory, MB", Under(200.0), of_plans(100, |plan| plan.memory / 1e6)),
+        ("simulated, 1,000 clusters: times the time at 100", AtMost(12.0), growth(|plan| plan.seconds)),
+        ("simulated, 1,000 clusters: times the memory at 100", AtMost(12.0), growth(|plan| plan.memory)),
+        ("simulated, 1,000 clusters: times the state at 100", AtMost(12.0), state_growth),
+    ];
+    println!("\n## Goals\n");
+    report::table(&["what", "goal", "measured", "result"], goals.map(row));
+    println!("\nThe limit of 35 requests with 200 queue resources is pinned by `cargo test --test e2e -- cost`.");
+}
+
+fn row((what, limit, measured): (&str, Limit, Option<f64>)) -> Vec<String> {
+    let (goal, is_met) = match limit {
+        AtMost(limit) => (format!("at most {limit}"), measured.map(|figure| figure <= limit)),
+        AtLeast(limit) => (format!("at least {limit}"), measured.map(|figure| figure >= limit)),
+        Under(limit) => (format!("under {limit}"), measured.map(|figure| figure < limit)),
+    };
+    let result = is_met.map_or("not measured", |is_met| if is_met { "met" } else { "missed" });
+    vec![what.to_owned(), goal, measured.map(|figure| format!("{figure:.2}")).unwrap_or_default(), result.to_owned()]
+}

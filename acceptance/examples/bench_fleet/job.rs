@@ -1,0 +1,180 @@
+//! The job on real API servers: each contender's turn on a fresh lab.
+
+use std::collections::BTreeMap;
+
+use acceptance::Request;
+use acceptance::prelude::*;
+use clap::ValueEnum;
+
+use crate::contender::{Contender, Entrant, Target};
+use crate::kubectl::CONFIG_KEY;
+use crate::meter::{Timing, repeat};
+use crate::relay::Relay;
+use crate::{Options, machine, report};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Step {
+    #[value(skip)]
+    Install,
+    /// A plan with nothing to do
+    Plan,
+    /// An apply that changes one value of Kueue's Configuration
+    Change,
+    /// A plan after a hand edit of one cluster's Configuration
+    Edit,
+}
+
+impl Step {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Install => "first install",
+            Self::Plan => "empty plan",
+            Self::Change => "one config change",
+            Self::Edit => "plan after a hand edit",
+        }
+    }
+}
+
+/// One run of one step. The counts are those of the cluster that had the most.
+pub struct Sample {
+    pub timing: Timing,
+    pub requests: f64,
+    pub writes: f64,
+    pub bytes: f64,
+}
+
+/// A number of clusters, a step and who took it.
+pub type Key = (usize, Step, Contender);
+
+#[derive(Default)]
+pub struct Results {
+    pub samples: BTreeMap<Key, Vec<Sample>>,
+    pub failures: Vec<String>,
+}
+
+impl Results {
+    /// One failure should not cost the rest of a long run.
+    pub fn attempt(&mut self, what: &str, work: impl FnOnce(&mut Self) -> Result<()>) {
+        if let Err(error) = work(self) {
+            println!("- {what} FAILED: {error:#}");
+            self.failures.push(what.to_owned());
+        }
+    }
+
+    fn add(&mut self, key: Key, samples: Vec<Sample>) {
+        println!("- {}", report::progress(key, &samples));
+        self.samples.entry(key).or_default().extend(samples);
+    }
+}
+
+pub fn compare(options: &Options, clusters: usize, contenders: &[Contender], steps: &[Step], results: &mut Results) {
+    let mut arena = None;
+    for contender in contenders.repeat(options.labs) {
+        // The floor touches no cluster. It runs beside the last lab, to bear the same idle load.
+        if contender != Contender::Floor {
+            arena = None;
+        }
+        results.attempt(&format!("{} on {clusters} clusters", contender.title()), |results| {
+            let arena = match &mut arena {
+                Some(arena) => arena,
+                None => arena.insert(Arena::start(clusters)?),
+            };
+            arena.turn(options, contender, steps, results)
+        });
+    }
+}
+
+/// A manager and its workers, each behind a relay.
+struct Arena {
+    lab: Lab,
+    relays: Vec<Relay>,
+    targets: Vec<Target>,
+}
+
+impl Arena {
+    fn start(clusters: usize) -> Result<Self> {
+        let lab = Lab::start(Needs::fleet(clusters - 1).upstream().stand_ins().audit())?;
+        let relays = lab.clusters().map(Relay::start).collect::<Result<Vec<_>>>()?;
+        let target = |(cluster, relay): (&Cluster, &Relay)| {
+            let name = cluster.name().to_owned();
+            Ok(Target {
+                kubeconfig: lab.files().write(format!("relayed/{name}"), relay.access.kubeconfig(&name))?,
+                name,
+            })
+        };
+        let targets = lab.clusters().zip(&relays).map(target).collect::<Result<_>>()?;
+        Ok(Self { lab, relays, targets })
+    }
+
+    fn turn(&self, options: &Options, contender: Contender, steps: &[Step], results: &mut Results) -> Result<()> {
+        let entrant = Entrant::new(contender, &self.lab, &self.targets)?;
+        let key = |step| (self.targets.len(), step, contender);
+        let takes = |step| {
+            steps.contains(&step)
+                && match contender {
+                    Contender::Floor => step == Step::Plan,
+                    Contender::Kubectl => step == Step::Change,
+                    _ => true,
+                }
+        };
+
+        if contender == Contender::Floor {
+            entrant.install("10m")?;
+        } else {
+            machine::settle(options.settle);
+            let install = self.measure(|| entrant.install("10m"))?;
+            self.expect_running("10m")?;
+            results.add(key(Step::Install), vec![install]);
+        }
+        if takes(Step::Plan) {
+            results.add(key(Step::Plan), repeat(options, |_| self.measure(|| entrant.empty_plan()))?);
+        }
+        if takes(Step::Change) {
+            let change = |run| {
+                let timeout = format!("{}m", 11 + run);
+                let sample = self.measure(|| entrant.change(&timeout))?;
+                self.expect_running(&timeout).map(|()| sample)
+            };
+            results.add(key(Step::Change), repeat(options, change)?);
+        }
+        if takes(Step::Edit) {
+            edit_by_hand(self.lab.clusters().last().context("the lab has no cluster")?)?;
+            results.add(key(Step::Edit), repeat(options, |_| self.measure(|| entrant.plan()))?);
+        }
+        Ok(())
+    }
+
+    fn measure(&self, step: impl FnOnce() -> Result<Timing>) -> Result<Sample> {
+        let (audit, before) = (self.lab.mark()?, self.relays.iter().map(Relay::bytes).collect::<Vec<_>>());
+        let timing = step()?;
+        let bytes = self.relays.iter().zip(before).map(|(relay, before)| relay.bytes() - before).max();
+        let requests = audit.requests()?;
+        let most = |counts: fn(&Request) -> bool| {
+            let on = |target: &Target| requests.iter().filter(|one| one.cluster == target.name && counts(one)).count();
+            self.targets.iter().map(on).max().unwrap_or_default() as f64
+        };
+        Ok(Sample {
+            timing,
+            requests: most(|_| true),
+            writes: most(Request::is_write),
+            bytes: bytes.unwrap_or(0) as f64,
+        })
+    }
+
+    /// Checks that the job was done. An old pod may outlast the command for a moment.
+    fn expect_running(&self, timeout: &str) -> Result<()> {
+        self.lab.clusters().try_for_each(|cluster| {
+            cluster.wait_until_ready(JobSet)?;
+            eventually(&format!("Kueue on {} runs with the timeout {timeout}", cluster.name()), || {
+                Ok(cluster.loaded_config(Kueue)?.text("/waitForPodsReady/timeout") == timeout)
+            })
+        })
+    }
+}
+
+pub fn edit_by_hand(cluster: &Cluster) -> Result<()> {
+    let mut configuration = cluster.loaded_config(Kueue)?;
+    configuration["waitForPodsReady"]["timeout"] = "1s".into();
+    let edit = json!({ "data": { CONFIG_KEY: serde_saphyr::to_string(&configuration)? } });
+    cluster.patch("ConfigMap", &Kueue.config_map(), edit).map(drop)
+}

@@ -1,0 +1,112 @@
+//! `cargo bench-fleet`: the same job by this provider and by the other ways to do it, and plans on large fleets.
+
+mod contender;
+mod goals;
+mod helm;
+mod job;
+mod kubectl;
+mod machine;
+mod meter;
+mod relay;
+mod report;
+mod simulated;
+
+use acceptance::prelude::*;
+use acceptance::{Backend, workspace};
+use clap::builder::RangedU64ValueParser;
+use clap::{Parser, ValueEnum};
+use contender::Contender;
+use job::{Results, Step};
+
+/// Measures this provider beside Helm and kubectl on local control planes, and prints Markdown.
+#[derive(Parser)]
+#[command(name = "cargo bench-fleet")]
+pub struct Options {
+    /// What to run
+    #[arg(long, value_delimiter = ',', default_value = "job,large,simulated")]
+    parts: Vec<Part>,
+    /// Who takes part
+    #[arg(long, value_delimiter = ',', default_value = "provider,floor,helm,helm-drift,null-helm,kubectl")]
+    contenders: Vec<Contender>,
+    /// What follows the install in `job`
+    #[arg(long, value_delimiter = ',', default_value = "plan,change,edit")]
+    steps: Vec<Step>,
+    /// Clusters in `job`
+    #[arg(long, default_value = "3", value_parser = positive())]
+    clusters: usize,
+    /// Clusters in `large`
+    #[arg(long, default_value = "10", value_parser = positive())]
+    large: usize,
+    /// Clusters in `simulated`
+    #[arg(long, value_delimiter = ',', default_value = "100,1000", value_parser = positive())]
+    simulated: Vec<usize>,
+    /// The most runs of a plan or a change
+    #[arg(long, default_value = "7", value_parser = positive())]
+    repeats: usize,
+    /// A step is not run again once its runs have taken this many seconds
+    #[arg(long, default_value = "20")]
+    budget: u64,
+    /// Fresh labs for each contender, and so runs of the install
+    #[arg(long, default_value = "1", value_parser = positive())]
+    labs: usize,
+    /// The most seconds to wait for a quiet machine before each step
+    #[arg(long, default_value = "10")]
+    settle: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// An install, an empty plan, a config change and a plan after a hand edit, by every contender
+    Job,
+    /// An empty plan on more clusters, by this provider, the floor and Helm with drift detection
+    Large,
+    /// This provider's plan of 50 resources, on simulated clusters
+    Simulated,
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    ensure!(cfg!(target_os = "linux"), "the benchmark reads /proc, so it needs Linux");
+    ensure!(
+        matches!(Backend::from_env()?, Backend::Local),
+        "the benchmark starts its own labs: unset ACCEPTANCE_BACKEND"
+    );
+    machine::lift_open_file_limit()?;
+    workspace::use_release_provider();
+    eprintln!("Building the provider in release mode, unless KUEUE_PROVIDER_BIN names one");
+    println!("Provider: {}\n\nMachine: {}\n", workspace::provider_binary()?.display(), machine::describe());
+
+    let mut contenders = options.contenders.clone();
+    contenders.sort();
+    contenders.dedup();
+    if let Err(cause) = helm::charts()
+        && options.parts != [Part::Simulated]
+        && contenders.iter().any(|contender| contender.uses_charts())
+    {
+        println!("The contenders that use Helm are left out: {cause:#}.\n");
+        contenders.retain(|contender| !contender.uses_charts());
+    }
+
+    let mut results = Results::default();
+    if options.parts.contains(&Part::Job) {
+        job::compare(&options, options.clusters, &contenders, &options.steps, &mut results);
+    }
+    if options.parts.contains(&Part::Large) {
+        contenders.retain(|one| matches!(one, Contender::Provider | Contender::Floor | Contender::HelmDrift));
+        job::compare(&options, options.large, &contenders, &[Step::Plan], &mut results);
+    }
+    let mut fleets = Vec::new();
+    if options.parts.contains(&Part::Simulated) {
+        results.attempt("the simulation", |_| simulated::run(&options, &mut fleets));
+    }
+
+    report::real(&results);
+    report::simulated(&fleets);
+    goals::print(&results, &fleets);
+    ensure!(results.failures.is_empty(), "these failed: {}", results.failures.join("; "));
+    Ok(())
+}
