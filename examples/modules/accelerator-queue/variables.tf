@@ -11,36 +11,36 @@ variable "fleet" {
 
 variable "accelerators" {
   description = "The kinds of accelerator, by a name of your choice. `count` is TPU slices or GPU nodes on each worker."
-  type = map(object({
-    type           = string
-    count          = number
-    cluster_counts = optional(map(number), {})
-    topology       = optional(string)
-    gpus_per_node  = optional(number)
-    machine_type   = optional(string)
-    pin_topology   = optional(bool, true)
-    node_labels    = optional(map(string), {})
-  }))
+  # Terraform would drop a misspelt key from a typed object.
+  type = any
 
   validation {
-    condition     = length(var.accelerators) > 0 && !contains(keys(var.accelerators), "cpu")
-    error_message = "Give at least one accelerator, and do not call it `cpu`: the module makes that flavor."
+    condition     = try(length(keys(var.accelerators)) > 0 && !contains(keys(var.accelerators), "cpu"), false)
+    error_message = "Give a map of at least one accelerator, and do not call it `cpu`: the module makes that flavor."
   }
 
   validation {
-    condition = alltrue([
-      for given in var.accelerators :
-      (given.topology != null) == startswith(given.type, "tpu") && (given.gpus_per_node == null) == startswith(given.type, "tpu")
-    ])
-    error_message = "A TPU takes `topology`, and a GPU takes `gpus_per_node`."
+    condition = try(length(setsubtract(
+      flatten([for given in var.accelerators : keys(given)]),
+      ["type", "count", "cluster_counts", "topology", "gpus_per_node", "machine_type", "pin_topology", "node_labels"],
+    )) == 0, false)
+    error_message = "An accelerator's keys are type, count, cluster_counts, topology, gpus_per_node, machine_type, pin_topology and node_labels."
   }
 
   validation {
-    condition = alltrue(flatten([
+    condition = try(alltrue([
       for given in var.accelerators :
-      [for count in concat([given.count], values(given.cluster_counts)) : count >= 0 && count == floor(count)]
-    ]))
-    error_message = "Counts are whole slices or nodes, from 0."
+      [try(given.topology, null) != null, try(given.gpus_per_node, null) == null] == [startswith(given.type, "tpu"), startswith(given.type, "tpu")]
+    ]), false)
+    error_message = "Each accelerator needs a `type`. A TPU also takes `topology`, and a GPU `gpus_per_node`."
+  }
+
+  validation {
+    condition = try(alltrue(flatten([
+      for given in var.accelerators :
+      [for count in concat([given.count], try(values(given.cluster_counts), [])) : count >= 0 && count % 1 == 0]
+    ])), false)
+    error_message = "Each accelerator needs a `count`. Counts are whole slices or nodes, from 0."
   }
 }
 

@@ -85,6 +85,16 @@ run "refuses_a_gpu_with_no_node_size" {
   expect_failures = [var.accelerators]
 }
 
+run "refuses_a_misspelt_key" {
+  command = plan
+
+  variables {
+    accelerators = { v6e = { type = "tpu-v6e", topology = "4x4", count = 1, cluster_count = { worker1 = 2 } } }
+  }
+
+  expect_failures = [var.accelerators]
+}
+
 run "refuses_to_spread_a_slice_by_topology" {
   command = plan
 
