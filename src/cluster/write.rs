@@ -33,7 +33,10 @@ impl Cluster {
     /// Server-side apply, taking any field that another manager holds.
     pub async fn apply(&self, kind: &Kind, id: &ObjectId, body: &Json, manager: &str) -> Result<Live, Error> {
         let path = self.path(kind, id).await?;
-        let path = format!("{path}?fieldManager={}&force=true&fieldValidation=Strict", escape(manager));
+        // An apply refuses unknown fields in any case. `Strict` parses the body once more, to find repeated keys that
+        // ours cannot have, and for a CRD that is dear.
+        let validation = if id.is_crd() { "Ignore" } else { "Strict" };
+        let path = format!("{path}?fieldManager={}&force=true&fieldValidation={validation}", escape(manager));
         let applied =
             self.send(&call(Method::PATCH, "patch", kind, path, ("application/apply-patch+yaml", body))).await;
         let applied = applied.map_err(|error| match error {

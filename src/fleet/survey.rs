@@ -109,7 +109,7 @@ impl Job<'_> {
             controller::stray_replica_sets(self.policy.product(), cluster, view),
         )?;
         let indexes: BTreeMap<&Kind, Index<'_>> = (listings.iter().map(|(kind, listing)| (kind, listing)))
-            .chain([(&*NAMESPACE, &namespaces)])
+            .chain(needs_namespaces.then_some((&*NAMESPACE, &namespaces)))
             .map(|(kind, all)| {
                 (kind, all.iter().map(|live| ((&*live.id.name, live.id.namespace.as_deref()), live)).collect())
             })

@@ -35,9 +35,10 @@ impl Tls {
         let crypto = crate::crypto::install();
         let client = CertificateDer::from_pem_slice(client_pem.as_bytes()).map_err(|_| Error::ClientCertificate)?;
         let verifier = Pinned { client, algorithms: crypto.signature_verification_algorithms };
-        let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-        let certificate = identity.cert.der().clone();
-        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+        // The cheapest curve, since Terraform starts the provider several times for one command.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?.der().clone();
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
         let mut config = ServerConfig::builder_with_provider(crypto)
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_client_cert_verifier(Arc::new(verifier))

@@ -50,6 +50,11 @@ pub fn process(id: u32) -> Option<Process> {
     Some(Process { name: name.to_owned(), parent: number(1)?, cpu: f64::from(number(11)? + number(12)?) / TICKS })
 }
 
+/// The id that was given out last. While it stays the same, there is no new process to look for.
+pub fn newest_id() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
+}
+
 pub fn process_ids() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }

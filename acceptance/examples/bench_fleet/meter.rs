@@ -35,6 +35,7 @@ pub fn terraform(tf: &Terraform, args: &[&str], open_files: Option<usize>) -> Re
     command.args(args).arg("-no-color").current_dir(tf.dir()).stdout(std::process::Stdio::piped());
     command.envs(bare.get_envs().filter_map(|(name, value)| Some((name, value?))));
 
+    let mut newest = machine::newest_id();
     let mut seen: BTreeSet<_> = machine::process_ids().collect();
     let start = Instant::now();
     let child = command.spawn()?;
@@ -48,8 +49,10 @@ pub fn terraform(tf: &Terraform, args: &[&str], open_files: Option<usize>) -> Re
             Err(RecvTimeoutError::Timeout) => {}
             end => break end?,
         }
-        let new = machine::process_ids().filter(|other| seen.insert(*other));
-        children.extend(new.filter(|other| machine::process(*other).is_some_and(|other| other.parent == id)));
+        if std::mem::replace(&mut newest, machine::newest_id()) != newest {
+            let new = machine::process_ids().filter(|other| seen.insert(*other));
+            children.extend(new.filter(|other| machine::process(*other).is_some_and(|other| other.parent == id)));
+        }
         let mut memory = 0.0;
         children.retain(|child| {
             let Some(process) = machine::process(*child) else { return false };

@@ -7,7 +7,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rcgen::KeyPair;
 use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -16,7 +15,7 @@ use super::needs::Needs;
 use crate::access::{Access, Credential};
 use crate::api::Api;
 use crate::node::{Node, Site};
-use crate::pki::Authority;
+use crate::pki::{Authority, new_key};
 use crate::port::Port;
 use crate::profiles::PROFILE_USER;
 use crate::runtime::{block_on, lock};
@@ -120,7 +119,7 @@ impl ControlPlane {
         let egress = self.files.dir().join("egress");
         let _ = std::fs::remove_file(&egress);
         // A new cluster does not honour the old one's ServiceAccount tokens.
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         self.files.write("accounts.key", key.serialize_pem())?;
         self.files.write("accounts.pub", key.public_key_pem())?;
 
