@@ -16,6 +16,7 @@ mod order;
 mod policy;
 mod preflight;
 mod ready;
+mod reliance;
 mod remove;
 mod rollback;
 mod roster;

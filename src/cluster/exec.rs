@@ -40,10 +40,7 @@ pub async fn run(plugin: &ExecConfig, endpoint: &Endpoint, limit: Duration) -> R
     let command = plugin.command.as_deref().unwrap_or_default();
     let env: Vec<_> =
         plugin.env.iter().flatten().filter_map(|entry| Some((entry.get("name")?, entry.get("value")?))).collect();
-    let failed = |what: String| {
-        Error::Credentials(format!("the exec plugin {command:?} {what}"))
-            .without(env.iter().map(|(_, value)| value.as_str()))
-    };
+    let failed = |what: String| Error::Credentials(format!("the exec plugin {command:?} {what}"));
     let _turn = RUNNING.acquire().await;
     let running = tokio::process::Command::new(command)
         .args(plugin.args.iter().flatten())
@@ -60,7 +57,10 @@ pub async fn run(plugin: &ExecConfig, endpoint: &Endpoint, limit: Duration) -> R
             failed(format!("cannot be started: {cause}. {hint}"))
         })?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
+        let given = env.iter().map(|(_, value)| value.as_str());
+        let secrets = given.chain(secret_arguments(plugin.args.as_deref().unwrap_or_default()));
+        let said =
+            Error::Credentials(String::from_utf8_lossy(&output.stderr).into_owned()).without(secrets).to_string();
         let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let last = lines.rchunks(5).next().unwrap_or_default();
         return Err(failed(format!("failed ({}): {}", output.status, last.join(" "))));
@@ -71,6 +71,18 @@ pub async fn run(plugin: &ExecConfig, endpoint: &Endpoint, limit: Duration) -> R
         .map(|output| output.status)
         .filter(|issued| issued.token.is_some() || issued.client_key_data.is_some())
         .ok_or_else(|| failed("printed no ExecCredential with a token or a certificate".to_owned()))
+}
+
+/// The values of flags such as `--client-secret`. Hiding every argument would leave a plugin's complaint unreadable.
+fn secret_arguments(arguments: &[String]) -> impl Iterator<Item = &str> {
+    let is_secret = |flag: &str| {
+        let flag = flag.to_lowercase();
+        flag.starts_with('-') && ["secret", "token", "pass", "key", "credential"].iter().any(|word| flag.contains(word))
+    };
+    arguments.iter().enumerate().filter_map(move |(position, argument)| match argument.split_once('=') {
+        Some((flag, value)) => is_secret(flag).then_some(value),
+        None => arguments.get(position + 1).filter(|_| is_secret(argument)).map(String::as_str),
+    })
 }
 
 fn request(plugin: &ExecConfig, endpoint: &Endpoint) -> serde_json::Value {
@@ -86,4 +98,15 @@ fn request(plugin: &ExecConfig, endpoint: &Endpoint) -> serde_json::Value {
         spec.insert("cluster".to_owned(), cluster);
     }
     json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_values_of_secret_flags_are_hidden() {
+        let arguments = ["get-token", "--cluster", "east", "--client-secret", "a=b", "--Password=c"].map(String::from);
+        assert_eq!(secret_arguments(&arguments).collect::<Vec<_>>(), ["a=b", "c"]);
+    }
 }

@@ -166,7 +166,9 @@ fn normalise(id: &ObjectId, json: &mut Json) -> Result<(), InvalidObject> {
         let entries = entries.as_object_mut().filter(|entries| entries.values().all(Json::is_string));
         let entries = entries.ok_or(InvalidObject::NotStrings(field))?;
         entries.retain(|key, _| {
-            !key.starts_with(STAMP_PREFIX) && key != "kubectl.kubernetes.io/last-applied-configuration"
+            ![STAMP_PREFIX, "meta.helm.sh/", "kubectl.kubernetes.io/last-applied-configuration"]
+                .iter()
+                .any(|prefix| key.starts_with(prefix))
         });
         if entries.is_empty() {
             metadata.remove(key);
@@ -195,7 +197,8 @@ mod tests {
         let clean = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"k": "v"}});
         let exported = json!({
             "apiVersion": "v1", "kind": "Secret", "data": {"k": "dg=="}, "status": {}, "type": null,
-            "metadata": {"name": "a", "uid": "1", "labels": {"kueue.terraform.local/fleet": "other"}},
+            "metadata": {"name": "a", "uid": "1", "labels": {"kueue.terraform.local/fleet": "other"},
+                         "annotations": {"meta.helm.sh/release-name": "former"}},
         });
         assert_eq!(Object::new(clean).unwrap().hash(), Object::new(exported).unwrap().hash());
     }

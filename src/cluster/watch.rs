@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream, SelectAll};
+use futures::future::join_all;
+use futures::stream::{BoxStream, SelectAll};
 use futures::{FutureExt, StreamExt};
 use http_body_util::BodyStream;
 
@@ -19,34 +20,40 @@ const SETTLE: Duration = Duration::from_millis(15);
 const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json";
 
 /// The watches open at the first wait, so a condition that already holds costs none.
-pub struct Changes<'a>(SelectAll<BoxStream<'a, ()>>);
+pub struct Changes<'a> {
+    cluster: &'a Cluster,
+    unopened: Vec<Query>,
+    events: SelectAll<BoxStream<'static, ()>>,
+}
 
 impl Changes<'_> {
     /// Returns when something may have changed.
     pub async fn next(&mut self) {
-        match tokio::time::timeout(LOOK_ANYWAY, self.0.next()).await {
+        // Opening takes the cluster's locks, so it must never be left half done while the waiter reads.
+        let opening = join_all(self.unopened.iter().map(|query| self.cluster.events(query)));
+        let Ok(opened) = tokio::time::timeout(LOOK_ANYWAY, opening).await else { return };
+        self.unopened.clear();
+        self.events.extend(opened.into_iter().flatten());
+        match tokio::time::timeout(LOOK_ANYWAY, self.events.next()).await {
             Ok(Some(())) => tokio::time::sleep(SETTLE).await,
             Ok(None) => tokio::time::sleep(LOOK_ANYWAY / 8).await,
             Err(_) => {}
         }
-        while let Some(Some(())) = self.0.next().now_or_never() {}
+        while let Some(Some(())) = self.events.next().now_or_never() {}
     }
 }
 
 impl Cluster {
     pub fn changes(&self, queries: impl IntoIterator<Item = Query>) -> Changes<'_> {
-        Changes(queries.into_iter().map(|query| self.events(query)).collect())
+        Changes { cluster: self, unopened: queries.into_iter().collect(), events: SelectAll::new() }
     }
 
-    fn events(&self, query: Query) -> BoxStream<'_, ()> {
-        let opened = async move {
-            // Version 0 replays what is there, which covers any change since the waiter last looked.
-            let path = format!("{}watch=true&resourceVersion=0", query.path(self).await.ok()?);
-            let call = Call { accept: METADATA_EVENTS, ..Call::get(path, "watch", &query.kind.name) };
-            let (lease, body) = self.stream(&call).await.ok()?;
-            let frames = BodyStream::new(body).take_while(|frame| std::future::ready(frame.is_ok()));
-            Some(frames.map(move |_| _ = &lease))
-        };
-        stream::once(opened).flat_map(stream::iter).flatten().boxed()
+    async fn events(&self, query: &Query) -> Option<BoxStream<'static, ()>> {
+        // Version 0 replays what is there, which covers any change since the waiter last looked.
+        let path = format!("{}watch=true&resourceVersion=0", query.path(self).await.ok()?);
+        let call = Call { accept: METADATA_EVENTS, ..Call::get(path, "watch", &query.kind.name) };
+        let (lease, body) = self.stream(&call).await.ok()?;
+        let frames = BodyStream::new(body).take_while(|frame| std::future::ready(frame.is_ok()));
+        Some(frames.map(move |_| _ = &lease).boxed())
     }
 }

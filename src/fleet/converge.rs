@@ -31,6 +31,8 @@ pub enum Pass {
 pub enum Converged {
     Wholly,
     UntilManager,
+    /// A connection was left as it is, since its worker has not had the change.
+    UntilWorkers,
 }
 
 /// An object to write, and its interim form if that is what to write now.
@@ -51,9 +53,12 @@ impl Visit<'_> {
             Some(product) if survey.items.is_empty() => self.uninstall(product, &survey).await?,
             Some(product) => return self.install(product, &mut survey, before_manager, snapshot).await,
             None => {
+                let held_back = self.hold_back(&mut survey, out).await?;
                 self.write_objects(&survey, out).await?;
-                let is_replaced = !survey.items.is_empty() && !survey.unwanted.is_empty();
-                if before_manager && is_replaced && self.job.policy.manager_depends_on_workers {
+                if held_back {
+                    return Ok(Converged::UntilWorkers);
+                }
+                if before_manager && !survey.unwanted.is_empty() && self.job.policy.manager_depends_on_workers {
                     return Ok(Converged::UntilManager);
                 }
                 self.remove(&survey.unwanted).await?;
@@ -64,13 +69,6 @@ impl Visit<'_> {
     }
 
     async fn write_objects(&self, survey: &Survey, out: &BTreeSet<&str>) -> Result<(), Failure> {
-        let wanted = self.job.wanted_on(self.cluster.name());
-        let can_work =
-            |id: &ObjectId| wanted.relies_on.get(id).into_iter().flatten().all(|name| !out.contains(&**name));
-        // Going on would revoke a token that the manager still uses.
-        if let Some(id) = wanted.late.keys().find(|id| survey.item(id).is_none() && can_work(id)) {
-            return Err(self.failure(id, "what it is made from could not be read", "Apply again."));
-        }
         for name in &survey.missing_namespaces {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
             let created = self.cluster.create(&Kind::namespace(), None, &namespace).await;
@@ -83,8 +81,10 @@ impl Visit<'_> {
         if self.job.policy.skip_wait {
             return Ok(());
         }
+        self.let_connections_settle(survey).await;
         // In order, so that the first failure reported is a cause and not its effect.
-        for items in staged(survey.items.iter().filter(|item| can_work(item.id())), |item| stage(item.id())) {
+        let workable = survey.items.iter().filter(|item| self.can_work(item.id(), out));
+        for items in staged(workable, |item| stage(item.id())) {
             Failure::gather(at_most(WRITES_AT_ONCE, items.iter().map(|item| self.await_ready(&item.object))).await)?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::claim;
-use super::stamp::{HASH, Owner};
+use super::stamp::{HASH, HELM_RELEASE, Owner};
 use crate::cluster::{FIELD_MANAGER, FieldOwner, Live, Object, ObjectId, fields};
 use crate::kueue::objects::normalise;
 use crate::syntax::json::Lookup;
@@ -47,6 +47,10 @@ pub fn of_object(object: &Object, live: &Live, owner: &Owner) -> Option<Drift> {
     }
     if live.annotation(HASH) != Some(object.hash()) || Owner::instance_of(live).is_none() || !owner.shares_fleet(live) {
         return Some(Drift::Outdated);
+    }
+    // Its takeover was cut short, and `helm uninstall` may still delete it.
+    if live.annotation(HELM_RELEASE).is_some() {
+        return Some(Drift::Added(format!("the annotation {HELM_RELEASE}")));
     }
     let set = live.applied_by(FIELD_MANAGER).map(FieldOwner::field_set).unwrap_or_default();
     if !live.is_whole() {

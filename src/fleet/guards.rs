@@ -20,7 +20,7 @@ pub(super) async fn check(
     view: View,
     found: &mut Diagnostics,
 ) -> Result<(), Error> {
-    found.extend(busy_queues(cluster, survey, view).await?);
+    found.extend(busy_queues(job, cluster, survey, view).await?);
     found.extend(dispatched_work(job, cluster, survey, view).await?);
     if job.policy.delete_crds {
         for crd in survey.unwanted.iter().filter(|live| live.id.is_crd()) {
@@ -50,8 +50,8 @@ fn names<'a>(objects: impl IntoIterator<Item = &'a Json>) -> String {
 }
 
 /// A queue that is only renamed is let go: it admits nothing new, and goes when its workloads finish.
-async fn busy_queues(cluster: &Cluster, survey: &Survey, view: View) -> Result<Vec<Diagnostic>, Error> {
-    let is_rename = matches!(survey.items.as_slice(), [only] if only.id().is(GROUP, "ClusterQueue"));
+async fn busy_queues(job: &Job<'_>, cluster: &Cluster, survey: &Survey, view: View) -> Result<Vec<Diagnostic>, Error> {
+    let is_rename = !job.policy.is_bundle && !survey.items.is_empty();
     let queues: Vec<_> = survey.unwanted.iter().filter(|live| live.id.is(GROUP, "ClusterQueue")).collect();
     if is_rename || queues.is_empty() {
         return Ok(Vec::new());

@@ -24,6 +24,8 @@ pub struct Policy {
     /// Set for an install, whose changes restart a controller and so go out in waves.
     pub install: Option<(Product, Rollout)>,
     pub delete_crds: bool,
+    /// It holds any objects at all, so one that goes was removed, and not renamed.
+    pub is_bundle: bool,
     /// Return once the objects are written and CRDs established, without waiting for rollouts and Active queues.
     pub skip_wait: bool,
     /// The manager uses what the workers hold. So they are written first, and pruned only once it has moved on.

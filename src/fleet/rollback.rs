@@ -1,4 +1,4 @@
-//! Puts a cluster back as it was when a change to its running controller does not come up. CRDs stay as they are.
+//! Puts a cluster back as it was when a change to its running controller does not come up. CRDs keep their schemas.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,6 +18,8 @@ pub struct Snapshot {
     product: Product,
     /// Each object that the change writes, as it was, if it was.
     objects: Vec<(Kind, ObjectId, Option<Arc<Live>>)>,
+    /// CRDs whose conversion the change points at another Service, which a rollback deletes.
+    rerouted: Vec<Arc<Live>>,
     controller: Arc<Live>,
     runs: BTreeSet<Run>,
     pub changes_crds: bool,
@@ -27,6 +29,8 @@ pub struct Snapshot {
 type Run = (String, i64);
 
 const TRIES: usize = 10;
+
+const CONVERTER: [&str; 4] = ["spec", "conversion", "webhook", "clientConfig"];
 
 impl Survey {
     /// The Deployment that is there now, under our name for it or another installer's.
@@ -45,8 +49,15 @@ impl Visit<'_> {
         };
         let changing = || survey.items.iter().filter(|item| item.needs_write() && !item.is_namespace());
         let objects = changing().filter(|item| !item.id().is_crd());
+        let rerouted = changing().filter(|item| item.id().is_crd()).filter_map(|item| {
+            let service = |crd: &Json| crd.at(&CONVERTER).text(&["service", "name"]).to_owned();
+            let (live, wanted) = (item.live.as_ref()?, service(item.object.outline()));
+            let former = service(&live.json());
+            (former != wanted && !former.is_empty() && !wanted.is_empty()).then(|| live.clone())
+        });
         Ok(Some(Snapshot {
             product,
+            rerouted: rerouted.collect(),
             objects: objects.map(|item| (item.object.kind().clone(), item.id().clone(), item.live.clone())).collect(),
             runs: self.runs(controller).await.map_err(|error| self.failed(&controller.id, error))?,
             controller: controller.clone(),
@@ -58,6 +69,11 @@ impl Visit<'_> {
         self.log("putting it back as it was");
         let (product, was) = (snapshot.product, snapshot.controller.json());
         let failed = |error| self.failed(&snapshot.controller.id, error);
+        for crd in &snapshot.rerouted {
+            let mut patch = json!({});
+            set(&mut patch, &CONVERTER, crd.json().at(&CONVERTER).clone());
+            self.cluster.merge(crd, &patch).await.map_err(|error| self.failed(&crd.id, error))?;
+        }
         // The Deployment goes last, so that any pod that it starts finds the old ConfigMap.
         snapshot.objects.sort_by_key(|(_, id, _)| stage(id) == Stage::Controllers);
         for (kind, id, before) in &snapshot.objects {

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 
 use super::drift::{self, Drift};
 use super::order::is_built_in;
-use super::stamp::{INSTANCE, Owner};
+use super::stamp::Owner;
 use super::{Job, Wanted, controller};
 use crate::cluster::{Cluster, Detail, Error, FIELD_MANAGER, Kind, Listing, Live, Object, ObjectId, Query, View};
 
@@ -103,9 +103,14 @@ impl Job<'_> {
         let objects = self.resolve(wanted, cluster, view).await?;
         let kinds: BTreeSet<_> = objects.iter().map(|object| object.kind()).collect();
         let needs_namespaces = kinds.contains(&Kind::namespace()) || !wanted.namespaces.is_empty();
+        // A plan needs them in any case, to tell the clusters apart.
+        let namespaces = async {
+            let is_needed = needs_namespaces || view == View::Shared;
+            if is_needed { cluster.namespaces(view).await } else { Ok(Listing::default()) }
+        };
         let (listings, namespaces, strays) = futures::try_join!(
             self.list_ours(cluster, &kinds, view),
-            cluster.namespaces(if needs_namespaces { view } else { View::Shared }),
+            namespaces,
             controller::stray_replica_sets(self.policy.product(), cluster, view),
         )?;
         let indexes: BTreeMap<&Kind, Index<'_>> = (listings.iter().map(|(kind, listing)| (kind, listing)))
@@ -174,7 +179,7 @@ impl Job<'_> {
     ) -> Result<Vec<(Kind, Listing)>, Error> {
         let selector = match view {
             View::Shared => Owner::fleet_selector(&self.owner.fleet),
-            View::Fresh => format!("{INSTANCE}={}", self.owner.instance),
+            View::Fresh => Owner::instance_selector(&self.owner.instance),
         };
         let is_wanted =
             |former: &&Kind| kinds.iter().any(|kind| kind.name == former.name && kind.group() == former.group());

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::converge::{Converged, Pass};
+use super::drift::Drift;
 use super::job::{at_most, each};
 use super::survey::Survey;
 use super::visit::{Failure, Visit};
@@ -25,6 +26,8 @@ pub enum Outcome {
     PutBack,
     /// Done, but for what must outlast the manager's change.
     AwaitsManager,
+    /// Done, but for the connections to workers that have not had the change.
+    AwaitsWorkers,
 }
 
 /// Filled in as the apply goes, so that it is true at whatever moment the apply is interrupted.
@@ -128,12 +131,15 @@ impl Job<'_> {
         let mut canary: Vec<_> = rollout.canary.iter().map(String::as_str).collect();
         canary.retain(|name| manager.iter().chain(&workers).any(|(cluster, _)| cluster.name() == *name));
         if canary.is_empty() {
-            // The best witness is a controller that runs now and that the change restarts.
+            // The best witness is a controller that runs now and that the change restarts. But one that has had
+            // the change and is not ready comes first, or each further apply would break one more cluster.
             let rank = |(_, survey): &&Work<'_>| {
+                let drift = survey.item(&controller::deployment(*product)).and_then(|item| item.drift.as_ref());
+                let is_stuck = matches!(drift, Some(Drift::NotReady(_)));
                 let restarts = [controller::deployment(*product), controller::config_map(*product)]
                     .iter()
                     .any(|id| survey.item(id).is_some_and(|item| item.needs_write()));
-                (!restarts, survey.running_controller(*product).is_none())
+                (!is_stuck, !restarts, survey.running_controller(*product).is_none())
             };
             canary.extend(workers.iter().min_by_key(rank).map(|(cluster, _)| cluster.name()));
         }
@@ -188,6 +194,7 @@ impl Job<'_> {
         let (outcome, error) = match converged.await {
             Ok(Converged::Wholly) => (Outcome::Done, None),
             Ok(Converged::UntilManager) => (Outcome::AwaitsManager, None),
+            Ok(Converged::UntilWorkers) => (Outcome::AwaitsWorkers, None),
             Err(Failure { what, advice }) => {
                 let mut outcome = Outcome::Failed(what.clone());
                 let mut detail = format!("On cluster {name:?}, {what}\n\n");

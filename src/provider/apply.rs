@@ -49,18 +49,20 @@ impl Served {
         let Report { outcomes, mut diagnostics } = report.into_inner().unwrap_or_else(PoisonError::into_inner);
         diagnostics.extend((!finished).then(interrupted));
 
+        let was_written = outcomes.values().any(|outcome| !matches!(outcome, Outcome::Unreachable(_)));
         let planned = entries(&change.next);
         let settlement =
             Settlement { before: &before, planned: &planned, wanted: &wanted, unsettled: &unsettled, is_destroy };
         let mut after = settlement.entries(roster, outcomes, &mut diagnostics);
         if !diagnostics.has_errors() {
+            if after.iter().all(|(name, entry)| matches!(entry, Entry::Holds(hash) if wanted.get(name) == Some(hash))) {
+                (private.imported, private.kinds) = (false, kinds(&rendering));
+            }
             // Terraform holds a successful apply to its plan. The next refresh finds what was only warned of.
             after.retain(|name, _| !change.next.get("applied").get(name).is_null());
             after.extend(planned);
-        }
-        if after.iter().all(|(name, entry)| matches!(entry, Entry::Holds(hash) if wanted.get(name) == Some(hash))) {
-            private.imported &= diagnostics.has_errors();
-            private.kinds.retain(|kind| diagnostics.has_errors() || kinds(&rendering).contains(kind));
+        } else if change.prior.is_null() && was_written {
+            diagnostics.push(unrecorded(&private));
         }
         private.remember(&before, &after);
         let state = match (diagnostics.has_errors(), is_destroy) {
@@ -97,9 +99,22 @@ impl Served {
             let found = existing.iter().find_map(|live| Owner::instance_of(live));
             private.instance = found.map_or_else(Owner::new_instance, str::to_owned);
             private.kinds = kinds(&rendering);
+            // Then the id is another resource's, which has taken these objects over.
+            if self.job(session, &input, &rendering, private, "read").owns_more().await {
+                private.instance = Owner::new_instance();
+            }
         }
         Ok((input, Rendering::default()))
     }
+}
+
+fn unrecorded(private: &Private) -> Diagnostic {
+    let detail = format!(
+        "The resource is not in state, and the next apply takes up whatever this one wrote. If you rename or remove \
+         it first, delete those objects by hand: they bear the label `{}`.",
+        Owner::instance_selector(&private.instance),
+    );
+    Diagnostic::warning("The first apply did not finish", detail)
 }
 
 fn kinds(rendering: &Rendering) -> BTreeSet<Kind> {
@@ -143,8 +158,17 @@ impl Settlement<'_> {
                     "Cluster {name:?} keeps the permissions and tokens that the manager used before, since the manager \
                      has not had this change. A later apply removes them."
                 );
-                diagnostics.push(Diagnostic::warning("A worker waits for the manager", detail));
+                let report = if self.is_destroy { Diagnostic::error } else { Diagnostic::warning };
+                diagnostics.push(report("A worker waits for the manager", detail));
                 Some(Entry::Drifted("it keeps what the manager still uses".to_owned()))
+            }
+            Some(Outcome::AwaitsWorkers) => {
+                let detail = format!(
+                    "The manager {name:?} keeps its present connection to each worker that has not had this change. \
+                     A later apply changes it."
+                );
+                diagnostics.push(Diagnostic::warning("The manager waits for a worker", detail));
+                Some(Entry::Drifted("it keeps a worker's former connection".to_owned()))
             }
             Some(Outcome::Unreachable(_)) if last.is_none() && !self.wanted.contains_key(name) => None,
             Some(Outcome::Unreachable(error)) => {

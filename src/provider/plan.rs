@@ -37,6 +37,12 @@ impl Served {
             let (before, wanted) = (entries(&change.prior), hashes(&rendering, roster.fleet()));
             let is_pending = |name: &str| session.context.cluster(name).is_none();
             let applied = plan_entries(roster, &before, &wanted, &private, is_pending);
+            let is_unrefreshed = |name: &&String| {
+                is_pending(name)
+                    && applied.get(*name) == Some(&Value::Unknown)
+                    && before.get(*name).is_some_and(|entry| matches!(entry, Entry::Holds(_)))
+            };
+            diagnostics.extend(applied.keys().filter(is_unrefreshed).map(|name| unrefreshed(name)));
             let differs =
                 |name: &&str| applied.get(*name) != change.prior.get(APPLIED).as_map().and_then(|all| all.get(*name));
             let changed: Vec<_> = roster.members().iter().map(|member| member.name.as_str()).filter(differs).collect();
@@ -121,6 +127,14 @@ fn plan_entries(
         .iter()
         .filter_map(|member| Some((member.name.clone(), plan(&member.name, member.paused)?)))
         .collect()
+}
+
+fn unrefreshed(name: &str) -> Diagnostic {
+    let detail = format!(
+        "The connection to cluster {name:?} is not known until apply, and with `-refresh=false` Terraform may then \
+         skip this resource. Plan without that flag, or apply once more afterwards."
+    );
+    Diagnostic::warning(format!("Cluster {name:?} may be skipped"), detail)
 }
 
 async fn rehearse(job: &Job<'_>, changed: &[&str], before: &Entries) -> Diagnostics {

@@ -16,7 +16,7 @@ impl Served {
         if private.imported && before.is_empty() {
             return Ok(current.clone());
         }
-        let after = match session {
+        let mut after: Entries = match session {
             // With its old hash, the plan made again at apply would find nothing to do on a new, empty cluster.
             None => before.keys().map(|name| (name.clone(), Entry::Pending)).collect(),
             Some(session) => match self.look(session, current, &private, &before).await {
@@ -32,6 +32,10 @@ impl Served {
                 }
             },
         };
+        // Only an apply clears a failure, since a refresh cannot repeat every check.
+        for (name, failed) in before.iter().filter(|(_, entry)| matches!(entry, Entry::Failed(_))) {
+            after.entry(name.clone()).and_modify(|entry| *entry = failed.clone());
+        }
         private.remember(&before, &after);
         Ok(Instance { state: with_entries(&current.state, &after), private: private.encode() })
     }
@@ -69,7 +73,6 @@ fn reconcile(last: Option<&Entry>, found: Entry, wanted: Option<&String>) -> Opt
         // An apply that was killed may have left objects where none are wanted.
         (None, found @ Entry::Drifted(_)) if wanted.is_none() => Some(found),
         (None, _) => None,
-        (Some(failed @ Entry::Failed(_)), Entry::Holds(_) | Entry::Drifted(_)) => Some(failed.clone()),
         // It differs because a change has yet to reach it, which is not drift.
         (Some(Entry::Holds(held)), Entry::Drifted(_)) if Some(held) != wanted => Some(Entry::Holds(held.clone())),
         (Some(_), found) => Some(found),

@@ -148,6 +148,7 @@ impl Resource for Manifests {
         Policy {
             delete_crds: input.json.at(&["delete_crds"]) == true,
             skip_wait: input.json.at(&["wait"]) != true,
+            is_bundle: true,
             namespace_writer: Some(input.json.text(&["name"]).to_owned()),
             ..Policy::default()
         }

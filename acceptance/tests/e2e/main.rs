@@ -1,8 +1,10 @@
 //! The end-to-end tests: one module per subject, each with its list of tests.
 
 mod backends;
+mod blueprints;
 mod chaos;
 mod common;
+mod compatibility;
 mod configuration;
 mod cost;
 mod credentials;
@@ -14,24 +16,30 @@ mod multikueue;
 mod outages;
 mod queues;
 mod rollout;
+mod scheduling;
+mod snippets;
 mod takeover;
 mod upgrades;
 
 fn main() -> std::process::ExitCode {
     let subjects = [
         backends::tests(),
+        blueprints::tests(),
         chaos::tests(),
+        compatibility::tests(),
         configuration::tests(),
+        cost::tests(),
         credentials::tests(),
         destroy::tests(),
         install::tests(),
-        cost::tests(),
         lab::tests(),
         manifests::tests(),
         multikueue::tests(),
         outages::tests(),
         queues::tests(),
         rollout::tests(),
+        scheduling::tests(),
+        snippets::tests(),
         takeover::tests(),
         upgrades::tests(),
     ];
