@@ -42,7 +42,7 @@ pub fn is_built_in(group: &str) -> bool {
 }
 
 /// The things in groups of one stage each, earliest first.
-pub fn staged<T>(things: impl IntoIterator<Item = T>, stage_of: impl Fn(&T) -> Stage) -> Vec<Vec<T>> {
+pub fn staged<T, S: Ord>(things: impl IntoIterator<Item = T>, stage_of: impl Fn(&T) -> S) -> Vec<Vec<T>> {
     let mut stages = std::collections::BTreeMap::<_, Vec<T>>::new();
     things.into_iter().for_each(|thing| stages.entry(stage_of(&thing)).or_default().push(thing));
     stages.into_values().collect()

@@ -9,7 +9,7 @@ use super::job::at_most;
 use super::order::{stage, staged};
 use super::ready::watch;
 use super::running;
-use super::stamp::{FLEET, HASH, INSTANCE};
+use super::stamp::{FLEET, HASH, INSTANCE, ROLE_AGGREGATOR};
 use super::visit::{Failure, Visit};
 use crate::cluster::{Detail, Error, Live, Propagation, Query, View, rollout};
 use crate::kueue::lifecycle::{self, FINALIZER, HELD_KINDS, QUEUE_LABEL};
@@ -27,9 +27,12 @@ pub fn is_workload(live: &Live) -> bool {
 }
 
 impl Visit<'_> {
-    /// Queues go before what they name, and webhooks before the pods that serve them.
+    /// Queues go before what they name, webhooks before the pods that serve them, and an aggregated role before its
+    /// parts, whose going would have it written again.
     pub(super) async fn remove(&self, doomed: &[Arc<Live>]) -> Result<(), Failure> {
-        for group in staged(doomed, |live| stage(&live.id)).into_iter().rev() {
+        let is_aggregated =
+            |live: &Live| live.metadata.managed_fields.iter().any(|owner| owner.manager == ROLE_AGGREGATOR);
+        for group in staged(doomed, |live| (stage(&live.id), is_aggregated(live))).into_iter().rev() {
             let removals = group
                 .into_iter()
                 .map(|live| async move { self.remove_one(live).await.map_err(|error| self.failed(&live.id, error)) });

@@ -16,7 +16,7 @@ pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// It fills in aggregated ClusterRoles by apply, so it can bring back one that an uninstall has just deleted.
-const ROLE_AGGREGATOR: &str = "clusterrole-aggregation-controller";
+pub(super) const ROLE_AGGREGATOR: &str = "clusterrole-aggregation-controller";
 
 /// One resource in one Terraform state.
 #[derive(Clone, Debug)]

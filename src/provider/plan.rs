@@ -50,9 +50,13 @@ impl Served {
                 session.refuse_duplicates().await?;
             }
             let job = self.job(session, &input, &rendering, &private, "read");
-            diagnostics.extend(rehearse(&job, &changed, &before).await);
+            let content_hash = Value::String(digest::of_json(&wanted, 12));
+            // A destroy begins with this same plan, so drift that an apply would refuse to mend must not stop it.
+            let is_only_drift = *change.prior.get(CONTENT_HASH) == content_hash;
+            let foreseen = rehearse(&job, &changed, &before).await.into_iter();
+            diagnostics.extend(foreseen.map(|found| if is_only_drift { as_forecast(found) } else { found }));
             diagnostics.extend(self.review(session, change, &input, &rendering, changed).await);
-            planned.insert(CONTENT_HASH.to_owned(), Value::String(digest::of_json(&wanted, 12)));
+            planned.insert(CONTENT_HASH.to_owned(), content_hash);
             planned.insert(APPLIED.to_owned(), Value::Map(applied));
         }
         Ok((Value::Map(planned), diagnostics))
@@ -127,6 +131,13 @@ fn plan_entries(
         .iter()
         .filter_map(|member| Some((member.name.clone(), plan(&member.name, member.paused)?)))
         .collect()
+}
+
+fn as_forecast(found: Diagnostic) -> Diagnostic {
+    if !found.is_error() {
+        return found;
+    }
+    Diagnostic { summary: format!("{}, so an apply will fail", found.summary), ..found }.into_warning()
 }
 
 fn unrefreshed(name: &str) -> Diagnostic {

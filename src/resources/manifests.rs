@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::attributes::Placement;
-use super::{Computed, Context, Rendering, Resource};
+use super::notes::PlannedCrds;
+use super::{Computed, Context, Rendering, Resource, Review};
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Policy, Wanted};
@@ -152,6 +153,16 @@ impl Resource for Manifests {
             namespace_writer: Some(input.json.text(&["name"]).to_owned()),
             ..Policy::default()
         }
+    }
+
+    async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
+        context.notes.with(|planned: &mut PlannedCrds| {
+            for (cluster, wanted) in &review.rendering.clusters {
+                let crds = wanted.objects.iter().map(|object| object.id()).filter(|id| id.is_crd());
+                planned.0.entry(cluster.clone()).or_default().extend(crds.map(|id| id.name.clone()));
+            }
+        });
+        Diagnostics::default()
     }
 
     /// Nothing on a cluster says which objects are meant, so the first apply takes over those that `yaml` names.

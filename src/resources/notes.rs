@@ -1,19 +1,23 @@
 //! What resources planned earlier in this run leave for those planned later.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value as Json;
 
 use crate::release::Version;
 
 /// The version of `kueue_config`.
 #[derive(Clone, Debug, Default)]
 pub struct PlannedKueue(pub Option<Version>);
-use std::sync::Arc;
-
-use serde_json::Value as Json;
 
 /// The groups of `kueue_multikueue`: each AdmissionCheck's name, and its workers.
 #[derive(Clone, Debug, Default)]
 pub struct PlannedGroups(pub BTreeMap<String, BTreeSet<String>>);
+
+/// The CRDs in any `kueue_manifests`, by cluster.
+#[derive(Debug, Default)]
+pub struct PlannedCrds(pub BTreeMap<String, BTreeSet<String>>);
 
 /// By name. Resources for different clusters may share one.
 #[derive(Debug, Default)]

@@ -24,9 +24,9 @@ fn plans_and_changes_cost_few_requests(lab: &Lab) -> Result<()> {
     at_most(35, "requests in an empty plan with 200 queue resources", &reads(lab, || tf.expect_empty_plan())?.1)?;
 
     // The shared lists hide no single object, and finding an edit writes nothing either.
-    lab["worker1"].patch("LocalQueue", "default/local-7", json!({ "spec": { "stopPolicy": "Hold" } }))?;
+    lab["worker1"].patch("ResourceFlavor", "flavor-7", json!({ "spec": { "nodeLabels": { "disk": "ssd" } } }))?;
     let (plan, _) = reads(lab, || tf.plan())?;
-    assert_eq!(plan.resources(), ["kueue_local_queue.set[7]"]);
+    assert_eq!(plan.resources(), ["kueue_resource_flavor.set[7]"]);
     Ok(())
 }
 

@@ -39,6 +39,14 @@ fn fenced(markdown: &str) -> Vec<String> {
         .collect()
 }
 
+/// An example's README may show the values of its variables, which are checked as a call to that example.
+fn as_blocks(snippet: String, readme: &Path) -> String {
+    match readme.parent().filter(|_| snippet.split_whitespace().nth(1) == Some("=")) {
+        Some(example) => format!("module \"example\" {{\nsource = {}\n{snippet}}}\n", hcl(example.to_string_lossy())),
+        None => snippet,
+    }
+}
+
 /// The names that follow `prefix`, as in `var.name`.
 fn referred<'a>(snippet: &'a str, prefix: &str) -> BTreeSet<&'a str> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -61,6 +69,10 @@ fn complete(snippet: &str, modules: &Path) -> String {
             None => line.replace(" file(", " format(var.text, ").replace("[file(", "[format(var.text, "),
         };
     let mut text = snippet.lines().map(with_local_source).collect::<Vec<_>>().join("\n") + "\n";
+    for name in referred(snippet, "module.").into_iter().filter(|name| !snippet.contains(&format!("module \"{name}\"")))
+    {
+        text = text.replace(&format!("module.{name}"), &format!("var.{name}"));
+    }
     let mut missing = String::new();
     for name in referred(&text, "var.").into_iter().filter(|name| !text.contains(&format!("variable \"{name}\""))) {
         missing += &format!("variable \"{name}\" {{}}\n");
@@ -98,7 +110,9 @@ fn every_snippet_and_example_validates(lab: &Lab) -> Result<()> {
                 folders.extend(path.parent());
                 continue;
             }
-            name if name.ends_with(".md") => fenced(&fs::read_to_string(path)?),
+            name if name.ends_with(".md") => {
+                fenced(&fs::read_to_string(path)?).into_iter().map(|snippet| as_blocks(snippet, path)).collect()
+            }
             _ => continue,
         };
         snippets.extend(found.into_iter().map(|snippet| (snippet.trim().to_owned(), path)));

@@ -11,6 +11,7 @@ use crate::fleet::{Member, Role, Roster};
 use crate::kueue::config::PodsReady;
 use crate::kueue::frameworks;
 use crate::resources::Context;
+use crate::resources::notes::PlannedCrds;
 
 /// A change that leaves `waitForPodsReady` on without anyone having asked for it.
 pub fn pods_ready_turns_on(prior: &Spec, next: &Spec, roster: &Roster) -> Option<Diagnostic> {
@@ -81,6 +82,9 @@ fn needed_crds(spec: &Spec, member: &Member) -> Vec<Need> {
 
 /// A cluster that does not answer lacks nothing here: the engine reports it.
 async fn missing_on(member: &Member, mut needs: Vec<Need>, context: &Context) -> Vec<Need> {
+    context.notes.with(|planned: &mut PlannedCrds| {
+        needs.retain(|need| !planned.0.get(&member.name).is_some_and(|crds| crds.contains(&need.crd)));
+    });
     let Some(cluster) = context.cluster(&member.name).filter(|_| !needs.is_empty()) else { return Vec::new() };
     let Ok(crds) = cluster.list(&Query::new(Kind::crd(), Detail::Metadata), View::Shared).await else {
         return Vec::new();
