@@ -41,10 +41,12 @@ fn fenced(markdown: &str) -> Vec<String> {
 
 /// An example's README may show the values of its variables, which are checked as a call to that example.
 fn as_blocks(snippet: String, readme: &Path) -> String {
-    match readme.parent().filter(|_| snippet.split_whitespace().nth(1) == Some("=")) {
-        Some(example) => format!("module \"example\" {{\nsource = {}\n{snippet}}}\n", hcl(example.to_string_lossy())),
-        None => snippet,
+    if snippet.split_whitespace().nth(1) != Some("=") {
+        return snippet;
     }
+    // The double slash makes all of `examples` one package, so that the example can reach the modules.
+    let source = readme.with_file_name("").to_string_lossy().replace("/examples/", "/examples//");
+    format!("module \"example\" {{\nsource = {}\n{snippet}}}\n", hcl(source))
 }
 
 /// The names that follow `prefix`, as in `var.name`.
