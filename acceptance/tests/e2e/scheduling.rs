@@ -43,7 +43,9 @@ fn only_tpu_jobs_get_tpu_nodes(cluster: &Cluster, slice: &Value) -> Result<()> {
 /// Leaves the slice `second` admitted.
 fn a_slice_is_admitted_whole(cluster: &Cluster, slice: &Value) -> Result<()> {
     // With no selector or toleration of its own. It leaves quota and hosts for three of a slice's four pods.
-    cluster.apply(&by_hand("one-host", "slices", 1, json!({ "cpu": 1, TPU: 4 }), &[]))?;
+    let mut one_host = by_hand("one-host", "slices", 1, json!({ "cpu": 1, TPU: 4 }), &[]);
+    one_host["metadata"]["labels"]["kueue.x-k8s.io/priority-class"] = json!("low");
+    cluster.apply(&one_host)?;
     assert_eq!(groups(&running(cluster, "one-host", 1)?), ["a"]);
     submit(cluster, "second", slice)?;
     eventually("Kueue finds four chips too few", || {
