@@ -21,6 +21,7 @@ fn tpu_slice_signature() -> Function {
         name: name.to_owned(),
         description: description.to_owned(),
         value_type: Type::String,
+        allows_null: false,
     };
     let returns = [
         ("hosts", Type::Number),
@@ -39,10 +40,13 @@ fn tpu_slice_signature() -> Function {
             text("type", "`tpu-v4`, `tpu-v5e`, `tpu-v5p`, `tpu-v6e`, `tpu7` or `tpu7x`, or its node label's value."),
             text("topology", "The slice's shape in chips, such as `4x4` or `2x2x4`."),
         ],
-        variadic: Some(text(
-            "machine_type",
-            "At most one. Where a topology fits two machine types, the default is the one with 4 chips.",
-        )),
+        variadic: Some(Parameter {
+            allows_null: true,
+            ..text(
+                "machine_type",
+                "At most one. Where a topology fits two machine types, the default is the one with 4 chips.",
+            )
+        }),
         returns: Type::Object(returns.into_iter().map(|(name, kind)| (name.to_owned(), kind)).collect()),
     }
 }

@@ -89,12 +89,16 @@ impl Kubeconfigs {
                             _ => format!("{path:?} is not a valid kubeconfig. `kubectl config view` shows why."),
                         })
                     })?;
+                    merged.current_context.take_if(|name| name.is_empty());
                 }
                 Ok(slot.insert(merged))
             }
         }
     }
 }
+
+/// Even the smallest kubeconfig with a credential is longer in base64.
+const LONGEST_PATH: usize = 256;
 
 /// Modules often pass an empty string for "not set".
 fn set(text: &Option<String>) -> Option<&str> {
@@ -110,6 +114,15 @@ impl Connection {
     pub fn check(&self) -> Result<(), ConnectionError> {
         let sources =
             [set(&self.config_path).is_some(), !self.config_paths.is_empty(), set_secret(&self.config_raw).is_some()];
+        // What follows would quote it, credentials and all.
+        let is_content = |path: &String| {
+            path.contains('\n')
+                || path.starts_with('{')
+                || (path.len() > LONGEST_PATH && !path.contains('.') && !expand_home(path).exists())
+        };
+        if self.config_path.iter().chain(&self.config_paths).any(is_content) {
+            return refuse("A kubeconfig's content is given as a path. Pass its text in `config_raw`.");
+        }
         let selects = [&self.config_context, &self.config_context_auth_info, &self.config_context_cluster];
         match sources.into_iter().filter(|given| *given).count() {
             0 if set(&self.host).is_none() => refuse(
@@ -138,7 +151,8 @@ impl Connection {
             self.select(files.read(paths.into_iter().map(expand_home).collect())?)?
         };
         let user = self.user(user)?;
-        let insecure = self.insecure.or(server.insecure_skip_tls_verify).unwrap_or(false);
+        let inherited = server.insecure_skip_tls_verify.filter(|_| set(&self.cluster_ca_certificate).is_none());
+        let insecure = self.insecure.or(inherited).unwrap_or(false);
         let proxy = set(&self.proxy_url).or(set(&server.proxy_url));
         let scheme = proxy.map(|proxy| proxy.parse::<Uri>().ok().and_then(|url| url.scheme_str().map(str::to_owned)));
         if scheme.is_some_and(|scheme| !matches!(scheme.as_deref(), Some("http" | "https" | "socks5" | "socks5h"))) {
@@ -292,6 +306,24 @@ users: [{name: me, user: {token: from-the-file}}]";
     }
 
     #[test]
+    fn an_authority_turns_verification_back_on() {
+        let unverified = KUBECONFIG.replace("{server:", "{insecure-skip-tls-verify: true, server:");
+        assert!(resolve(json!({"config_raw": unverified})).unwrap().insecure);
+        let authority = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        assert!(!resolve(json!({"config_raw": unverified, "cluster_ca_certificate": authority})).unwrap().insecure);
+    }
+
+    #[test]
+    fn the_first_file_to_name_a_current_context_wins() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = [("a", "current-context: ''"), ("b", KUBECONFIG)].map(|(name, text)| {
+            std::fs::write(folder.path().join(name), text).unwrap();
+            folder.path().join(name)
+        });
+        assert_eq!(resolve(json!({"config_paths": paths})).unwrap().server, "https://one.test");
+    }
+
+    #[test]
     fn a_bad_connection_says_what_to_do_and_quotes_no_secret() {
         for (attributes, expected) in [
             (json!({"token": "hunter22"}), "names no connection"),
@@ -299,6 +331,7 @@ users: [{name: me, user: {token: from-the-file}}]";
             (json!({"host": "h", "config_context": "one"}), "no kubeconfig"),
             (json!({"config_path": "a", "config_raw": "hunter22"}), "only one"),
             (json!({"config_path": "/no/such/file"}), "cannot be read"),
+            (json!({"config_path": "users:\n- token: hunter22"}), "`config_raw`"),
             (json!({"config_raw": "users: hunter22"}), "not a valid kubeconfig"),
             (json!({"config_raw": KUBECONFIG, "config_context": "othre"}), "Did you mean \"other\"?"),
             (json!({"host": "https://me:hunter22@h"}), "not a URL"),

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Endpoint, Error};
+use crate::syntax::names;
 
 /// What a plugin issued.
 #[derive(Deserialize)]
@@ -75,10 +76,7 @@ pub async fn run(plugin: &ExecConfig, endpoint: &Endpoint, limit: Duration) -> R
 
 /// The values of flags such as `--client-secret`. Hiding every argument would leave a plugin's complaint unreadable.
 fn secret_arguments(arguments: &[String]) -> impl Iterator<Item = &str> {
-    let is_secret = |flag: &str| {
-        let flag = flag.to_lowercase();
-        flag.starts_with('-') && ["secret", "token", "pass", "key", "credential"].iter().any(|word| flag.contains(word))
-    };
+    let is_secret = |flag: &str| flag.starts_with('-') && names::suggests_a_secret(flag);
     arguments.iter().enumerate().filter_map(move |(position, argument)| match argument.split_once('=') {
         Some((flag, value)) => is_secret(flag).then_some(value),
         None => arguments.get(position + 1).filter(|_| is_secret(argument)).map(String::as_str),

@@ -55,6 +55,15 @@ impl Cluster {
         whole(&live.kind, &self.send(&call(Method::PATCH, "patch", &live.kind, path, patch)).await?)
     }
 
+    /// A JSON merge patch of the status, unless the object has changed since it was read.
+    pub async fn merge_status(&self, live: &Live, status: Json) -> Result<(), Error> {
+        let path = format!("{}/status?fieldManager={FIELD_MANAGER}", self.path(&live.kind, &live.id).await?);
+        let patch = json!({"metadata": {"resourceVersion": live.metadata.resource_version}, "status": status});
+        self.send(&call(Method::PATCH, "patch", &live.kind, path, ("application/merge-patch+json", &patch)))
+            .await
+            .map(drop)
+    }
+
     pub async fn replace(&self, live: &Live, body: &Json) -> Result<Live, Error> {
         let path = format!("{}?fieldManager={FIELD_MANAGER}", self.path(&live.kind, &live.id).await?);
         whole(&live.kind, &self.send(&call(Method::PUT, "update", &live.kind, path, ("application/json", body))).await?)

@@ -74,6 +74,7 @@ impl Visit<'_> {
             let created = self.cluster.create(&Kind::namespace(), None, &namespace).await;
             created.map_err(|error| self.failed(&ObjectId::new(&Kind::namespace(), None, name), error))?;
         }
+        let trials = self.open_trials(survey).await;
         for items in staged(survey.items.iter().filter(|item| item.needs_write()), |item| stage(item.id())) {
             self.write_all(items.iter().map(|item| (*item, None)).collect(), None).await?;
             self.await_crds(&items).await?;
@@ -81,7 +82,7 @@ impl Visit<'_> {
         if self.job.policy.skip_wait {
             return Ok(());
         }
-        self.let_connections_settle(survey).await;
+        self.await_verdicts(&trials).await?;
         // In order, so that the first failure reported is a cause and not its effect.
         let workable = survey.items.iter().filter(|item| self.can_work(item.id(), out));
         for items in staged(workable, |item| stage(item.id())) {

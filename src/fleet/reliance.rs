@@ -1,17 +1,29 @@
 //! Objects on the manager that work only if a worker has had the same change.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::job::each;
+use super::ready::watch;
 use super::stamp::{HASH, INSTANCE};
 use super::survey::{Item, Survey};
 use super::visit::{Failure, Visit};
-use crate::cluster::ObjectId;
+use crate::cluster::rollout::Progress;
+use crate::cluster::{Live, ObjectId};
+use crate::kueue::lifecycle::GROUP;
+use crate::syntax::json::{Lookup, set};
 
-/// Kueue goes on calling a connection Active until it has tried the new settings, and marks no generation on it.
-const TO_RECONNECT: Duration = Duration::from_secs(2);
+/// Kueue goes on calling a connection Active while it tries new settings. It rewrites this message when it is done.
+const ON_TRIAL: &str = "Connected, and trying new settings";
+
+/// The least wait for that verdict, for when the message could not be set.
+const LEAST_TRIAL: Duration = Duration::from_secs(2);
+
+/// Kueue gives up on a worker within a minute, so after this it is not trying.
+const LONGEST_TRIAL: Duration = Duration::from_secs(90);
 
 impl Visit<'_> {
     fn relied_on(&self, id: &ObjectId) -> impl Iterator<Item = &str> {
@@ -22,20 +34,16 @@ impl Visit<'_> {
         self.relied_on(id).all(|name| !out.contains(name))
     }
 
-    fn is_changed_connection(&self, item: &Item) -> bool {
-        item.needs_write() && item.live.is_some() && self.relied_on(item.id()).next().is_some()
-    }
-
     /// Takes out of the survey each change that would break the connection to a worker that is `out`, and tells
     /// whether there was one.
     pub(super) async fn hold_back(&self, survey: &mut Survey, out: &BTreeSet<&str>) -> Result<bool, Failure> {
         let wanted = self.job.wanted_on(self.cluster.name());
-        let is_premature =
-            |item: &Item| self.is_changed_connection(item) && self.relied_on(item.id()).all(|name| out.contains(name));
-        let is_new_form =
-            |item: &&Item| item.live.as_ref().and_then(|live| live.annotation(HASH)) != Some(item.object.hash());
-        let held: BTreeSet<_> =
-            survey.items.iter().filter(|item| is_premature(item)).filter(is_new_form).map(Item::id).cloned().collect();
+        let is_premature = |item: &&Item| {
+            let is_new_form = item.live.as_ref().is_some_and(|live| live.annotation(HASH) != Some(item.object.hash()));
+            let workers: Vec<_> = self.relied_on(item.id()).collect();
+            is_new_form && !workers.is_empty() && workers.iter().all(|name| out.contains(name))
+        };
+        let held: BTreeSet<_> = survey.items.iter().filter(is_premature).map(Item::id).cloned().collect();
         survey.items.retain(|item| !held.contains(item.id()));
 
         for object in wanted.objects.iter().filter(|object| survey.item(object.id()).is_none()) {
@@ -59,9 +67,40 @@ impl Visit<'_> {
         Ok(!held.is_empty())
     }
 
-    pub(super) async fn let_connections_settle(&self, survey: &Survey) {
-        if survey.items.iter().any(|item| self.is_changed_connection(item)) {
-            tokio::time::sleep(TO_RECONNECT).await;
-        }
+    /// Marks each Active connection that the writes are about to change, and gives them.
+    pub(super) async fn open_trials(&self, survey: &Survey) -> Vec<Arc<Live>> {
+        let secrets = survey.items.iter().filter(|item| item.id().is("", "Secret") && item.needs_write());
+        let rekeyed: BTreeSet<_> = secrets.flat_map(|item| self.relied_on(item.id())).collect();
+        let connections = survey.items.iter().filter(|item| item.id().is(GROUP, "MultiKueueCluster"));
+        let changing = connections.filter_map(|item| {
+            let (live, worker) = (item.live.as_ref()?, self.relied_on(item.id()).next()?);
+            let now = live.json();
+            let changes = rekeyed.contains(worker) || now.at(&["spec"]) != item.object.outline().at(&["spec"]);
+            let mut condition = now.condition("Active").filter(|_| changes && now.holds("Active"))?.clone();
+            set(&mut condition, &["message"], ON_TRIAL);
+            Some(async move {
+                self.cluster.merge_status(live, json!({"conditions": [condition]})).await.ok();
+                live.clone()
+            })
+        });
+        each(changing).await
+    }
+
+    pub(super) async fn await_verdicts(&self, trials: &[Arc<Live>]) -> Result<(), Failure> {
+        let started = Instant::now();
+        let verdicts = trials.iter().map(|live| async move {
+            tokio::time::sleep(LEAST_TRIAL).await;
+            let look = || async {
+                let now = self.cluster.get_again(live).await?.map(|live| live.json()).unwrap_or_default();
+                let is_open = now.condition("Active").is_some_and(|active| active.text(&["message"]) == ON_TRIAL);
+                Ok(match is_open && started.elapsed() < LONGEST_TRIAL {
+                    true => Progress::Waiting("Kueue is still trying its new settings".to_owned().into()),
+                    false => Progress::Done,
+                })
+            };
+            let advice = "Check that the manager can reach the worker at that address.";
+            self.until(&live.id, vec![watch(&live.kind, &live.id)], advice, look).await
+        });
+        Failure::gather(each(verdicts).await).map(drop)
     }
 }

@@ -28,7 +28,7 @@ pub use wiring::Wiring;
 
 use super::frameworks::{self, Framework};
 use crate::release::Product;
-use crate::syntax::yaml;
+use crate::syntax::{names, yaml};
 use gates::Gates;
 use node::Node;
 
@@ -59,9 +59,12 @@ impl Config {
 
     /// The text for a plan to show.
     pub fn describe(&self) -> String {
+        let mut shown = self.meaning();
+        hide_secret_variables(&mut shown);
+        let text = yaml::to_string(&shown);
         match self.target.product {
-            Product::Kueue => format!("# waitForPodsReady: {}\n{}", self.pods_ready(), self.to_yaml()),
-            Product::JobSet => self.to_yaml(),
+            Product::Kueue => format!("# waitForPodsReady: {}\n{text}", self.pods_ready()),
+            Product::JobSet => text,
         }
     }
 
@@ -75,12 +78,8 @@ impl Config {
         self.root().at("integrations.frameworks").texts().collect()
     }
 
-    /// Whether Kueue manages a framework: it is listed, or a listed one works through it.
     pub fn manages(&self, name: &str) -> bool {
-        let implies_pod = |listed| frameworks::named(listed).is_some_and(|framework| framework.needs_pod);
-        self.listed_frameworks()
-            .into_iter()
-            .any(|listed| listed == name || (name == frameworks::POD && implies_pod(listed)))
+        frameworks::is_managed(name, self.listed_frameworks())
     }
 
     /// The built-in frameworks that a manager with this Configuration watches on every worker.
@@ -118,6 +117,21 @@ impl Config {
 
     fn root(&self) -> Node<'_> {
         Node::root(&self.json)
+    }
+}
+
+/// A credential plugin's `env` is the one place for a secret, and `sensitive()` does not reach a computed attribute.
+fn hide_secret_variables(json: &mut Json) {
+    let name = json.get("name").and_then(Json::as_str).unwrap_or_default();
+    if names::suggests_a_secret(name)
+        && let Some(value) = json.get_mut("value")
+    {
+        *value = "(hidden)".into();
+    }
+    match json {
+        Json::Object(entries) => entries.values_mut().for_each(hide_secret_variables),
+        Json::Array(items) => items.iter_mut().for_each(hide_secret_variables),
+        _ => {}
     }
 }
 

@@ -64,6 +64,12 @@ pub fn named(name: &str) -> Option<&'static Framework> {
     ALL.iter().find(|framework| framework.name == name)
 }
 
+/// Whether Kueue manages a framework: it is listed, or a listed one works through it.
+pub fn is_managed<'a>(name: &str, listed: impl IntoIterator<Item = &'a str>) -> bool {
+    let implies_pod = |listed| named(listed).is_some_and(|framework| framework.needs_pod);
+    listed.into_iter().any(|listed| listed == name || (name == POD && implies_pod(listed)))
+}
+
 impl Framework {
     /// The CRD that it needs. None for a kind that is part of Kubernetes.
     pub fn crd(&self) -> Option<String> {

@@ -14,7 +14,7 @@ pub use settings::Settings;
 use super::config::{Config, Wiring};
 use crate::cluster::Object;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::release::{Product, Release};
+use crate::release::{Product, Release, Version};
 use crate::syntax::digest;
 use crate::syntax::yaml::{self, Limits};
 
@@ -74,6 +74,8 @@ impl Install {
         }
         patches.into_iter().for_each(|patch| install.apply_patch(patch));
         install.settle_quantities();
+        install.check_tolerations();
+        install.check_image(release.version);
         // After the patches, so that one for an APIService does not turn into an error when the gate goes off.
         if product == Product::Kueue && !config.gate("VisibilityOnDemand") {
             install.objects.retain(|object| object.id().kind != "APIService");
@@ -87,6 +89,21 @@ impl Install {
     pub fn wiring(&self) -> Option<Wiring> {
         let deployment = self.find(DEPLOYMENT, &self.product.deployment())?;
         Some(Wiring::of(self.product, deployment, |name| self.find("Service", name)))
+    }
+
+    /// The checks are for `version`, and so is every cluster's claim to run it.
+    fn check_image(&mut self, version: Version) {
+        let (product, deployment) = (self.product, self.find(DEPLOYMENT, &self.product.deployment()));
+        let controller = deployment.and_then(|json| items(json, CONTAINERS).find(|container| is_controller(container)));
+        let image = controller.and_then(|container| container["image"].as_str()).unwrap_or_default();
+        let tag = image.split('@').next().and_then(|name| name.rsplit_once(':')?.1.parse::<Version>().ok());
+        let detail = format!(
+            "`version` is {version}, but the controller's image is {image}. Take the image out of `patches`, or check \
+             that the release mirror holds the right file for {product} {version}."
+        );
+        if tag.is_some_and(|tag| tag != version) {
+            self.problems.push(Diagnostic::warning("The image is of another version", detail));
+        }
     }
 
     fn new(release: &Release) -> Self {

@@ -55,12 +55,12 @@ pub fn cancelled_taint(name: &str, flavor: &Json) -> Option<Pitfall> {
 /// The pitfalls of a ClusterQueue's spec. `flavors` has specs by name; nothing is assumed of one that it lacks.
 pub fn of_queue(spec: &Json, flavors: &BTreeMap<&str, &Json>) -> Vec<Pitfall> {
     let can_borrow = !spec["cohortName"].is_null();
-    let groups = items(&spec["resourceGroups"]).iter().filter_map(|group| Group::read(group, flavors, can_borrow));
-    let groups: Vec<_> = groups.collect();
+    let groups = items(&spec["resourceGroups"]).iter().map(|group| Group::read(group, flavors, can_borrow));
+    let (groups, partial): (Vec<_>, Vec<_>) = groups.partition(|group| group.is_whole);
     let all = || groups.iter().flat_map(|group| &group.flavors);
     let is_mixed = all().any(Flavor::is_topology_aware) && !all().all(Flavor::is_topology_aware);
 
-    let mut found: Vec<_> = groups.iter().filter_map(|group| pins_cpu_pods(group, is_mixed)).collect();
+    let mut found: Vec<_> = groups.iter().chain(&partial).filter_map(|group| pins_cpu_pods(group, is_mixed)).collect();
     found.extend(if is_mixed { mixes_topology(&groups) } else { None });
     for (position, first) in groups.iter().enumerate() {
         // No pod asks for two kinds of chip.
@@ -73,7 +73,9 @@ pub fn of_queue(spec: &Json, flavors: &BTreeMap<&str, &Json>) -> Vec<Pitfall> {
 
 struct Group<'a> {
     resources: Vec<&'a str>,
+    /// Those that are known.
     flavors: Vec<Flavor<'a>>,
+    is_whole: bool,
 }
 
 struct Flavor<'a> {
@@ -86,18 +88,19 @@ struct Flavor<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn read(group: &'a Json, specs: &BTreeMap<&str, &'a Json>, can_borrow: bool) -> Option<Self> {
+    fn read(group: &'a Json, specs: &BTreeMap<&str, &'a Json>, can_borrow: bool) -> Self {
         let is_zero = |value: &Json| Quantity::from_json(value) == Ok(Quantity::ZERO);
         let owned = |quota: &&Json| !is_zero(&quota["nominalQuota"]);
         let offered = |quota: &&Json| owned(quota) || (can_borrow && !is_zero(&quota["borrowingLimit"]));
-        let flavors = items(&group["flavors"]).iter().map(|flavor| {
+        let flavors = items(&group["flavors"]).iter().filter_map(|flavor| {
             let (name, quotas) = (flavor["name"].as_str()?, items(&flavor["resources"]));
             let offers = quotas.iter().filter(offered).filter_map(|quota| quota["name"].as_str()).collect();
             let owns_chips = quotas.iter().filter(owned).any(|quota| CHIPS.iter().any(|chip| quota["name"] == *chip));
             Some(Flavor { name, spec: specs.get(name)?, offers, owns_chips })
         });
         let resources = items(&group["coveredResources"]).iter().filter_map(Json::as_str).collect();
-        Some(Self { resources, flavors: flavors.collect::<Option<_>>()? })
+        let flavors: Vec<_> = flavors.collect();
+        Self { resources, is_whole: flavors.len() == items(&group["flavors"]).len(), flavors }
     }
 
     fn is_chips(&self) -> bool {
@@ -142,17 +145,20 @@ fn is_lifted(flavor: &Json, taint: &Json) -> bool {
     })
 }
 
-/// Looks at the first flavor open to a CPU-only pod. Listing a CPU flavor first is a layout that people choose.
 fn pins_cpu_pods(group: &Group, is_mixed: bool) -> Option<Pitfall> {
-    let resource = ORDINARY.into_iter().find(|resource| group.resources.contains(resource))?;
-    let is_open = |flavor: &&Flavor| {
-        flavor.offers.contains(&resource) && !flavor.is_guarded() && !(is_mixed && flavor.is_topology_aware())
-    };
-    let name = group.flavors.iter().find(is_open).filter(|flavor| flavor.picks_accelerators())?.name;
+    let mut ordinary = ORDINARY.into_iter().filter(|resource| group.resources.contains(resource));
+    let (resource, position, name) = ordinary.find_map(|resource| {
+        let is_open = |flavor: &&Flavor| {
+            flavor.offers.contains(&resource) && !flavor.is_guarded() && !(is_mixed && flavor.is_topology_aware())
+        };
+        let mut open = group.flavors.iter().filter(is_open).enumerate();
+        open.find(|(_, flavor)| flavor.picks_accelerators()).map(|(position, flavor)| (resource, position, flavor.name))
+    })?;
+    let when = if position == 0 { "" } else { " when the flavors before it are full" };
     let detail = format!(
-        "A pod that asks for {resource} and no chips gets the flavor {name:?}, whose node labels pin it to accelerator \
-         nodes. Set `dedicated = true` on that flavor and add one for CPU pods, or move {resource} to a resource group \
-         of its own, on a flavor with no node labels."
+        "A pod that asks for {resource} and no chips gets the flavor {name:?}{when}, and its node labels pin the pod to \
+         accelerator nodes. Set `dedicated = true` on that flavor and have another for CPU pods, or move {resource} to \
+         a resource group of its own, on a flavor with no node labels."
     );
     Some(Pitfall { summary: "A CPU-only pod can be pinned to accelerator nodes", detail })
 }

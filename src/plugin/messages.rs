@@ -112,6 +112,7 @@ fn function(function: &Function) -> wire::Function {
     let parameter = |parameter: &Parameter| wire::function::Parameter {
         name: parameter.name.clone(),
         r#type: types::to_bytes(&parameter.value_type),
+        allow_null_value: parameter.allows_null,
         description: parameter.description.clone(),
         description_kind: MARKDOWN,
     };

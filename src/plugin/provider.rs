@@ -39,6 +39,7 @@ pub struct Parameter {
     pub name: String,
     pub description: String,
     pub value_type: Type,
+    pub allows_null: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -53,9 +53,10 @@ impl Served {
             let content_hash = Value::String(digest::of_json(&wanted, 12));
             // A destroy begins with this same plan, so drift that an apply would refuse to mend must not stop it.
             let is_only_drift = *change.prior.get(CONTENT_HASH) == content_hash;
-            let foreseen = rehearse(&job, &changed, &before).await.into_iter();
-            diagnostics.extend(foreseen.map(|found| if is_only_drift { as_forecast(found) } else { found }));
-            diagnostics.extend(self.review(session, change, &input, &rendering, changed).await);
+            let mut foreseen = rehearse(&job, &changed, &before).await;
+            foreseen.extend(self.review(session, change, &input, &rendering, changed).await);
+            diagnostics
+                .extend(foreseen.into_iter().map(|found| if is_only_drift { as_forecast(found) } else { found }));
             planned.insert(CONTENT_HASH.to_owned(), content_hash);
             planned.insert(APPLIED.to_owned(), Value::Map(applied));
         }
@@ -117,6 +118,10 @@ fn plan_entries(
     let plan = |name: &String, paused: bool| {
         let (last, hash) = (before.get(name), wanted.get(name));
         match last {
+            // A refresh that knew nothing of the fleet could not tell that it is paused.
+            Some(Entry::Pending) if paused => {
+                Some(Value::String(private.last_seen.get(name).cloned().unwrap_or_else(|| Entry::Pending.to_string())))
+            }
             Some(last) if paused => Some(Value::String(last.to_string())),
             None if paused => hash.map(|_| Value::String(Entry::Paused.to_string())),
             // Whether it will answer at apply is not known, and with nothing new for it, it need not.

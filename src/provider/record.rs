@@ -35,7 +35,7 @@ pub struct Private {
     pub instance: String,
     /// Every kind of which it may have an object somewhere.
     pub kinds: BTreeSet<Kind>,
-    /// The hash that each unreachable cluster was last seen to hold.
+    /// The hash that each unreachable or pending cluster was last seen to hold.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub last_seen: BTreeMap<String, String>,
     /// Imported, and not yet taken over.
@@ -68,13 +68,13 @@ impl Private {
         }
     }
 
-    /// Keeps the hash of each cluster that has turned unreachable, for as long as it stays so.
+    /// Keeps the hash of each cluster that has turned unreachable or pending, for as long as it stays so.
     pub fn remember(&mut self, before: &Entries, after: &Entries) {
         for (name, entry) in before {
             if let Entry::Holds(hash) = entry {
                 self.last_seen.insert(name.clone(), hash.clone());
             }
         }
-        self.last_seen.retain(|name, _| matches!(after.get(name), Some(Entry::Unreachable(_))));
+        self.last_seen.retain(|name, _| matches!(after.get(name), Some(Entry::Unreachable(_) | Entry::Pending)));
     }
 }

@@ -18,7 +18,10 @@ impl Served {
         }
         let mut after: Entries = match session {
             // With its old hash, the plan made again at apply would find nothing to do on a new, empty cluster.
-            None => before.keys().map(|name| (name.clone(), Entry::Pending)).collect(),
+            None => {
+                let pending = |entry: &Entry| if *entry == Entry::Paused { Entry::Paused } else { Entry::Pending };
+                before.iter().map(|(name, entry)| (name.clone(), pending(entry))).collect()
+            }
             Some(session) => match self.look(session, current, &private, &before).await {
                 Ok(after) => after,
                 // The plan reports this, if the configuration still has the fault.

@@ -46,7 +46,9 @@ impl Releases {
             self.slots.lock().unwrap_or_else(PoisonError::into_inner).entry((product, version)).or_default(),
         );
         let unmet = |release: &Release| pin.filter(|pin| !pin.eq_ignore_ascii_case(&release.sha256));
+        // A fresh download has replaced the cached file, and is what the next process will find.
         if let Some(release) = slot.cached.get_or_init(|| self.cached(&request)).await
+            && !matches!(slot.fresh.get(), Some(Ok(_)))
             && unmet(release).is_none()
         {
             return Ok(Arc::clone(release));

@@ -37,6 +37,10 @@ impl Source {
     /// The error never repeats a URL, whose credentials cannot be told apart while it does not parse.
     pub fn parse(mirror: &str) -> Result<Self, String> {
         if !mirror.contains("://") {
+            let start = mirror.split(['/', '\\']).next().unwrap_or_default();
+            if start.contains(':') && start.contains('@') {
+                return Err("it has a user and a password, but no `https://`".to_owned());
+            }
             return expand_home(mirror).map(Self::Folder);
         }
         let url = Url::parse(mirror).map_err(|cause| format!("it is not a valid URL ({cause})"))?;

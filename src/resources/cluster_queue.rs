@@ -16,6 +16,7 @@ use super::{Context, Rendering, Review};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Member, Role, Roster};
 use crate::kueue::selector::NAMESPACE_NAME;
+use crate::release::Version;
 use crate::schema::{Attribute, Input};
 use crate::syntax::json::{self, Lookup};
 
@@ -98,6 +99,10 @@ impl Typed for ClusterQueue {
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
         let mut found = review::pitfalls(review, context).await;
         found.extend(self.multikueue.as_ref().and_then(|check| review::outside_group(check, review, context)));
+        found.extend(self.multikueue.as_ref().and_then(|check| review::misspelt_check(check, context)));
+        if review.input.get("concurrent_admission_policy").is_some() {
+            found.extend(context.require_kueue(Version::new(0, 18, 0), "`concurrent_admission_policy`").err());
+        }
         found
     }
 

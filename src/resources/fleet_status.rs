@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use self::observe::{Controller, Status};
 use super::Context;
 use crate::fleet::{Role, each};
+use crate::kueue::frameworks;
 use crate::schema::{Attribute, Schema, Shape};
 
 pub fn schema() -> Schema {
@@ -78,7 +79,9 @@ pub async fn read(context: Option<&Context>) -> Json {
     for (name, status) in &statuses {
         let missing = manager.into_iter().flat_map(|manager| manager.frameworks.difference(&status.frameworks));
         let missing = missing
-            .filter(|_| status.kueue.is_some())
+            .filter(|name| {
+                status.kueue.is_some() && !frameworks::is_managed(name, status.frameworks.iter().map(String::as_str))
+            })
             .map(|framework| format!("it lacks the manager's framework {framework}"));
         problems.extend(status.problems.iter().cloned().chain(missing).map(|problem| format!("{name}: {problem}")));
     }

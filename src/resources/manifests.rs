@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::attributes::Placement;
-use super::notes::PlannedCrds;
+use super::notes::{PlannedCrds, PlannedFlavors};
 use super::{Computed, Context, Rendering, Resource, Review};
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
@@ -162,6 +162,10 @@ impl Resource for Manifests {
                 planned.0.entry(cluster.clone()).or_default().extend(crds.map(|id| id.name.clone()));
             }
         });
+        let objects = review.rendering.clusters.values().take(1).flat_map(|wanted| &wanted.objects);
+        for flavor in objects.filter(|object| object.id().is(GROUP, "ResourceFlavor")) {
+            PlannedFlavors::add(flavor, review, context);
+        }
         Diagnostics::default()
     }
 

@@ -10,10 +10,14 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+use super::attributes::on_clusters;
+use super::context::FIRST_V1BETA2;
 use super::notes::{PlannedGroups, PlannedKueue};
 use super::{Computed, Context, Rendering, Resource, Review};
+use crate::cluster::Kind;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
-use crate::fleet::{Policy, Roster};
+use crate::fleet::{Policy, Roster, each};
+use crate::kueue::worker_role;
 use crate::release::Version;
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::names;
@@ -36,7 +40,7 @@ struct Spec {
 
 #[derive(Clone, Default, Deserialize)]
 struct Group {
-    workers: Option<BTreeSet<String>>,
+    workers: Option<Vec<String>>,
     config_name: Option<String>,
 }
 
@@ -54,7 +58,7 @@ struct Connection {
 struct Route {
     check: String,
     config: String,
-    workers: BTreeSet<String>,
+    workers: Vec<String>,
 }
 
 fn invalid(path: Path, problem: impl std::fmt::Display) -> Diagnostic {
@@ -67,6 +71,26 @@ fn too_large(route: &Route, limit: usize) -> Option<Diagnostic> {
         route.workers.len()
     );
     (route.workers.len() > limit).then(|| invalid(Path::root("groups").key(&route.check), problem))
+}
+
+/// Only `kueue_config` makes the role that the workers' bindings name.
+async fn missing_role(review: &Review<'_>, context: &Context) -> Option<Diagnostic> {
+    let binds = |name: &&&str| {
+        let objects = review.rendering.clusters.get(**name).into_iter().flat_map(|wanted| &wanted.objects);
+        objects.into_iter().any(|object| object.id().kind == "ClusterRoleBinding")
+    };
+    let workers: Vec<_> = review.changed.iter().filter(binds).filter_map(|name| context.cluster(name)).collect();
+    let kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole");
+    let roles = each(workers.iter().map(|worker| worker.get(&kind, None, worker_role::NAME))).await;
+    let lacking = workers.iter().zip(roles).filter(|(_, role)| matches!(role, Ok(None)));
+    let lacking: Vec<_> = lacking.map(|(worker, _)| worker.name()).collect();
+    let detail = format!(
+        "There is no ClusterRole {} {}, so the manager could not connect. `kueue_config` makes it: add that resource, \
+         with `adopt = true` if Kueue is installed, and name it in `depends_on`.",
+        worker_role::NAME,
+        on_clusters(&lacking),
+    );
+    (!lacking.is_empty()).then(|| Diagnostic::warning("The manager's role is missing", detail))
 }
 
 impl Spec {
@@ -84,8 +108,9 @@ impl Spec {
                     "Kueue needs at least one worker in a group. Add one, or remove the group.",
                 ));
             }
-            let workers =
-                named.into_iter().filter(|name| found.take(roster.require_worker(name, path.clone())).is_some());
+            let mut seen = BTreeSet::new();
+            let workers = named.into_iter().filter(|name| seen.insert(name.clone()));
+            let workers = workers.filter(|name| found.take(roster.require_worker(name, path.clone())).is_some());
             Route { config: group.config_name.unwrap_or_else(|| check.clone()), workers: workers.collect(), check }
         };
         self.groups().into_iter().map(route).collect()
@@ -118,8 +143,9 @@ impl Resource for MultiKueue {
         let group = Shape::Object(vec![
             Attribute::optional(
                 "workers",
-                Shape::set(Shape::String),
-                "By their names in `clusters`. Default: all. At most 20.",
+                Shape::list(Shape::String),
+                "At most 20, by their names in `clusters`, in the order that the incremental dispatcher tries them. \
+                 Default: all.",
             ),
             Attribute::optional(
                 "config_name",
@@ -163,7 +189,8 @@ impl Resource for MultiKueue {
                 Attribute::optional(
                     "rotation",
                     Shape::String,
-                    "A change issues new tokens, and revokes the old ones once the manager has the new.",
+                    "A change issues new tokens, and revokes the old ones once the new ones work. Never go back to an \
+                     earlier value: a cluster may issue the same token again.",
                 ),
                 Attribute::computed(
                     "checks",
@@ -232,12 +259,17 @@ impl Resource for MultiKueue {
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
         let spec = review.input.parse::<Spec>();
         let routes = spec.map(|spec| spec.routes(&context.roster, &mut Diagnostics::default())).unwrap_or_default();
-        let groups = routes.iter().map(|route| (route.check.clone(), route.workers.clone()));
+        let groups = routes.iter().map(|route| (route.check.clone(), route.workers.iter().cloned().collect()));
         context.notes.with(|planned: &mut PlannedGroups| planned.0.extend(groups));
-        let is_old = context
-            .notes
-            .with(|planned: &mut PlannedKueue| planned.0.is_some_and(|version| version < Version::new(0, 16, 0)));
-        routes.iter().filter(|_| is_old).filter_map(|route| too_large(route, MOST_WORKERS_FORMERLY)).collect()
+        let planned = context.notes.with(|planned: &mut PlannedKueue| planned.0);
+        let is_old = planned.is_some_and(|version| version < Version::new(0, 16, 0));
+        let mut found: Diagnostics =
+            routes.iter().filter(|_| is_old).filter_map(|route| too_large(route, MOST_WORKERS_FORMERLY)).collect();
+        found.extend(context.require_kueue(FIRST_V1BETA2, "`kueue_multikueue`").err());
+        if planned.is_none() {
+            found.extend(missing_role(review, context).await);
+        }
+        found
     }
 
     async fn import(&self, id: &str, context: &Context) -> Result<Json, Diagnostics> {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use super::{Context, Review};
+use crate::cluster::Object;
 use crate::release::Version;
 
 /// The version of `kueue_config`.
@@ -22,6 +24,17 @@ pub struct PlannedCrds(pub BTreeMap<String, BTreeSet<String>>);
 /// By name. Resources for different clusters may share one.
 #[derive(Debug, Default)]
 pub struct PlannedFlavors(pub BTreeMap<String, Vec<Arc<PlannedFlavor>>>);
+
+impl PlannedFlavors {
+    pub fn add(flavor: &Object, review: &Review<'_>, context: &Context) {
+        let planned = Arc::new(PlannedFlavor {
+            spec: flavor.outline()["spec"].clone(),
+            clusters: review.rendering.clusters.keys().cloned().collect(),
+            is_changed: !review.changed.is_empty(),
+        });
+        context.notes.with(|all: &mut Self| all.0.entry(flavor.id().name.clone()).or_default().push(planned));
+    }
+}
 
 #[derive(Debug)]
 pub struct PlannedFlavor {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::notes::{PlannedFlavor, PlannedFlavors};
+use super::notes::PlannedFlavors;
 use super::typed::{Site, Typed, reference};
 use super::{Computed, Context, Review, attributes};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
@@ -112,15 +112,11 @@ impl Typed for ResourceFlavor {
     }
 
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
-        let Some(wanted) = review.rendering.clusters.values().next() else { return Diagnostics::default() };
-        let spec = wanted.objects.first().map(|object| object.outline()["spec"].clone()).unwrap_or_default();
-        let is_changed = !review.changed.is_empty();
-        let pitfall = pitfalls::cancelled_taint(&self.name, &spec).filter(|_| is_changed);
-        let clusters = review.rendering.clusters.keys().cloned().collect();
-        let planned = PlannedFlavor { spec, clusters, is_changed }.into();
-        context
-            .notes
-            .with(|flavors: &mut PlannedFlavors| flavors.0.entry(self.name.clone()).or_default().push(planned));
+        let flavor = review.rendering.clusters.values().find_map(|wanted| wanted.objects.first());
+        let Some(flavor) = flavor else { return Diagnostics::default() };
+        PlannedFlavors::add(flavor, review, context);
+        let pitfall =
+            pitfalls::cancelled_taint(&self.name, &flavor.outline()["spec"]).filter(|_| !review.changed.is_empty());
         pitfall
             .iter()
             .map(|found| Diagnostic::warning(found.summary, &found.detail).at(Path::root("tolerations")))

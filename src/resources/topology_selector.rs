@@ -12,9 +12,9 @@ use super::{Context, Rendering, Resource, Review};
 use crate::cluster::{Cluster, Detail, Error, Kind, Object, Query, View};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Clusters, Late, Owner, Wanted, each};
-use crate::kueue::accelerators::Accelerator;
+use crate::kueue::accelerators::{Accelerator, Tpu};
 use crate::schema::{Attribute, Input, Schema, Shape};
-use crate::syntax::json::set;
+use crate::syntax::json::{Lookup, set};
 use crate::syntax::names;
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
@@ -157,7 +157,15 @@ impl Resource for TopologySelector {
             let detail = format!("`{name}` is empty, so the policy would do nothing. Leave it out for the default.");
             Diagnostic::error("Invalid topology selector", detail).at(Path::root(name))
         };
-        ["annotations", "accelerators"].into_iter().filter(is_empty).map(refusal).collect()
+        let mut found: Diagnostics =
+            ["annotations", "accelerators"].into_iter().filter(is_empty).map(refusal).collect();
+        let named = input.json.items(&["accelerators"]).filter_map(Json::as_str);
+        found.extend(named.filter_map(|name| Tpu::named(name).err()).map(|cause| {
+            let detail =
+                format!("`accelerators`: {cause} Only pods that select a TPU by that very value get the selector.");
+            Diagnostic::warning("Unknown TPU", detail).at(Path::root("accelerators"))
+        }));
+        found
     }
 
     async fn render(&self, input: &Input, context: &Context) -> Result<Rendering, Diagnostics> {

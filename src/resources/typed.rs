@@ -20,6 +20,7 @@ pub use import::Found;
 
 use self::draft::Draft;
 use super::attributes::Placement;
+use super::context::FIRST_V1BETA2;
 use super::{Computed, Context, Rendering, Resource, Review};
 use crate::cluster::Kind;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
@@ -185,6 +186,7 @@ impl<T: Typed> Resource for Adaptor<T> {
 
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
         let mut found: Diagnostics = import::left_out::<T>(review, context).into_iter().collect();
+        found.extend(context.require_kueue(FIRST_V1BETA2, &format!("`{}`", T::NAME)).err());
         if let Ok(typed) = review.input.parse::<T>() {
             found.extend(typed.review(review, context).await);
         }

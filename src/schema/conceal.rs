@@ -20,10 +20,12 @@ impl Schema {
     }
 }
 
-/// A misspelt key counts as the attribute that was meant.
+/// A misspelt key counts as the attribute that was meant, and an unknown one as any of them.
 fn entry_is_sensitive(attributes: &[Attribute], key: &str, value: &Value) -> bool {
     let name = suggest::nearest(key, attributes.iter().map(|attribute| attribute.name));
-    let Some(attribute) = attributes.iter().find(|attribute| Some(attribute.name) == name) else { return false };
+    let Some(attribute) = attributes.iter().find(|attribute| Some(attribute.name) == name) else {
+        return has_sensitive(attributes);
+    };
     let is_set = !matches!(value.plain(), Value::Null | Value::Unknown);
     is_set && (attribute.sensitive || holds_sensitive(&attribute.shape, value))
 }
@@ -37,6 +39,11 @@ fn holds_sensitive(shape: &Shape, value: &Value) -> bool {
         (Shape::List(element) | Shape::Set(element), Value::List(items)) => {
             items.iter().any(|item| holds_sensitive(element, item))
         }
+        (Shape::Object(attributes), Value::String(_)) => has_sensitive(attributes),
         _ => false,
     }
+}
+
+fn has_sensitive(attributes: &[Attribute]) -> bool {
+    attributes.iter().any(|attribute| attribute.sensitive)
 }

@@ -68,6 +68,12 @@ fn is_word(text: &str, anywhere: fn(char) -> bool, inside: &str) -> bool {
     text.starts_with(anywhere) && text.ends_with(anywhere) && text.chars().all(|c| anywhere(c) || inside.contains(c))
 }
 
+/// Whether a flag or a variable of this name may well hold a credential.
+pub fn suggests_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["secret", "token", "pass", "key", "credential"].iter().any(|word| name.contains(word))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

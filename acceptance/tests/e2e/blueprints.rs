@@ -170,7 +170,7 @@ fn tpu7x_serving(lab: &Lab) -> Result<()> {
         let server = parsed(&tf.output("server")?)?;
         dry_run(lab, cluster, &server)?;
         let template = server.at("/spec/leaderWorkerTemplate/workerTemplate");
-        assert_eq!(*template.at("/spec/nodeSelector"), json!({ ACCELERATOR: "tpu7x" }));
+        assert_eq!(*template.at("/spec/nodeSelector"), labels);
         eventually("its StatefulSet gets the selector", || {
             Ok(topology_of(&dry_run(lab, cluster, &stateful_set("server", template.clone()))?) == "2x2x2")
         })

@@ -28,6 +28,8 @@ fn destroy_names_what_blocks_it_and_spares_what_is_not_its_own(lab: &Lab) -> Res
     assert!(!cluster.get("ClusterQueue", "main")?.is_terminating() && cluster.pod_ids(Kueue)?.len() == 1);
     cluster.delete("Workload", "default/busy")?;
 
+    dropping_a_busy_queue_from_a_bundle_is_no_rename(lab)?;
+
     cluster.fault(Kueue, Fault::Crash, Pods::All)?;
     eventually("Kueue is down", || Ok(cluster.controller_pods(Kueue)?.iter().all(|pod| !pod.is("Ready"))))?;
     tf.destroy()?.expect_warning(&["ClusterQueue main", "finalizer"])?;
@@ -52,4 +54,16 @@ fn destroy_names_what_blocks_it_and_spares_what_is_not_its_own(lab: &Lab) -> Res
     tf.destroy()?;
     assert!(cluster.list_metadata("CustomResourceDefinition")?.iter().all(|crd| !crd.name().contains("kueue")));
     Ok(())
+}
+
+fn dropping_a_busy_queue_from_a_bundle_is_no_rename(lab: &Lab) -> Result<()> {
+    let queue =
+        |name| format!("{{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {{name: {name}}}}}\n---\n");
+    let (cluster, tf) = (&lab["worker1"], lab.terraform(&manifests("queues", &(queue("idle") + &queue("busy")), ""))?);
+    tf.apply()?;
+    cluster.admit_workload("default/bundled", "busy")?;
+    tf.main(&manifests("queues", &queue("idle"), ""))?;
+    tf.plan_fails(&["ClusterQueue busy", "default/bundled"])?;
+    cluster.delete("Workload", "default/bundled")?;
+    tf.destroy().map(drop)
 }

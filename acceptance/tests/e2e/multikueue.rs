@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
             a_jobset_runs_across_the_fleet_through_drain_and_rotation,
             Needs::fleet(2).real_controllers().local(),
         ),
+        Test::new(a_connection_changes_only_when_both_its_ends_can, Needs::fleet(2).stand_ins().small_release()),
         Test::new(impossible_groups_fail_at_plan, Needs::offline()),
     ]
 }
@@ -163,6 +164,50 @@ fn a_profile_takes_the_place_of_a_token(lab: &Lab, tf: &Terraform) -> Result<()>
     tf.expect_empty_plan().map(drop)
 }
 
+fn a_connection_changes_only_when_both_its_ends_can(lab: &Lab) -> Result<()> {
+    let main = |attributes: &str| {
+        let lifecycle = "lifecycle { create_before_destroy = true }";
+        kueue("")
+            + &format!(
+                "resource \"kueue_multikueue\" \"this\" {{\ndepends_on = [{KUEUE}]\n{lifecycle}\n{attributes}\n}}\n"
+            )
+    };
+    let works = |access: &Access| Client::new(access).and_then(|client| client.list("Workload")).is_ok();
+    let (manager, tf) = (&lab["manager"], lab.terraform(&main(""))?);
+    tf.apply()?;
+    let (first, second) = (access(lab, "worker1")?, access(lab, "worker2")?);
+
+    tf.set("worker2", "paused", true)?;
+    let source = manager.get("MultiKueueCluster", "worker2")?["spec"].clone();
+    tf.main(&main(r#"connections = { worker2 = { secret_name = "theirs", user = "manager" } }"#))?;
+    tf.apply()?.expect_warning(&["manager", "keeps its present connection"])?;
+    assert_eq!(manager.get("MultiKueueCluster", "worker2")?["spec"], source);
+    assert_eq!(tf.plan()?.clusters(), ["manager"]);
+    tf.main(&main(""))?;
+    tf.run(&["apply", "-auto-approve", &format!("-replace={MULTIKUEUE}")])?;
+    assert!(access(lab, "worker2")? == second, "the old half of a replacement leaves it alone");
+    tf.unset("worker2", "paused")?;
+    tf.apply()?;
+
+    // The manager still calls the old connection Active when the new one is written.
+    let stranger = format!("connections = {{ worker1 = {{ host = {} }} }}", hcl(&*lab["worker2"].access().host));
+    tf.main(&main(&format!("{stranger}\nrotation = \"2\"\ntimeouts = {{ update = \"5s\" }}")))?;
+    tf.apply_fails(&["MultiKueueCluster worker1", "not Active"])?;
+    assert!(works(&first), "no token is revoked");
+    tf.main(&main(""))?;
+    tf.apply()?;
+
+    tf.set("manager", "paused", true)?;
+    tf.main(&main(r#"groups = { multikueue = { workers = ["worker1"] } }"#))?;
+    tf.apply()?.expect_warning(&["worker2", "keeps the permissions and tokens"])?;
+    tf.destroy_fails(&["manager", "paused"])?;
+    assert!(works(&first) && works(&second));
+    tf.unset("manager", "paused")?;
+    tf.apply()?;
+    is_refused(&second)?;
+    tf.expect_empty_plan().map(drop)
+}
+
 fn running_pods(cluster: &Cluster, jobset: &str) -> Result<Vec<String>> {
     let pods = cluster.list_in("Pod", "default")?;
     let running = pods.iter().filter(|pod| pod.name().starts_with(jobset) && pod.is("Ready") && !pod.is_terminating());
@@ -217,6 +262,17 @@ fn a_jobset_runs_across_the_fleet_through_drain_and_rotation(lab: &Lab) -> Resul
     finish(lab, dispatch(lab, "fourth")?, "fourth")?;
     assert_eq!(running_pods(drained, "first")?, pods, "the first ran on through it all");
     tf.expect_empty_plan()?;
+
+    // Kueue calls the connection Active for as long as it waits for an answer at the new address.
+    let (silent, working) = (other.proxy()?, access(lab, other.name())?);
+    silent.hang()?;
+    let moved = format!("connections = {{ {} = {{ host = {} }} }}", other.name(), hcl(silent.host()));
+    tf.main(&fleet("batch/job, pod", &format!("rotation = \"3\"\n{moved}\ntimeouts = {{ update = \"6s\" }}")))?;
+    tf.apply_fails(&[&format!("MultiKueueCluster {}", other.name())])?;
+    assert!(Client::new(&working)?.list("Workload").is_ok(), "its token is not revoked");
+    drop(silent);
+    tf.main(&fleet("batch/job, pod", "rotation = \"3\""))?;
+    tf.apply()?;
 
     tf.destroy_fails(&["default/jobset-first", "drain"])?;
     finish(lab, drained, "first")?;

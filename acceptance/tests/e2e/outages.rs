@@ -69,6 +69,12 @@ fn a_cluster_that_is_down_or_paused_is_named_and_kept(lab: &Lab) -> Result<()> {
     let audit = lab["worker1"].mark()?;
     tf.apply()?;
     tf.expect_empty_plan()?.expect_warning(&["worker1", "paused"])?;
+    let kept = tf.attributes(FIRST)?["applied"]["worker1"].clone();
+    tf.write("later.tf", r#"resource "terraform_data" "later" { input = false }"#)?;
+    tf.set_expression("worker2", "drain", "terraform_data.later.output")?;
+    tf.apply()?;
+    assert_eq!(tf.attributes(FIRST)?["applied"]["worker1"], kept, "it outlasts a plan that cannot see the fleet");
+    tf.unset("worker2", "drain")?;
     tf.destroy_fails(&["worker1", "paused"])?;
     assert!(audit.requests()?.is_empty());
     tf.unset("worker1", "paused")?;
@@ -169,7 +175,13 @@ fn an_interrupted_apply_is_finished_by_the_next(lab: &Lab) -> Result<()> {
         // Until its own pod is up, a first install must not stand in the way of other pods.
         cluster.create_pod(&format!("default/meanwhile-{value}"))?;
         running.interrupt()?;
-        ensure!(running.wait()?.code == Some(1), "Terraform ends by itself");
+        let run = running.wait()?;
+        ensure!(run.code == Some(1), "Terraform ends by itself");
+        assert_eq!(
+            run.output().contains("kueue.terraform.local/instance="),
+            pods == 1,
+            "only a first apply is unrecorded"
+        );
         cluster.mend()?;
         assert!(!tf.plan()?.is_empty());
         tf.apply()?;

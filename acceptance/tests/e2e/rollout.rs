@@ -50,6 +50,10 @@ fn a_bad_change_stops_at_the_canary_which_is_put_back(lab: &Lab) -> Result<()> {
         lab["worker2"].get("ConfigMap", &Kueue.config_map())?["data"][CONFIG_KEY].as_str().unwrap_or_default(),
         &["666"],
     )?;
+    tf.main(&kueue(&format!("{}\nrollout = {{ rollback = false }}", burst(666))))?;
+    let audit = lab.mark()?;
+    tf.apply_fails(&["worker2", "CrashLoopBackOff"])?;
+    assert_eq!(audit.written_clusters()?, ["worker2"], "trying again breaks no second cluster");
 
     tf.main(&kueue(&format!("{}\nrollout = {{ canary = [\"worker2\"] }}", burst(700))))?;
     tf.env("TF_LOG_PROVIDER", "info");

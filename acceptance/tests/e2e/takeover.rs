@@ -200,6 +200,10 @@ fn an_install_is_imported_and_one_elsewhere_is_refused(lab: &Lab) -> Result<()> 
     for component in Component::ALL {
         kubectl_install(lab, cluster, component, &["--server-side"])?;
     }
+    // As a Helm release of another name has it.
+    let (crd, service) = ("localqueues.kueue.x-k8s.io", "/spec/conversion/webhook/clientConfig/service/name");
+    let converter = json!({ "webhook": { "clientConfig": { "service": { "name": "former" } } } });
+    cluster.patch("CustomResourceDefinition", crd, json!({ "spec": { "conversion": converter } }))?;
     tf.main(&installs(&burst(666)))?;
     tf.import(JOBSET, "lab")?.succeeded()?;
     tf.import(KUEUE, "lab")?.succeeded()?;
@@ -212,6 +216,7 @@ fn an_install_is_imported_and_one_elsewhere_is_refused(lab: &Lab) -> Result<()> 
     plan.apply_fails(&["CrashLoopBackOff", "rolled back"])?;
     assert!(pods.restarted()?.is_empty());
     assert!(!cluster.get("Deployment", &Kueue.deployment())?.to_string().contains("terraform"));
+    assert_eq!(cluster.get("CustomResourceDefinition", crd)?.text(service), "former");
 
     tf.main(&installs(&burst(600)))?;
     tf.apply()?;
@@ -234,11 +239,20 @@ fn objects_pass_between_resources_and_fleets_only_when_asked(lab: &Lab) -> Resul
     tf.apply()?;
     assert_eq!(uid()?, original);
 
+    // What a takeover leaves if it is cut short just before its end.
+    let marks = json!({ "meta.helm.sh/release-name": "former", "meta.helm.sh/release-namespace": "default" });
+    cluster.patch("ConfigMap", "default/shared", json!({ "metadata": { "annotations": marks } }))?;
+    mentions(tf.plan()?.found("kueue_manifests.moved", "worker1"), &["meta.helm.sh/release-name"])?;
+    tf.apply()?;
+    assert!(!cluster.get("ConfigMap", "default/shared")?.to_string().contains("helm"));
+
     let other = lab.terraform(&note("shared", "two", ""))?;
     other.set_provider("fleet", "other")?;
     other.apply_fails(&["worker1", "the fleet \"lab\"", "ConfigMap default/shared"])?;
     other.import("kueue_manifests.shared", "shared")?.succeeded()?;
     other.apply()?;
+    tf.plan()?.expect_warning(&["an apply will fail", "the fleet \"other\""])?;
+    tf.apply_fails(&["the fleet \"other\""])?;
     tf.destroy()?;
     assert_eq!((uid()?, note_on(cluster, "shared")?), (original, "two".to_owned()));
     other.expect_empty_plan().map(drop)

@@ -42,6 +42,14 @@ variable "accelerators" {
     ])), false)
     error_message = "Each accelerator needs a `count`. Counts are whole slices or nodes, from 0."
   }
+
+  validation {
+    condition = try(alltrue([
+      for given in var.accelerators :
+      given.gpus_per_node >= 1 && given.gpus_per_node % 1 == 0 if try(given.gpus_per_node, null) != null
+    ]), false)
+    error_message = "`gpus_per_node` is a whole number from 1."
+  }
 }
 
 variable "queues" {

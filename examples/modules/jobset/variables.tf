@@ -66,6 +66,16 @@ variable "jobs" {
   }
 
   validation {
+    condition = alltrue(flatten([
+      for job in var.jobs : [
+        for level in compact([try(job.required_topology, null), try(job.preferred_topology, null)]) :
+        level == "kubernetes.io/hostname" || (try(job.accelerator, null) != null && can(regex("^cloud.google.com/gce-topology-(block|subblock|host)$", level)))
+      ]
+    ]))
+    error_message = "A topology level is kubernetes.io/hostname or, for a job with an `accelerator`, cloud.google.com/gce-topology-block, -subblock or -host."
+  }
+
+  validation {
     condition     = !anytrue([for job in var.jobs : can(job.pod.containers)])
     error_message = "Put the main container in `container`, and sidecars in `pod.initContainers` with `restartPolicy = \"Always\"`."
   }

@@ -125,6 +125,13 @@ fn unusable(product: Product, value: &Json) -> Option<String> {
         }
         _ => return Some("is not a map of settings. Pass the controller's Configuration, whole or in part.".into()),
     };
+    let group = entries.get("apiVersion").and_then(Json::as_str).unwrap_or_default();
+    let mut others = [Product::Kueue, Product::JobSet].into_iter().filter(|other| *other != product);
+    if let Some(other) = others.find(|other| group.starts_with(&format!("config.{}.", other.slug()))) {
+        return Some(format!(
+            "is {other}'s Configuration, not {product}'s. Pass it to the resource that installs {other}."
+        ));
+    }
     match entries.get("kind").and_then(Json::as_str) {
         Some("Configuration") => None,
         Some(kind) => Some(format!(

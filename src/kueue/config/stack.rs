@@ -90,7 +90,8 @@ impl Stack<'_> {
         let decoded = self.decode(config.api);
         let mut report: Diagnostics =
             decoded.iter().map(|(layer, finding)| self.report(finding, Some(layer))).collect();
-        if config.api.is_none() {
+        // A merge of layers for different versions means nothing.
+        if config.api.is_none() || self.api_versions().any(|(_, named)| self.api(named) != config.api) {
             return report;
         }
         let mut found = Findings::default();

@@ -83,13 +83,13 @@ impl Install {
             return self.problems.push(patch.refuse(&problem));
         }
         match patch.body.get("$patch").is_some_and(|directive| directive == "delete") {
-            true if is_vital => {
+            true if is_vital || (patch.kind == "Service" && patch.name == product.webhook_service()) => {
                 self.problems.push(patch.refuse("The controller cannot run without it. Remove this patch."))
             }
             true => self.objects.retain(|object| !is_target(object)),
             false => {
                 for object in self.objects.iter_mut().filter(|object| is_target(object)) {
-                    match patched(object, &patch.body, is_vital) {
+                    match patched(product, object, &patch.body, is_vital) {
                         Ok(changed) => *object = Arc::new(changed),
                         Err(problem) => self.problems.push(patch.refuse(&problem)),
                     }
@@ -109,7 +109,7 @@ impl Install {
     }
 }
 
-fn patched(object: &Object, patch: &Json, is_vital: bool) -> Result<Object, String> {
+fn patched(product: Product, object: &Object, patch: &Json, is_vital: bool) -> Result<Object, String> {
     let mut json = object.to_json();
     release::patch::apply(&mut json, patch).map_err(|cause| format!("{cause}."))?;
     // `$patch: replace` takes the version away with everything else.
@@ -131,6 +131,21 @@ fn patched(object: &Object, patch: &Json, is_vital: bool) -> Result<Object, Stri
                 Product::CONTAINER
             ));
         }
+        if let Some(file) = config_file(before).filter(|file| is_mounted(product, before, file)) {
+            let Some(new_file) = config_file(after) else {
+                return Err(format!(
+                    "It takes away `--config={file}`, so the controller would ignore its Configuration. A list of \
+                     arguments replaces the whole of the one before: repeat that flag in it."
+                ));
+            };
+            if !is_mounted(product, after, new_file) {
+                return Err(format!(
+                    "The controller would read {new_file}, which would not come from the ConfigMap {}. Keep \
+                     `--config={file}`, its volume and its mount.",
+                    product.config_map()
+                ));
+            }
+        }
         let mut containers = items(after, CONTAINERS).chain(items(after, INIT_CONTAINERS));
         if let Some(container) = containers.find(|container| container.get("image").is_none()) {
             return Err(format!(
@@ -141,4 +156,30 @@ fn patched(object: &Object, patch: &Json, is_vital: bool) -> Result<Object, Stri
         }
     }
     Ok(changed)
+}
+
+/// The file that a Deployment's controller is told to read. Of several flags, the last wins.
+fn config_file(deployment: &Json) -> Option<&str> {
+    let controller = items(deployment, CONTAINERS).find(|container| is_controller(container))?;
+    let words: Vec<_> =
+        items(controller, "/command").chain(items(controller, "/args")).filter_map(Json::as_str).collect();
+    words.iter().enumerate().rev().find_map(|(position, word)| match word.strip_prefix('-')?.trim_start_matches('-') {
+        "config" => words.get(position + 1).copied(),
+        flag => flag.strip_prefix("config="),
+    })
+}
+
+/// Whether that file is the Configuration in the product's ConfigMap.
+fn is_mounted(product: Product, deployment: &Json, file: &str) -> bool {
+    let is_ours = |mount: &&Json| {
+        let mut volumes = items(deployment, "/spec/template/spec/volumes");
+        volumes.any(|volume| volume["name"] == mount["name"] && volume["configMap"]["name"] == product.config_map())
+    };
+    let controllers = items(deployment, CONTAINERS).filter(|container| is_controller(container));
+    controllers.flat_map(|controller| items(controller, "/volumeMounts")).filter(is_ours).any(|mount| {
+        let place = mount["mountPath"].as_str().unwrap_or_default().trim_end_matches('/');
+        let is_the_file =
+            mount["subPath"] == Product::CONFIG_KEY && place.trim_start_matches('/') == file.trim_start_matches('/');
+        is_the_file || (mount["subPath"].is_null() && file == format!("{place}/{}", Product::CONFIG_KEY))
+    })
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::{CONTAINERS, DEPLOYMENT, INIT_CONTAINERS, Install, is_controller, is_named, items_mut};
+use super::{CONTAINERS, DEPLOYMENT, INIT_CONTAINERS, Install, is_controller, is_named, items, items_mut};
 use crate::diagnostic::Diagnostic;
+use crate::syntax::json::Lookup;
 use crate::syntax::quantity::Quantity;
+use crate::syntax::suggest;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -52,6 +54,29 @@ impl Install {
                 &json!({"metadata": {"annotations": settings.service_account_annotations}}),
             );
         }
+    }
+
+    pub(super) fn check_tolerations(&mut self) {
+        let name = self.product.deployment();
+        let tolerations =
+            self.find(DEPLOYMENT, &name).into_iter().flat_map(|json| items(json, "/spec/template/spec/tolerations"));
+        let refusal = |toleration: &Json| {
+            let has = |field: &str| !toleration[field].is_null() && toleration[field] != "";
+            let problem = match toleration["operator"] == "Exists" {
+                true if has("value") => "The operator \"Exists\" takes no value.",
+                false if !has("key") => "With no key, it needs the operator \"Exists\".",
+                _ if has("tolerationSeconds") && toleration["effect"] != "NoExecute" => {
+                    "Seconds need the effect \"NoExecute\"."
+                }
+                _ => return None,
+            };
+            Some(Diagnostic::error(
+                "Invalid toleration",
+                format!("Deployment {name}, the toleration {toleration}: {problem}"),
+            ))
+        };
+        let refusals: Vec<_> = tolerations.filter_map(refusal).collect();
+        self.problems.extend(refusals);
     }
 
     /// Gives each quantity in the controller's pod one spelling, and checks what the API server would.
@@ -99,6 +124,14 @@ fn settle(value: &mut Json) -> Result<Quantity, String> {
 }
 
 fn settle_resources(container: &mut Json, problems: &mut Vec<String>) {
+    const STANDARD: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+    let names =
+        ["requests", "limits"].into_iter().flat_map(|list| container.entries(&["resources", list]).collect::<Vec<_>>());
+    let is_unknown = |name: &&str| !STANDARD.contains(name) && !name.starts_with("hugepages-") && !name.contains('/');
+    let unknown = names.map(|(name, _)| name.as_str()).filter(is_unknown);
+    problems.extend(
+        unknown.map(|name| format!("`resources`: there is no resource {name:?}.{}", suggest::hint(name, STANDARD))),
+    );
     let name = container.get("name").cloned().unwrap_or_default();
     let [requests, limits] = ["requests", "limits"].map(|key| {
         let mut settled = BTreeMap::new();

@@ -43,6 +43,8 @@ fn pitfalls(groups: &[&str]) -> Vec<&'static str> {
 fn finds_the_layouts_that_go_wrong() {
     for (groups, expected) in [
         (&["cpu tpu: tpu cpu"][..], PINNED),
+        (&["cpu tpu: cpu tpu"], PINNED),
+        (&["cpu tpu: tpu unknown"], PINNED),
         (&["cpu tpu: tpu-pool"], PINNED),
         (&["cpu tpu: tpu-tolerant cpu"], PINNED),
         (&["cpu tpu: tpu-tainted tpu cpu"], PINNED),
@@ -59,14 +61,14 @@ fn finds_the_layouts_that_go_wrong() {
 #[test]
 fn is_silent_on_the_layouts_that_work() {
     for groups in [
-        &["cpu tpu: cpu tpu"][..],
+        &["cpu tpu: cpu tpu-tainted"][..],
         &["cpu tpu: tpu-tainted cpu"],
         &["tpu: tpu", "cpu: cpu"],
         &["tpu: tpu", "cpu: cpu-spot"],
         &["tpu: tpu"],
         &["cpu tpu: tpu-tas cpu-tas"],
         &["cpu tpu: tpu-tas tpu-tainted"],
-        &["cpu tpu: unknown tpu"],
+        &["cpu tpu: unknown cpu"],
     ] {
         assert_eq!(pitfalls(groups), [""; 0], "{groups:?}");
     }

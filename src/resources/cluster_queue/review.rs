@@ -14,6 +14,7 @@ use crate::resources::attributes::on_clusters;
 use crate::resources::notes::{PlannedFlavor, PlannedFlavors, PlannedGroups};
 use crate::resources::{Context, Review};
 use crate::syntax::json::Lookup;
+use crate::syntax::suggest;
 
 type Planned<'a> = BTreeMap<&'a str, Vec<Arc<PlannedFlavor>>>;
 
@@ -29,6 +30,13 @@ pub fn outside_group(check: &str, review: &Review, context: &Context) -> Option<
     );
     let warning = Diagnostic::warning("A queue's worker is outside its MultiKueue group", detail);
     (!outside.is_empty()).then(|| warning.at(Path::root("multikueue")))
+}
+
+pub fn misspelt_check(check: &str, context: &Context) -> Option<Diagnostic> {
+    let groups: Vec<_> = context.notes.with(|groups: &mut PlannedGroups| groups.0.keys().cloned().collect());
+    let meant = suggest::nearest(check, groups.iter().map(String::as_str)).filter(|meant| *meant != check)?;
+    let detail = format!("`kueue_multikueue` has no group {check:?}. Did you mean {meant:?}?");
+    Some(Diagnostic::warning("Unknown MultiKueue check", detail).at(Path::root("multikueue")))
 }
 
 /// Looks at the clusters where the queue changes, and at the rest too if one of its flavors changes.

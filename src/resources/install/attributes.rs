@@ -152,10 +152,15 @@ fn check_digest(text: &str) -> Result<(), String> {
 fn check_repository(text: &str) -> Result<(), String> {
     let is_part =
         |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-:[]".contains(c));
-    if text.split('/').all(is_part) && text.rsplit('/').next().is_some_and(|name| !name.contains(':')) {
+    // Only the host may have capitals.
+    let path = text.split_once('/').map_or(text, |(_, path)| path);
+    if text.split('/').all(is_part)
+        && path == path.to_lowercase()
+        && text.rsplit('/').next().is_some_and(|name| !name.contains(':'))
+    {
         return Ok(());
     }
     Err(format!(
-        "{text:?} is not an image repository. Write it with no scheme, tag or digest, as in \"example.com/mirror/kueue\"."
+        "{text:?} is not an image repository. Write it in lower case, with no scheme, tag or digest, as in \"example.com/mirror/kueue\"."
     ))
 }

@@ -149,13 +149,20 @@ impl<'a> Spec<'a> {
         found
     }
 
-    /// Names in `cluster_overrides` and `rollout.canary` that are not the fleet's.
+    /// Overrides and canaries that are for no cluster of the fleet.
     pub fn unknown_clusters(&self, roster: &Roster) -> Diagnostics {
         let overridden = self.clusters.iter().map(|(name, level)| (*name, level.path.clone()));
         let canaries = self.input.json["rollout"]["canary"].as_array().into_iter().flatten().filter_map(Json::as_str);
         let canaries =
             canaries.enumerate().map(|(index, name)| (name, Path::root("rollout").attribute("canary").index(index)));
-        overridden.chain(canaries).filter_map(|(name, path)| roster.require(name, path).err()).collect()
+        let mut found: Diagnostics =
+            overridden.chain(canaries).filter_map(|(name, path)| roster.require(name, path).err()).collect();
+        if roster.manager().is_none() && self.manager.json.as_object().is_some_and(|given| !given.is_empty()) {
+            let detail = "No cluster gets `role_overrides.manager`. Set `role = \"manager\"` on one entry of the \
+                          provider's `clusters`, or remove the override.";
+            found.push(Diagnostic::warning("The fleet has no manager", detail).at(self.manager.path.clone()));
+        }
+        found
     }
 }
 

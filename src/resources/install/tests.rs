@@ -42,7 +42,12 @@ spec:
   template:
     spec:
       containers:
-        - {name: manager, image: 'example.com/kueue:v0.19.2', resources: {limits: {cpu: '2', memory: 512Mi}}}
+        - name: manager
+          image: example.com/kueue:v0.19.2
+          args: [--config=/x]
+          resources: {limits: {cpu: '2', memory: 512Mi}}
+          volumeMounts: [{name: config, mountPath: /x, subPath: controller_manager_config.yaml}]
+      volumes: [{name: config, configMap: {name: kueue-manager-config}}]
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
@@ -157,7 +162,7 @@ fn settings_reach_the_pod_and_merge_by_key() {
         "image_pull_secrets": ["pull"],
         "node_selector": {"pool": "system"},
         "resources": {"limits": {"memory": "1024Mi"}},
-        "tolerations": [{"operator": "Exists", "toleration_seconds": 5}],
+        "tolerations": [{"operator": "Exists", "effect": "NoExecute", "toleration_seconds": 5}],
         "service_account_annotations": {"iam": "x"},
         "cluster_overrides": {"a": {"replicas": 3, "resources": {"requests": {"cpu": "0.5"}}}},
     }));
@@ -167,7 +172,7 @@ fn settings_reach_the_pod_and_merge_by_key() {
         "containers": [{"name": "manager", "image": "mirror.example:5000/k:v0.19.2", "resources": resources}],
         "imagePullSecrets": [{"name": "pull"}],
         "nodeSelector": {"pool": "system"},
-        "tolerations": [{"operator": "Exists", "tolerationSeconds": 5}],
+        "tolerations": [{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5}],
     });
     assert_eq!((&spec["replicas"], &spec["template"]["spec"]), (&json!(3), &pod));
     assert_eq!(object(&rendering, "m", "ServiceAccount")["metadata"]["annotations"], json!({"iam": "x"}));
@@ -239,6 +244,10 @@ fn refuses_a_patch_that_misses_or_breaks_the_controller() {
         (format!("{config_map}data: {{controller_manager_config.yaml: x}}"), "rewrites the Configuration"),
         ("kind: ConfigMap\nmetadata: {name: kueue-manager-config, namespace: other}".to_owned(), "It would move"),
         (controller_patch("{name: manager, $patch: delete}"), "removes the container"),
+        (controller_patch("{name: manager, args: [--zap-log-level=3]}"), "takes away `--config=/x`"),
+        (controller_patch("{name: manager, args: [--config=/y]}"), "would not come from the ConfigMap"),
+        (controller_patch("{name: manager, volumeMounts: [{mountPath: /x, $patch: delete}]}"), "would not come from"),
+        (controller_patch("{name: manager, resources: {limits: {memroy: 1Gi}}}"), "Did you mean \"memory\"?"),
         (controller_patch("{name: manger, args: []}"), "without an `image`"),
         (controller_patch("{name: manager, resources: {limits: {memory: 1GB}}}"), "not a quantity"),
     ] {
@@ -246,6 +255,26 @@ fn refuses_a_patch_that_misses_or_breaks_the_controller() {
         assert!(message.contains(expected), "{message}");
     }
     assert!(validate(json!({"patches": ["- op: add"]}), &[]).contains("`patches[0]`, line 1: This is a list"));
+}
+
+#[test]
+fn says_what_the_api_server_would_refuse_and_what_is_surprising() {
+    assert!(refusal(json!({"tolerations": [{"value": "x"}]})).contains("With no key"));
+    let older = rendering(json!({"patches": [controller_patch("{name: manager, image: 'kueue:v0.14.8'}")]}), &[]);
+    assert!(!older.diagnostics.has_errors() && older.diagnostics.to_string().contains("kueue:v0.14.8"));
+    let theirs = validate(json!({"config": "{apiVersion: config.jobset.x-k8s.io/v1alpha1, a: 1}"}), &[]);
+    assert!(theirs.contains("is JobSet's Configuration") && !theirs.contains("`a`"), "{theirs}");
+}
+
+#[test]
+fn a_plan_hides_a_plugins_secret_variables() {
+    let env = json!([{"name": "CLIENT_SECRET", "value": "hunter22"}, {"name": "REGION", "value": "east"}]);
+    let providers = json!([{"name": "p", "execConfig": {"command": "c", "env": env}}]);
+    let config = json!({"multiKueue": {"clusterProfile": {"accessProviders": providers}}}).to_string();
+    let rendering = rendering(json!({"config": config}), &[]);
+    let shown = effective(&rendering, "worker").to_string();
+    assert!(shown.contains("east") && !shown.contains("hunter22"), "{shown}");
+    assert!(object(&rendering, "a", "ConfigMap").to_string().contains("hunter22"));
 }
 
 #[test]
@@ -261,7 +290,8 @@ fn a_port_is_an_error_until_a_patch_follows_it() {
 
 #[test]
 fn gates_come_from_the_file_or_from_a_flag_and_not_both() {
-    let patches = [controller_patch("{name: manager, args: [--config=x, '--feature-gates=VisibilityOnDemand=false']}")];
+    let patches =
+        [controller_patch("{name: manager, args: [--config, /x, '--feature-gates=VisibilityOnDemand=false']}")];
     assert!(object(&rendered(json!({"patches": patches})), "a", "APIService").is_null());
     let message = refusal(json!({"patches": patches, "config": "\nfeatureGates: {MultiKueue: true}"}));
     assert!(

@@ -33,7 +33,7 @@ pub async fn read(context: &Context) -> Result<Json, Diagnostic> {
     let group = |check: &Json| {
         let config = configs.iter().find(|config| name(config) == check.text(&["spec", "parameters", "name"]))?;
         let members =
-            clusters.iter().filter(|cluster| config.items(&["spec", "clusters"]).any(|one| one == name(cluster)));
+            config.items(&["spec", "clusters"]).filter_map(|one| clusters.iter().find(|cluster| one == name(cluster)));
         Some((
             name(check).to_owned(),
             json!({"config_name": name(config), "workers": members.filter_map(worker_of).collect::<Vec<_>>()}),
@@ -45,6 +45,14 @@ pub async fn read(context: &Context) -> Result<Json, Diagnostic> {
         return Err(refusal(format!(
             "The manager {:?} has no MultiKueue AdmissionCheck. Create the resource instead.",
             manager.name()
+        )));
+    }
+    let is_file = |cluster: &&Json| cluster.text(&["spec", "clusterSource", "kubeConfig", "locationType"]) == "Path";
+    if let Some(cluster) = clusters.iter().filter(is_file).find(|cluster| worker_of(cluster).is_some()) {
+        return Err(refusal(format!(
+            "MultiKueueCluster {} reads its kubeconfig from a file, which `connections` cannot express. Set `adopt = \
+             true` to replace it with a token, or keep these objects in `kueue_manifests`.",
+            name(cluster)
         )));
     }
     let connection = |cluster: &Json| {
