@@ -12,15 +12,13 @@ use super::{Context, Rendering, Resource, Review};
 use crate::cluster::{Cluster, Detail, Error, Kind, Object, Query, View};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Clusters, Late, Owner, Wanted, each};
-use crate::kueue::accelerators::{Accelerator, Tpu};
+use crate::kueue::accelerators::{Accelerator, TPU_LABEL, TPU_TOPOLOGY_LABEL, Tpu};
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::json::{Lookup, set};
 use crate::syntax::names;
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 const POLICY: &str = "MutatingAdmissionPolicy";
-const ACCELERATOR_LABEL: &str = "cloud.google.com/gke-tpu-accelerator";
-const TOPOLOGY_LABEL: &str = "cloud.google.com/gke-tpu-topology";
 
 pub struct TopologySelector;
 
@@ -39,8 +37,8 @@ impl Default for Spec {
         Self {
             name: String::new(),
             workers: None,
-            annotations: vec![TOPOLOGY_LABEL.to_owned(), "cloud.google.com/gke-tpu-slice-topology".to_owned()],
-            node_label: TOPOLOGY_LABEL.to_owned(),
+            annotations: vec![TPU_TOPOLOGY_LABEL.to_owned(), "cloud.google.com/gke-tpu-slice-topology".to_owned()],
+            node_label: TPU_TOPOLOGY_LABEL.to_owned(),
             accelerators: ["tpu7x".to_owned()].into(),
         }
     }
@@ -49,13 +47,13 @@ impl Default for Spec {
 impl Spec {
     /// The user's text enters CEL only as JSON literals, which CEL reads the same way.
     fn objects(&self) -> [Json; 2] {
-        let label_of = |name: &String| Accelerator::named(name).ok()?.node_labels(None).ok()?.remove(ACCELERATOR_LABEL);
+        let label_of = |name: &String| Accelerator::named(name).ok()?.node_labels(None).ok()?.remove(TPU_LABEL);
         let accelerators: BTreeSet<_> =
             self.accelerators.iter().map(|name| label_of(name).unwrap_or(name.clone())).collect();
         let (accelerators, keys, label) = (json!(accelerators), json!(self.annotations), json!(self.node_label));
         let (selector, annotations) =
             ("object.spec.template.spec.nodeSelector", "object.spec.template.metadata.annotations");
-        let accelerator = json!(ACCELERATOR_LABEL);
+        let accelerator = json!(TPU_LABEL);
         let conditions = [
             (
                 "for-these-accelerators",
