@@ -71,15 +71,18 @@ impl Cluster {
 
     /// Makes the object unless one of its name is there.
     pub async fn create(&self, kind: &Kind, namespace: Option<&str>, body: &Json) -> Result<(), Error> {
-        match self.post(kind, namespace, body, "").await {
-            Err(error) if error.is_conflict() => Ok(()),
-            created => created,
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", self.collection(kind).await?.path(namespace));
+        match self.send(&call(Method::POST, "create", kind, path, ("application/json", body))).await {
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => Ok(()),
         }
     }
 
-    /// Passes the object through admission, and stores nothing.
-    pub async fn dry_run(&self, kind: &Kind, namespace: Option<&str>, body: &Json) -> Result<(), Error> {
-        self.post(kind, namespace, body, "&dryRun=All").await
+    /// Passes the object through admission, and stores nothing. It is an apply, since the API server holds a create
+    /// for two seconds while its CRD is new.
+    pub async fn dry_run(&self, kind: &Kind, id: &ObjectId, body: &Json) -> Result<(), Error> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}&dryRun=All", self.path(kind, id).await?);
+        self.send(&call(Method::PATCH, "patch", kind, path, ("application/apply-patch+yaml", body))).await.map(drop)
     }
 
     /// Requests the deletion of exactly this object, as it was read. One that has changed since gives a conflict.
@@ -95,11 +98,6 @@ impl Cluster {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
-    }
-
-    async fn post(&self, kind: &Kind, namespace: Option<&str>, body: &Json, options: &str) -> Result<(), Error> {
-        let path = format!("{}?fieldManager={FIELD_MANAGER}{options}", self.collection(kind).await?.path(namespace));
-        self.send(&call(Method::POST, "create", kind, path, ("application/json", body))).await.map(drop)
     }
 
     async fn path(&self, kind: &Kind, id: &ObjectId) -> Result<String, Error> {

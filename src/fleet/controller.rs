@@ -16,6 +16,8 @@ use crate::syntax::json::{Lookup, set};
 pub const ON_CONFIG: [&str; 3] = ["metadata", "annotations", REVISION];
 pub const ON_PODS: [&str; 5] = ["spec", "template", "metadata", "annotations", REVISION];
 
+const PROBE: &str = "terraform-webhook-probe";
+
 pub fn deployment(product: Product) -> ObjectId {
     ObjectId::new(&Kind::deployment(), Some(&product.namespace()), &product.deployment())
 }
@@ -98,8 +100,9 @@ impl Visit<'_> {
         let Some((kind, probe)) = probe(product, survey) else { return Ok(()) };
         let service =
             ObjectId::new(&Kind::new("v1", "Service"), Some(&product.namespace()), &product.webhook_service());
+        let id = ObjectId::new(&kind, Some(&product.namespace()), PROBE);
         let asked = self.patiently(|| async {
-            match self.cluster.dry_run(&kind, Some(&product.namespace()), &probe).await {
+            match self.cluster.dry_run(&kind, &id, &probe).await {
                 // A refusal is an answer too, and another product's webhook is not this install's concern.
                 Err(error) if error.is_unreachable() || error.to_string().contains(&service.name) => Err(error),
                 _ => Ok(()),
@@ -129,8 +132,7 @@ fn probe(product: Product, survey: &Survey) -> Option<(Kind, Json)> {
         .map(|item| item.object.outline())
         .find(|crd| crd.text(&["spec", "names", "kind"]) == name)?;
     let kind = Kind::new(&format!("{}/{}", crd.text(&["spec", "group"]), storage_version(crd)?), name);
-    let metadata = json!({"name": "terraform-webhook-probe"});
-    let probe = json!({"apiVersion": kind.api_version, "kind": name, "metadata": metadata, "spec": spec});
+    let probe = json!({"apiVersion": kind.api_version, "kind": name, "metadata": {"name": PROBE}, "spec": spec});
     Some((kind, probe))
 }
 

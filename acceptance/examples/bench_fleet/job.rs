@@ -114,6 +114,8 @@ impl Arena {
                 && match contender {
                     Contender::Floor => step == Step::Plan,
                     Contender::Kubectl => step == Step::Change,
+                    // Its apply fails: it holds JobSet's certificates to what it planned.
+                    Contender::HelmDrift => step != Step::Change,
                     _ => true,
                 }
         };
