@@ -126,6 +126,9 @@ impl Cluster {
     pub(super) async fn stream(&self, call: &Call<'_>) -> Result<(Lease, Incoming), Error> {
         let credentials = self.credentials().await?;
         let mut lease = credentials.pool.lease().await?;
+        if !lease.can_be_spared() {
+            return Err(Error::Unusable("too many connections are open".to_owned()));
+        }
         let response = lease.send(self.request(call, &credentials)?).await.map_err(broken)?;
         Ok((lease, response.into_body()))
     }

@@ -20,11 +20,12 @@ use super::error::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Sockets that may be open at once in this process, well inside the usual limit of 1,024 open files.
-static SOCKETS: Semaphore = Semaphore::const_new(768);
+/// Sockets that may be open at once in this process. The usual limit of 1,024 open files also has to cover the pipes
+/// of exec plugins.
+static SOCKETS: Semaphore = Semaphore::const_new(928);
 
 /// Once fewer sockets than this are free, a new connection closes as soon as it is idle.
-const RESERVE: usize = 256;
+const RESERVE: usize = 96;
 
 type Body = Full<Bytes>;
 
@@ -35,6 +36,11 @@ pub enum Lease {
 }
 
 impl Lease {
+    /// Whether it may be held for a watch. Watches that took the last sockets would starve their own waiters' reads.
+    pub fn can_be_spared(&self) -> bool {
+        matches!(self, Self::Shared(_)) || SOCKETS.available_permits() >= RESERVE / 2
+    }
+
     pub async fn send(&mut self, mut request: Request<Body>) -> Result<Response<Incoming>, hyper::Error> {
         match self {
             Self::Shared(sender) => http2::SendRequest::clone(sender).send_request(request).await,
