@@ -33,7 +33,10 @@ pub use clusters::Clusters;
 pub use entry::Entry;
 pub use job::{Job, each};
 pub use policy::{Policy, Rollout};
-pub use roster::{Member, Role, Roster};
+pub use roster::{Member, Roster};
 pub use stamp::Owner;
+pub use survey::listed;
 pub use wanted::{Late, Wanted};
 pub use waves::{Outcome, Report};
+
+pub use crate::kueue::Role;

@@ -7,5 +7,8 @@ pub mod install;
 pub mod lifecycle;
 pub mod objects;
 pub mod pitfalls;
+mod role;
 pub mod selector;
 pub mod worker_role;
+
+pub use role::Role;

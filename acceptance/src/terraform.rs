@@ -230,11 +230,6 @@ impl Terraform {
         self.run(&DESTROY)?.failed_with(texts)
     }
 
-    /// Starts `destroy`, to interrupt or kill it.
-    pub fn spawn_destroy(&self) -> Result<Running> {
-        self.spawn(&DESTROY)
-    }
-
     pub fn import(&self, address: &str, id: &str) -> Result<Run> {
         self.run(&["import", address, id])?.succeeded()
     }

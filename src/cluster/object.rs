@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::Kind;
 use crate::syntax::digest;
+use crate::syntax::json::drop_nulls;
 
 /// What identifies an object, whichever API version it is read at.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -175,17 +176,6 @@ fn normalise(id: &ObjectId, json: &mut Json) -> Result<(), InvalidObject> {
         }
     }
     Ok(())
-}
-
-fn drop_nulls(json: &mut Json) {
-    match json {
-        Json::Object(entries) => {
-            entries.retain(|_, value| !value.is_null());
-            entries.values_mut().for_each(drop_nulls);
-        }
-        Json::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 #[cfg(test)]

@@ -182,5 +182,6 @@ async fn orphaned_work(product: Product, cluster: &Cluster, survey: &Survey) -> 
         cluster.name(),
         names(&work),
     );
-    (!work.is_empty()).then(|| Diagnostic::warning("Workloads will lose their controller", detail))
+    let summary = format!("Workloads will lose their controller on {:?}: {product}", cluster.name());
+    (!work.is_empty()).then(|| Diagnostic::warning(summary, detail))
 }

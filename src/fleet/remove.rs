@@ -43,7 +43,10 @@ impl Visit<'_> {
 
     async fn remove_one(&self, live: &Live) -> Result<(), Error> {
         if is_workload(live) {
-            self.warn("A workload is left running", format!("{} is no longer managed. Delete it by hand.", live.id));
+            self.warn(
+                &format!("A workload is left running: {}", live.id),
+                format!("{} is no longer managed. Delete it by hand.", live.id),
+            );
         }
         if is_workload(live) || (live.id.is_crd() && !self.job.policy.delete_crds) {
             let metadata = json!({"labels": {FLEET: null, INSTANCE: null}, "annotations": {HASH: null}});
@@ -66,7 +69,7 @@ impl Visit<'_> {
             "ClusterQueue" => format!("its workloads finish and Kueue's controller removes the finalizer {FINALIZER}"),
             _ => format!("nothing lists it and Kueue's controller removes the finalizer {FINALIZER}"),
         };
-        self.warn("A deletion is still pending", format!("{} will go when {until}.", live.id));
+        self.warn(&format!("A deletion is still pending: {}", live.id), format!("{} will go when {until}.", live.id));
         Ok(())
     }
 

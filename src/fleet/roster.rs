@@ -1,17 +1,8 @@
 //! Who is in the fleet. Holds no connection, so that what depends on it stays pure.
 
-use serde::Deserialize;
-
 use crate::diagnostic::{Diagnostic, Path};
+use crate::kueue::Role;
 use crate::syntax::suggest;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Manager,
-    #[default]
-    Worker,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {

@@ -67,7 +67,11 @@ impl Job<'_> {
                      remove these objects. Anything else in that release stays, unmanaged."
                 );
             }
-            found.push(Diagnostic::warning("Existing objects will be taken over", detail));
+            // Terraform folds warnings that share a summary, and each of these must be read.
+            let first = survey.items.iter().find(|item| !item.is_namespace()).map(|item| item.id().to_string());
+            let subject = self.policy.product().map(|product| product.to_string()).or(first).unwrap_or_default();
+            let summary = format!("Existing objects will be taken over on {:?}: {subject}", cluster.name());
+            found.push(Diagnostic::warning(summary, detail));
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod import;
 mod kubeconfig;
 mod objects;
+mod role;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,14 +11,11 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::attributes::on_clusters;
 use super::context::FIRST_V1BETA2;
 use super::notes::{PlannedGroups, PlannedKueue};
 use super::{Computed, Context, Rendering, Resource, Review};
-use crate::cluster::Kind;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
-use crate::fleet::{Policy, Roster, each};
-use crate::kueue::worker_role;
+use crate::fleet::{Policy, Roster};
 use crate::release::Version;
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::names;
@@ -71,26 +69,6 @@ fn too_large(route: &Route, limit: usize) -> Option<Diagnostic> {
         route.workers.len()
     );
     (route.workers.len() > limit).then(|| invalid(Path::root("groups").key(&route.check), problem))
-}
-
-/// Only `kueue_config` makes the role that the workers' bindings name.
-async fn missing_role(review: &Review<'_>, context: &Context) -> Option<Diagnostic> {
-    let binds = |name: &&&str| {
-        let objects = review.rendering.clusters.get(**name).into_iter().flat_map(|wanted| &wanted.objects);
-        objects.into_iter().any(|object| object.id().kind == "ClusterRoleBinding")
-    };
-    let workers: Vec<_> = review.changed.iter().filter(binds).filter_map(|name| context.cluster(name)).collect();
-    let kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole");
-    let roles = each(workers.iter().map(|worker| worker.get(&kind, None, worker_role::NAME))).await;
-    let lacking = workers.iter().zip(roles).filter(|(_, role)| matches!(role, Ok(None)));
-    let lacking: Vec<_> = lacking.map(|(worker, _)| worker.name()).collect();
-    let detail = format!(
-        "There is no ClusterRole {} {}, so the manager could not connect. `kueue_config` makes it: add that resource, \
-         with `adopt = true` if Kueue is installed, and name it in `depends_on`.",
-        worker_role::NAME,
-        on_clusters(&lacking),
-    );
-    (!lacking.is_empty()).then(|| Diagnostic::warning("The manager's role is missing", detail))
 }
 
 impl Spec {
@@ -267,7 +245,7 @@ impl Resource for MultiKueue {
             routes.iter().filter(|_| is_old).filter_map(|route| too_large(route, MOST_WORKERS_FORMERLY)).collect();
         found.extend(context.require_kueue(FIRST_V1BETA2, "`kueue_multikueue`").err());
         if planned.is_none() {
-            found.extend(missing_role(review, context).await);
+            found.extend(role::missing(review, context).await);
         }
         found
     }

@@ -49,3 +49,15 @@ pub fn remove(json: &mut Json, path: &[&str]) -> Option<Json> {
     let (last, parents) = path.split_last()?;
     parents.iter().try_fold(json, |json, key| json.get_mut(key))?.as_object_mut()?.remove(*last)
 }
+
+/// Removes every entry whose value is null, at any depth.
+pub fn drop_nulls(json: &mut Json) {
+    match json {
+        Json::Object(entries) => {
+            entries.retain(|_, value| !value.is_null());
+            entries.values_mut().for_each(drop_nulls);
+        }
+        Json::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -173,7 +173,11 @@ fn a_connection_changes_only_when_both_its_ends_can(lab: &Lab) -> Result<()> {
             )
     };
     let works = |access: &Access| Client::new(access).and_then(|client| client.list("Workload")).is_ok();
-    let (manager, tf) = (&lab["manager"], lab.terraform(&main(""))?);
+    let (manager, tf) = (&lab["manager"], lab.terraform(r#"resource "kueue_multikueue" "this" {}"#)?);
+    tf.plan()?.expect_warning(&[ROLE, "worker1", "kueue_config"])?;
+    tf.main(&(main("") + &flavor("") + &queues(&format!("multikueue = \"multikeue\"\ndepends_on = [{MULTIKUEUE}]"))))?;
+    tf.plan()?.expect_warning(&["Did you mean \"multikueue\"?"])?;
+    tf.main(&main(""))?;
     tf.apply()?;
     let (first, second) = (access(lab, "worker1")?, access(lab, "worker2")?);
 

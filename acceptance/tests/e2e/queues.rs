@@ -39,7 +39,7 @@ fn tpu_slice_counts_hosts_and_lists_the_nearest_topologies(lab: &Lab) -> Result<
     let tf = offline(
         lab,
         r#"
-        output "default" { value = provider::kueue::tpu_slice("tpu-v6e", "2x4") }
+        output "default" { value = provider::kueue::tpu_slice("tpu-v6e", "2x4", null) }
         output "large" { value = provider::kueue::tpu_slice("tpu-v6e", "2x4", "ct6e-standard-8t").hosts }
         "#,
     )?;

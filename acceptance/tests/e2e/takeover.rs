@@ -160,6 +160,8 @@ fn helm_and_kubectl_installs_are_taken_over_without_a_gap(lab: &Lab) -> Result<(
         "jobset-system/jobset-controller",
         "helm uninstall",
     ])?;
+    let shown = tf.run(&["plan", "-no-color"])?.stdout;
+    assert_eq!(shown.matches("Existing objects will be taken over").count(), 4, "Terraform folds none of them");
     without_a_gap(lab.clusters(), || plan.apply())?;
     for (cluster, before) in lab.clusters().zip(before) {
         expect_nothing_left(cluster)?;

@@ -38,6 +38,8 @@ fn move_to(lab: &Lab, tf: &Terraform, kueue: &str, jobset: &str) -> Result<Run> 
 
 fn an_upgrade_keeps_queues_and_a_stranding_downgrade_is_refused(lab: &Lab) -> Result<()> {
     let (cluster, tf) = (&lab["worker1"], lab.terraform("")?);
+    tf.main(&(versions("0.14.8", "0.10.1") + &flavor("")))?;
+    tf.plan_fails(&["`kueue_resource_flavor` needs Kueue 0.15.0"])?;
     move_to(lab, &tf, "0.14.8", "0.10.1")?;
     work_by_hand(cluster)?;
     let objects = users_objects(cluster, "v1beta1")?;

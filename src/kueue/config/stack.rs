@@ -7,9 +7,10 @@ use super::gates::Gates;
 use super::node::Node;
 use super::{Api, Config, GateFlag, Layer, Target, WaitForPodsReady, Wiring, pods_ready, rules, shape};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
-use crate::fleet::Role;
+use crate::kueue::Role;
 use crate::kueue::frameworks;
 use crate::release::Product;
+use crate::syntax::json::drop_nulls;
 
 pub struct Stack<'a> {
     pub target: Target,
@@ -40,6 +41,7 @@ impl Stack<'_> {
         if let Some((_, attribute)) = &self.wait_for_pods_ready {
             json_patch::merge(&mut json, &attribute.layer(target, api));
         }
+        // A merge leaves the nulls inside lists.
         drop_nulls(&mut json);
         let gates = Gates::new(target, self.gate_flag.as_ref().map_or(&json, |flag| &flag.as_config));
         Config { target, api, json, gates }
@@ -208,17 +210,5 @@ impl Stack<'_> {
                 Diagnostic::warning(format!("Surprising {product} setting: {}", finding.place), detail)
             }
         }
-    }
-}
-
-/// A merge leaves the nulls inside lists.
-fn drop_nulls(json: &mut Json) {
-    match json {
-        Json::Object(entries) => {
-            entries.retain(|_, value| !value.is_null());
-            entries.values_mut().for_each(drop_nulls);
-        }
-        Json::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }

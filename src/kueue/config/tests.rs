@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::diagnostic::{Diagnostics, Path};
-use crate::fleet::Role;
+use crate::kueue::Role;
 
 const V1BETA1: &str = "apiVersion: config.kueue.x-k8s.io/v1beta1\n";
 

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::spec::Spec;
 use crate::cluster::{Detail, Kind, Query, View};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
-use crate::fleet::{Member, Role, Roster};
+use crate::fleet::{Member, Role, Roster, listed};
 use crate::kueue::config::PodsReady;
 use crate::kueue::frameworks;
 use crate::resources::Context;
@@ -43,14 +43,23 @@ pub async fn missing_crds(spec: &Spec<'_>, changed: &[&str], context: &Context) 
         missing.into_iter().for_each(|need| lacking.entry(need).or_default().push(member));
     }
     let on_manager = context.roster.manager().map(|manager| needed_crds(spec, manager)).unwrap_or_default();
+    let cuts_off = |need: &Need, members: &[&Member]| {
+        on_manager.contains(need) && members.iter().any(|member| member.role == Role::Worker)
+    };
+    let is_harmless = |(need, members): &(Need, Vec<&Member>)| {
+        need.framework.is_some_and(|name| name != frameworks::JOBSET) && !cuts_off(need, members)
+    };
+    let (mut harmless, mut lacking): (Vec<_>, Vec<_>) = lacking.into_iter().partition(is_harmless);
+    if harmless.len() == 1 {
+        lacking.append(&mut harmless);
+    }
     let report = |(need, members): (Need, Vec<&Member>)| {
         let consequence = match need.framework {
             None => "With the gate MultiKueueClusterProfile on, Kueue exits without it, so the apply waits for it. Install it, \
                      or turn the gate off there."
                 .to_owned(),
             Some(framework) => {
-                let cuts_off = on_manager.contains(&need) && members.iter().any(|member| member.role == Role::Worker);
-                let risk = if cuts_off { ", and the manager cannot connect to a worker without it" } else { "" };
+                let risk = if cuts_off(&need, &members) { ", and the manager cannot connect to a worker without it" } else { "" };
                 let install = if framework == frameworks::JOBSET { "Add `kueue_jobset_install` and set `jobset`" } else { "Install its operator" };
                 format!("The framework {framework:?} does nothing until it is there{risk}. {install}, or remove the framework.")
             }
@@ -59,7 +68,20 @@ pub async fn missing_crds(spec: &Spec<'_>, changed: &[&str], context: &Context) 
         let detail = format!("The CRD {} is not installed on: {}. {consequence}", need.crd, names.join(", "));
         Diagnostic::warning(format!("Missing CRD {}", need.crd), detail)
     };
-    lacking.into_iter().map(report).collect()
+    lacking.into_iter().map(report).chain(idle_frameworks(&harmless)).collect()
+}
+
+/// One warning for all, since a release's own list names a dozen.
+fn idle_frameworks(lacking: &[(Need, Vec<&Member>)]) -> Option<Diagnostic> {
+    let line = |(need, members): &(Need, Vec<&Member>)| {
+        let names = listed(members.iter().map(|member| member.name.clone()), 5);
+        format!("\n- {} needs {}, which is not installed on: {names}", need.framework.unwrap_or_default(), need.crd)
+    };
+    let lines: String = lacking.iter().map(line).collect();
+    let detail = format!(
+        "These frameworks do nothing until their CRDs are there. Install their operators, or remove them.\n{lines}"
+    );
+    (!lacking.is_empty()).then(|| Diagnostic::warning("Missing CRDs", detail))
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
