@@ -34,8 +34,9 @@ pub use entry::Entry;
 pub use job::{Job, each};
 pub use policy::{Policy, Rollout};
 pub use roster::{Member, Roster};
-pub use stamp::Owner;
+pub use stamp::{Owner, random_id};
 pub use survey::listed;
+pub use takeover::FOREIGN_OBJECTS;
 pub use wanted::{Late, Wanted};
 pub use waves::{Outcome, Report};
 

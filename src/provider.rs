@@ -2,6 +2,7 @@
 
 mod apply;
 mod config;
+mod identity;
 mod plan;
 mod record;
 mod refresh;

@@ -167,9 +167,9 @@ fn normalise(id: &ObjectId, json: &mut Json) -> Result<(), InvalidObject> {
         let entries = entries.as_object_mut().filter(|entries| entries.values().all(Json::is_string));
         let entries = entries.ok_or(InvalidObject::NotStrings(field))?;
         entries.retain(|key, _| {
-            ![STAMP_PREFIX, "meta.helm.sh/", "kubectl.kubernetes.io/last-applied-configuration"]
-                .iter()
-                .any(|prefix| key.starts_with(prefix))
+            // A Namespace has no owner, so it may be made ready for a chart.
+            let is_helms = key.starts_with("meta.helm.sh/") && !id.is("", "Namespace");
+            !is_helms && !key.starts_with(STAMP_PREFIX) && key != "kubectl.kubernetes.io/last-applied-configuration"
         });
         if entries.is_empty() {
             metadata.remove(key);

@@ -52,43 +52,56 @@ impl Visit<'_> {
         match self.job.policy.product() {
             Some(product) if survey.items.is_empty() => self.uninstall(product, &survey).await?,
             Some(product) => return self.install(product, &mut survey, before_manager, snapshot).await,
+            None if before_manager && self.job.policy.manager_depends_on_workers => {
+                self.read_whole(&mut survey).await?;
+                let is_bridged = self.write_objects(&survey, true, out).await?;
+                if is_bridged || !survey.unwanted.is_empty() {
+                    return Ok(Converged::UntilManager);
+                }
+                self.finish_takeover(&survey).await?;
+            }
             None => {
                 let held_back = self.hold_back(&mut survey, out).await?;
-                self.write_objects(&survey, out).await?;
+                self.write_objects(&survey, false, out).await?;
+                self.remove(&survey.unwanted).await?;
+                self.finish_takeover(&survey).await?;
                 if held_back {
                     return Ok(Converged::UntilWorkers);
                 }
-                if before_manager && !survey.unwanted.is_empty() && self.job.policy.manager_depends_on_workers {
-                    return Ok(Converged::UntilManager);
-                }
-                self.remove(&survey.unwanted).await?;
-                self.finish_takeover(&survey).await?;
             }
         }
         Ok(Converged::Wholly)
     }
 
-    async fn write_objects(&self, survey: &Survey, out: &BTreeSet<&str>) -> Result<(), Failure> {
+    /// With `bridging`, a binding keeps its former subjects too. Tells whether one did.
+    async fn write_objects(&self, survey: &Survey, bridging: bool, out: &BTreeSet<&str>) -> Result<bool, Failure> {
         for name in &survey.missing_namespaces {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
             let created = self.cluster.create(&Kind::namespace(), None, &namespace).await;
             created.map_err(|error| self.failed(&ObjectId::new(&Kind::namespace(), None, name), error))?;
         }
-        let trials = self.open_trials(survey).await;
+        let trials = self.open_trials(survey, out).await;
+        let mut is_bridged = false;
         for items in staged(survey.items.iter().filter(|item| item.needs_write()), |item| stage(item.id())) {
-            self.write_all(items.iter().map(|item| (*item, None)).collect(), None).await?;
+            let interim = |item: &Item| {
+                let live = item.live.as_ref().filter(|_| bridging)?;
+                bridge::interim(&item.object, Some(&live.json()))
+            };
+            let writes: Vec<_> = items.iter().map(|item| (*item, interim(item))).collect();
+            is_bridged |= writes.iter().any(|(_, interim)| interim.is_some());
+            self.write_all(writes, None).await?;
             self.await_crds(&items).await?;
         }
         if self.job.policy.skip_wait {
-            return Ok(());
+            return Ok(is_bridged);
         }
-        self.await_verdicts(&trials).await?;
+        self.await_verdicts(&trials, survey).await?;
         // In order, so that the first failure reported is a cause and not its effect.
         let workable = survey.items.iter().filter(|item| self.can_work(item.id(), out));
         for items in staged(workable, |item| stage(item.id())) {
             Failure::gather(at_most(WRITES_AT_ONCE, items.iter().map(|item| self.await_ready(&item.object))).await)?;
         }
-        Ok(())
+        Ok(is_bridged)
     }
 
     async fn install(

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::claim;
-use super::stamp::{HASH, HELM_RELEASE, Owner};
+use super::stamp::{HASH, HELM_NAMESPACE, HELM_RELEASE, Owner};
 use crate::cluster::{FIELD_MANAGER, FieldOwner, Live, Object, ObjectId, fields};
 use crate::kueue::objects::normalise;
 use crate::syntax::json::Lookup;
@@ -49,7 +49,7 @@ pub fn of_object(object: &Object, live: &Live, owner: &Owner) -> Option<Drift> {
         return Some(Drift::Outdated);
     }
     // Its takeover was cut short, and `helm uninstall` may still delete it.
-    if live.annotation(HELM_RELEASE).is_some() {
+    if live.annotation(HELM_RELEASE).and(live.annotation(HELM_NAMESPACE)).is_some() {
         return Some(Drift::Added(format!("the annotation {HELM_RELEASE}")));
     }
     let set = live.applied_by(FIELD_MANAGER).map(FieldOwner::field_set).unwrap_or_default();

@@ -65,12 +65,6 @@ impl Job<'_> {
         let surveys = each(self.clusters.iter().map(|cluster| self.survey(cluster, View::Shared))).await;
         surveys.into_iter().flatten().flat_map(|survey| survey.items).filter_map(|item| item.live).collect()
     }
-
-    /// Whether any cluster that answers has an object with this owner's id that is not wanted.
-    pub async fn owns_more(&self) -> bool {
-        let surveys = each(self.clusters.iter().map(|cluster| self.survey(cluster, View::Fresh))).await;
-        surveys.iter().flatten().any(|survey| !survey.unwanted.is_empty())
-    }
 }
 
 impl Clusters {

@@ -30,10 +30,6 @@ pub fn random_id() -> String {
 }
 
 impl Owner {
-    pub fn new_instance() -> String {
-        random_id()
-    }
-
     /// Selects every object of a fleet.
     pub fn fleet_selector(fleet: &str) -> String {
         format!("{FLEET}={fleet}")

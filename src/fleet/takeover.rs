@@ -17,6 +17,8 @@ use crate::cluster::{Cluster, Detail, Error, Kind, Live, Query, View};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::release::Product;
 
+pub const FOREIGN_OBJECTS: &str = "Objects exist that are not this fleet's";
+
 /// A Helm release's namespace and name.
 type Release<'a> = (&'a str, &'a str);
 
@@ -49,15 +51,22 @@ impl Job<'_> {
                 strangers.entry(owner).or_default().push(live.id.to_string());
             }
         }
+        let may_take = self.adopt || strangers.is_empty();
+        // Helm's marks on our own objects are from a takeover that was cut short, and its last step is to come.
+        for live in namesakes.clone().filter(|live| self.owner.stranger(live).is_none()) {
+            if let Some((namespace, name)) = release_of(live) {
+                strangers.entry(format!("the Helm release {namespace}/{name}")).or_default().push(live.id.to_string());
+            }
+        }
         if strangers.is_empty() {
             return Ok(());
         }
         let owners: Vec<_> =
             strangers.into_iter().map(|(owner, ids)| format!("{owner} owns {}", listed(ids, 3))).collect();
         let who = format!("On cluster {:?}, {}.", cluster.name(), owners.join("; "));
-        if !self.adopt {
+        if !may_take {
             let detail = format!("{who}\n\nTo take them over, set `adopt = true` or import the resource.");
-            found.push(Diagnostic::error("Objects exist that are not this fleet's", detail));
+            found.push(Diagnostic::error(FOREIGN_OBJECTS, detail));
         } else if view == View::Shared {
             let releases: BTreeSet<_> = namesakes.filter_map(|live| release_of(live)).collect();
             let mut detail = format!("{who}{}", settings::changes(self.policy.product(), cluster, survey).await?);

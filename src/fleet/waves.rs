@@ -70,7 +70,7 @@ impl Job<'_> {
             return lock(report).diagnostics.extend(refusals);
         }
         if work.iter().any(|(cluster, survey)| !survey.is_clean() || unsettled.contains(cluster.name())) {
-            self.run_waves(work, report).await;
+            self.run_waves(work, unsettled, report).await;
             self.finish_workers(report).await;
         } else {
             lock(report).outcomes.extend(work.iter().map(|(cluster, _)| (cluster.name().to_owned(), Outcome::Done)));
@@ -86,8 +86,8 @@ impl Job<'_> {
         self.policy.manager_depends_on_workers && self.is_manager(cluster) && !self.wanted_on(cluster.name()).is_empty()
     }
 
-    async fn run_waves(&self, work: Vec<Work<'_>>, report: &Mutex<Report>) {
-        let (waves, staging) = self.waves(work);
+    async fn run_waves(&self, work: Vec<Work<'_>>, unsettled: &BTreeSet<&str>, report: &Mutex<Report>) {
+        let (waves, staging) = self.waves(work, unsettled);
         let halted = std::sync::atomic::AtomicBool::new(false);
         let mut untouched = Vec::new();
         for wave in waves {
@@ -116,7 +116,7 @@ impl Job<'_> {
     }
 
     /// The waves, and how many clusters may restart at once if the change is staged.
-    fn waves<'c>(&self, work: Vec<Work<'c>>) -> (Vec<Vec<Work<'c>>>, Option<usize>) {
+    fn waves<'c>(&self, work: Vec<Work<'c>>, unsettled: &BTreeSet<&str>) -> (Vec<Vec<Work<'c>>>, Option<usize>) {
         let (manager, workers): (Vec<_>, Vec<_>) = work.into_iter().partition(|(cluster, _)| self.is_manager(cluster));
         if self.policy.manager_depends_on_workers {
             let is_teardown = self.wanted.is_empty();
@@ -133,9 +133,9 @@ impl Job<'_> {
         if canary.is_empty() {
             // The best witness is a controller that runs now and that the change restarts. But one that has had
             // the change and is not ready comes first, or each further apply would break one more cluster.
-            let rank = |(_, survey): &&Work<'_>| {
+            let rank = |(cluster, survey): &&Work<'_>| {
                 let drift = survey.item(&controller::deployment(*product)).and_then(|item| item.drift.as_ref());
-                let is_stuck = matches!(drift, Some(Drift::NotReady(_)));
+                let is_stuck = matches!(drift, Some(Drift::NotReady(_))) && unsettled.contains(cluster.name());
                 let restarts = [controller::deployment(*product), controller::config_map(*product)]
                     .iter()
                     .any(|id| survey.item(id).is_some_and(|item| item.needs_write()));
@@ -160,7 +160,9 @@ impl Job<'_> {
             let has =
                 |cluster: &Cluster, wanted: fn(&Outcome) -> bool| outcomes.get(cluster.name()).is_some_and(wanted);
             let manager = self.roster.manager().and_then(|manager| self.clusters.get(&manager.name));
-            let has_moved_on = manager.is_some_and(|manager| has(manager, |outcome| matches!(outcome, Outcome::Done)));
+            let has_moved_on = manager.is_some_and(|manager| {
+                has(manager, |outcome| matches!(outcome, Outcome::Done | Outcome::AwaitsWorkers))
+            });
             self.clusters
                 .iter()
                 .filter(|cluster| has_moved_on && has(cluster, |outcome| matches!(outcome, Outcome::AwaitsManager)))

@@ -7,10 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::config::Session;
 use super::interrupted;
-use super::plan::private_for;
 use super::record::{Entries, Private, entries, with_entries};
-use super::served::{Served, hashes};
-use crate::cluster::Kind;
+use super::served::{Served, hashes, kinds};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Entry, Member, Outcome, Owner, Report, Roster};
 use crate::plugin::{Applied, Change, Instance, Value};
@@ -26,9 +24,8 @@ impl Served {
         stop: &CancellationToken,
     ) -> Result<Applied, Diagnostics> {
         let is_destroy = change.next.is_null();
-        let mut private = private_for(change)?;
-        let prepared = stop.run_until_cancelled(self.prepare(session, change, &mut private)).await;
-        let (input, rendering) = prepared.ok_or_else(interrupted)??;
+        let prepared = stop.run_until_cancelled(self.prepare(session, change)).await;
+        let (input, rendering, mut private) = prepared.ok_or_else(interrupted)??;
         let roster = &session.context.roster;
         let (before, wanted) = (entries(&change.prior), hashes(&rendering, roster.fleet()));
         private.kinds.extend(kinds(&rendering));
@@ -75,36 +72,22 @@ impl Served {
         Ok((Instance { state, private: private.encode() }, diagnostics))
     }
 
-    async fn prepare(
-        &self,
-        session: &Session,
-        change: &Change,
-        private: &mut Private,
-    ) -> Result<(Input, Rendering), Diagnostics> {
-        if !change.next.is_null() {
-            let input = self.schema.check(&change.next)?;
-            let rendering = self.resource.render(&input, &session.context).await?;
-            session.refuse_duplicates().await?;
-            return if rendering.diagnostics.has_errors() {
-                Err(rendering.diagnostics)
-            } else {
-                Ok((input, rendering))
-            };
-        }
-        let input = self.schema.check(&change.prior).unwrap_or_default();
-        // Terraform withholds a tainted resource's private bytes, so its id is read off its objects.
+    async fn prepare(&self, session: &Session, change: &Change) -> Result<(Input, Rendering, Private), Diagnostics> {
+        // A create gets an id of its own, even as the new half of a replacement, which is handed the old half's bytes.
+        let mut private = match change.prior.is_null() {
+            true => Private::default(),
+            false => self.recall(session, &change.prior, &change.private).await?,
+        };
         if private.instance.is_empty() {
-            let rendering = self.resource.render(&input, &session.context).await?;
-            let existing = self.job(session, &input, &rendering, private, "read").existing().await;
-            let found = existing.iter().find_map(|live| Owner::instance_of(live));
-            private.instance = found.map_or_else(Owner::new_instance, str::to_owned);
-            private.kinds = kinds(&rendering);
-            // Then the id is another resource's, which has taken these objects over.
-            if self.job(session, &input, &rendering, private, "read").owns_more().await {
-                private.instance = Owner::new_instance();
-            }
+            private.instance = self.new_id(&change.next);
         }
-        Ok((input, Rendering::default()))
+        if change.next.is_null() {
+            return Ok((self.schema.check(&change.prior).unwrap_or_default(), Rendering::default(), private));
+        }
+        let input = self.schema.check(&change.next)?;
+        let rendering = self.resource.render(&input, &session.context).await?;
+        session.refuse_duplicates().await?;
+        if rendering.diagnostics.has_errors() { Err(rendering.diagnostics) } else { Ok((input, rendering, private)) }
     }
 }
 
@@ -115,12 +98,6 @@ fn unrecorded(private: &Private) -> Diagnostic {
         Owner::instance_selector(&private.instance),
     );
     Diagnostic::warning("The first apply did not finish", detail)
-}
-
-fn kinds(rendering: &Rendering) -> BTreeSet<Kind> {
-    let all: BTreeSet<_> =
-        rendering.clusters.values().flat_map(|wanted| &wanted.objects).map(|object| object.kind()).collect();
-    all.into_iter().cloned().collect()
 }
 
 /// Turns what happened on each cluster into its entry in `applied`.

@@ -8,7 +8,7 @@ use super::config::Session;
 use super::record::{APPLIED, CONTENT_HASH, Entries, Private, entries};
 use super::served::{Served, hashes};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::fleet::{Entry, Job, Owner, Roster, guards};
+use crate::fleet::{Entry, FOREIGN_OBJECTS, Job, Roster, guards};
 use crate::plugin::{Change, Presence, Value};
 use crate::resources::{Computed, Rendering, Review};
 use crate::schema::Input;
@@ -33,7 +33,7 @@ impl Served {
         let mut diagnostics = rendering.diagnostics.clone();
         if input.is_known() {
             let roster = &session.context.roster;
-            let private = private_for(change)?;
+            let private = if change.prior.is_null() { Private::default() } else { Private::decode(&change.private)? };
             let (before, wanted) = (entries(&change.prior), hashes(&rendering, roster.fleet()));
             let is_pending = |name: &str| session.context.cluster(name).is_none();
             let applied = plan_entries(roster, &before, &wanted, &private, is_pending);
@@ -51,12 +51,10 @@ impl Served {
             }
             let job = self.job(session, &input, &rendering, &private, "read");
             let content_hash = Value::String(digest::of_json(&wanted, 12));
-            // A destroy begins with this same plan, so drift that an apply would refuse to mend must not stop it.
             let is_only_drift = *change.prior.get(CONTENT_HASH) == content_hash;
-            let mut foreseen = rehearse(&job, &changed, &before).await;
-            foreseen.extend(self.review(session, change, &input, &rendering, changed).await);
-            diagnostics
-                .extend(foreseen.into_iter().map(|found| if is_only_drift { as_forecast(found) } else { found }));
+            let foreseen = rehearse(&job, &changed, &before).await.into_iter();
+            diagnostics.extend(foreseen.map(|found| if is_only_drift { as_forecast(found) } else { found }));
+            diagnostics.extend(self.review(session, change, &input, &rendering, changed).await);
             planned.insert(CONTENT_HASH.to_owned(), content_hash);
             planned.insert(APPLIED.to_owned(), Value::Map(applied));
         }
@@ -99,15 +97,6 @@ impl Served {
     }
 }
 
-/// A create gets an id of its own, even as the new half of a replacement, which is handed the old half's bytes.
-pub fn private_for(change: &Change) -> Result<Private, Diagnostic> {
-    let mut private = if change.prior.is_null() { Private::default() } else { Private::decode(&change.private)? };
-    if private.instance.is_empty() && !change.next.is_null() {
-        private.instance = Owner::new_instance();
-    }
-    Ok(private)
-}
-
 fn plan_entries(
     roster: &Roster,
     before: &Entries,
@@ -138,8 +127,9 @@ fn plan_entries(
         .collect()
 }
 
+/// A destroy begins with an ordinary plan, which objects that another owner has since taken must not stop.
 fn as_forecast(found: Diagnostic) -> Diagnostic {
-    if !found.is_error() {
+    if found.summary != FOREIGN_OBJECTS {
         return found;
     }
     Diagnostic { summary: format!("{}, so an apply will fail", found.summary), ..found }.into_warning()

@@ -71,8 +71,11 @@ impl Private {
     /// Keeps the hash of each cluster that has turned unreachable or pending, for as long as it stays so.
     pub fn remember(&mut self, before: &Entries, after: &Entries) {
         for (name, entry) in before {
-            if let Entry::Holds(hash) = entry {
-                self.last_seen.insert(name.clone(), hash.clone());
+            match (entry, after.get(name)) {
+                (Entry::Holds(hash), _) => drop(self.last_seen.insert(name.clone(), hash.clone())),
+                // It may be another cluster by now.
+                (Entry::Pending, Some(Entry::Unreachable(_))) => drop(self.last_seen.remove(name)),
+                _ => {}
             }
         }
         self.last_seen.retain(|name, _| matches!(after.get(name), Some(Entry::Unreachable(_) | Entry::Pending)));

@@ -12,6 +12,10 @@ use crate::plugin::Instance;
 impl Served {
     pub async fn refresh(&self, session: Option<&Session>, current: &Instance) -> Result<Instance, Diagnostics> {
         let mut private = Private::decode(&current.private)?;
+        if let Some(session) = session {
+            // If the state cannot be rendered, the look below says so.
+            private = self.recall(session, &current.state, &current.private).await.unwrap_or(private);
+        }
         let before = entries(&current.state);
         if private.imported && before.is_empty() {
             return Ok(current.clone());

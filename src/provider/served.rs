@@ -1,12 +1,13 @@
 //! A resource with the attributes that all resources share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value as Json;
 
 use super::config::Session;
 use super::record::{APPLIED, CONTENT_HASH, Private};
+use crate::cluster::Kind;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{Job, Owner};
 use crate::plugin::{Instance, Value};
@@ -79,8 +80,9 @@ impl Served {
     /// The state has no entry in `applied`, so the next plan shows every cluster being taken over.
     pub async fn import(&self, session: &Session, id: &str) -> Result<Instance, Diagnostics> {
         let attributes = self.resource.import(id, &session.context).await?;
-        let private = Private { instance: Owner::new_instance(), imported: true, ..Private::default() };
-        Ok(Instance { state: state_of(&self.schema, &attributes), private: private.encode() })
+        let state = state_of(&self.schema, &attributes);
+        let private = Private { instance: self.new_id(&state), imported: true, ..Private::default() };
+        Ok(Instance { state, private: private.encode() })
     }
 }
 
@@ -99,4 +101,10 @@ pub fn hashes(rendering: &Rendering, fleet: &str) -> BTreeMap<String, String> {
             (name.clone(), shared.entry(std::sync::Arc::as_ptr(wanted)).or_insert_with(|| wanted.hash(fleet)).clone())
         })
         .collect()
+}
+
+pub fn kinds(rendering: &Rendering) -> BTreeSet<Kind> {
+    let all: BTreeSet<_> =
+        rendering.clusters.values().flat_map(|wanted| &wanted.objects).map(|object| object.kind()).collect();
+    all.into_iter().cloned().collect()
 }

@@ -11,7 +11,7 @@ use crate::cluster::Object;
 use crate::syntax::digest;
 
 /// Raise it when [`Object`]'s fields or normal form change, or when a release must pass a new check.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const DIGEST_LENGTH: usize = 64;
 
 #[derive(Clone)]

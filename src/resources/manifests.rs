@@ -96,7 +96,8 @@ impl Resource for Manifests {
                     "yaml",
                     Shape::String,
                     "Any number of documents, or a `List`. One that is repeated exactly counts once. A namespaced \
-                     object that names no namespace goes to `default`.",
+                     object that names no namespace goes to `default`. What an export adds is dropped: status, server \
+                     metadata, and Helm's release annotations on anything but a Namespace.",
                 ),
                 Placement::workers_attribute(),
                 Placement::on_manager_attribute(),

@@ -172,6 +172,7 @@ fn a_connection_changes_only_when_both_its_ends_can(lab: &Lab) -> Result<()> {
                 "resource \"kueue_multikueue\" \"this\" {{\ndepends_on = [{KUEUE}]\n{lifecycle}\n{attributes}\n}}\n"
             )
     };
+    let theirs = |worker| format!(r#"connections = {{ {worker} = {{ secret_name = "theirs", user = "manager" }} }}"#);
     let works = |access: &Access| Client::new(access).and_then(|client| client.list("Workload")).is_ok();
     let (manager, tf) = (&lab["manager"], lab.terraform(r#"resource "kueue_multikueue" "this" {}"#)?);
     tf.plan()?.expect_warning(&[ROLE, "worker1", "kueue_config"])?;
@@ -183,8 +184,11 @@ fn a_connection_changes_only_when_both_its_ends_can(lab: &Lab) -> Result<()> {
 
     tf.set("worker2", "paused", true)?;
     let source = manager.get("MultiKueueCluster", "worker2")?["spec"].clone();
-    tf.main(&main(r#"connections = { worker2 = { secret_name = "theirs", user = "manager" } }"#))?;
+    tf.main(&main(r#"connections = { worker2 = { name = "renamed" } }"#))?;
+    tf.apply_fails(&["MultiKueueCluster worker2", "cannot be renamed"])?;
+    tf.main(&main(&format!("rotation = \"1\"\n{}", theirs("worker2"))))?;
     tf.apply()?.expect_warning(&["manager", "keeps its present connection"])?;
+    is_refused(&first)?;
     assert_eq!(manager.get("MultiKueueCluster", "worker2")?["spec"], source);
     assert_eq!(tf.plan()?.clusters(), ["manager"]);
     tf.main(&main(""))?;
@@ -192,6 +196,8 @@ fn a_connection_changes_only_when_both_its_ends_can(lab: &Lab) -> Result<()> {
     assert!(access(lab, "worker2")? == second, "the old half of a replacement leaves it alone");
     tf.unset("worker2", "paused")?;
     tf.apply()?;
+
+    let first = access(lab, "worker1")?;
 
     // The manager still calls the old connection Active when the new one is written.
     let stranger = format!("connections = {{ worker1 = {{ host = {} }} }}", hcl(&*lab["worker2"].access().host));
@@ -202,11 +208,13 @@ fn a_connection_changes_only_when_both_its_ends_can(lab: &Lab) -> Result<()> {
     tf.apply()?;
 
     tf.set("manager", "paused", true)?;
-    tf.main(&main(r#"groups = { multikueue = { workers = ["worker1"] } }"#))?;
+    let smaller = r#"groups = { multikueue = { workers = ["worker1"] } }"#;
+    tf.main(&main(&format!("{smaller}\n{}", theirs("worker1"))))?;
     tf.apply()?.expect_warning(&["worker2", "keeps the permissions and tokens"])?;
     tf.destroy_fails(&["manager", "paused"])?;
     assert!(works(&first) && works(&second));
     tf.unset("manager", "paused")?;
+    tf.main(&main(smaller))?;
     tf.apply()?;
     is_refused(&second)?;
     tf.expect_empty_plan().map(drop)
@@ -272,6 +280,7 @@ fn a_jobset_runs_across_the_fleet_through_drain_and_rotation(lab: &Lab) -> Resul
     silent.hang()?;
     let moved = format!("connections = {{ {} = {{ host = {} }} }}", other.name(), hcl(silent.host()));
     tf.main(&fleet("batch/job, pod", &format!("rotation = \"3\"\n{moved}\ntimeouts = {{ update = \"6s\" }}")))?;
+    tf.apply_fails(&[&format!("MultiKueueCluster {}", other.name())])?;
     tf.apply_fails(&[&format!("MultiKueueCluster {}", other.name())])?;
     assert!(Client::new(&working)?.list("Workload").is_ok(), "its token is not revoked");
     drop(silent);

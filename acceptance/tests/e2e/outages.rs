@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         Test::new(a_cluster_that_is_down_or_paused_is_named_and_kept, Needs::workers(2).audit()),
         Test::new(a_new_or_replaced_cluster_is_installed_by_one_apply, Needs::workers(2).audit().small_release()),
         Test::new(saved_targeted_and_unrefreshed_plans_behave, Needs::one().audit()),
+        Test::new(a_killed_update_still_prunes_what_it_replaced, Needs::one().local()),
         Test::new(an_interrupted_apply_is_finished_by_the_next, Needs::one().stand_ins().small_release()),
     ]
 }
@@ -198,4 +199,24 @@ fn an_interrupted_apply_is_finished_by_the_next(lab: &Lab) -> Result<()> {
     ensure!(running.wait()?.code == Some(1), "Terraform ends by itself");
     proxy.pass()?;
     tf.expect_empty_plan().map(drop)
+}
+
+/// Terraform drops a resource's private bytes, and so its id, if the provider dies in the middle of an update.
+fn a_killed_update_still_prunes_what_it_replaced(lab: &Lab) -> Result<()> {
+    let (cluster, tf) = (&lab["worker1"], lab.terraform(&notes("one", "old"))?);
+    let proxy = cluster.proxy()?;
+    tf.set("worker1", "host", proxy.host())?;
+    tf.apply()?;
+    for (name, options) in [("new", &[][..]), ("newer", &["-refresh=false"])] {
+        tf.main(&notes("one", name))?;
+        let provider = tf.clone();
+        proxy.on_request(move |call| drop(call.is_write().then(|| provider.kill_provider())));
+        ensure!(tf.spawn_apply()?.wait()?.code != Some(0), "the apply was not killed");
+        proxy.forget_hooks();
+        tf.apply_with(options)?;
+        let mut accounts: Vec<_> = cluster.list_in("ServiceAccount", "default")?.iter().map(Object::id).collect();
+        accounts.retain(|id| id != "default/default");
+        assert_eq!(accounts, [format!("default/{name}")]);
+    }
+    Ok(())
 }

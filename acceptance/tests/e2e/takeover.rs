@@ -233,10 +233,15 @@ fn objects_pass_between_resources_and_fleets_only_when_asked(lab: &Lab) -> Resul
     let original = uid()?;
 
     // The way of the guide: declare it in the new resource, apply that alone, then drop the old.
-    let moved = note("shared", "one", "").replace("\"kueue_manifests\" \"shared\"", "\"kueue_manifests\" \"moved\"");
+    let moved = note("shared", "one", "").replacen("\"shared\"", "\"moved\"", 2);
     tf.main(&(note("shared", "one", "") + &moved))?;
     tf.apply()?;
     mentions(tf.plan()?.found("kueue_manifests.shared", "worker1"), &["held by another resource"])?;
+    // Without its private bytes, the old resource must not take the new one's id for its own.
+    tf.run(&["taint", "kueue_manifests.shared"])?.succeeded()?;
+    tf.apply_with(&["-target=kueue_manifests.shared"])?;
+    assert_eq!(uid()?, original);
+    tf.apply_with(&["-target=kueue_manifests.moved"])?;
     tf.main(&moved)?;
     tf.apply()?;
     assert_eq!(uid()?, original);
@@ -244,8 +249,10 @@ fn objects_pass_between_resources_and_fleets_only_when_asked(lab: &Lab) -> Resul
     // What a takeover leaves if it is cut short just before its end.
     let marks = json!({ "meta.helm.sh/release-name": "former", "meta.helm.sh/release-namespace": "default" });
     cluster.patch("ConfigMap", "default/shared", json!({ "metadata": { "annotations": marks } }))?;
-    mentions(tf.plan()?.found("kueue_manifests.moved", "worker1"), &["meta.helm.sh/release-name"])?;
-    tf.apply()?;
+    let plan = tf.plan()?;
+    mentions(plan.found("kueue_manifests.moved", "worker1"), &["meta.helm.sh/release-name"])?;
+    plan.expect_warning(&["The record of the Helm release default/former is deleted"])?;
+    plan.apply()?;
     assert!(!cluster.get("ConfigMap", "default/shared")?.to_string().contains("helm"));
 
     let other = lab.terraform(&note("shared", "two", ""))?;
