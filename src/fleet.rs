@@ -24,6 +24,7 @@ pub mod running;
 mod stamp;
 mod survey;
 mod takeover;
+mod trials;
 mod visit;
 mod wanted;
 mod waves;

@@ -169,6 +169,8 @@ fn jobset_is_ready_before_kueue_restarts_for_it(lab: &Lab) -> Result<()> {
     tf.write("config.yaml", "integrations: {frameworks: [batch/job]}")?;
     tf.apply()?.expect_no_warnings()?;
 
+    tf.write("config.yaml", "integrations: {frameworks: [batch/job, ray.io/rayjob, kubeflow.org/mpijob]}")?;
+    tf.plan()?.expect_warning(&["Missing CRDs", "rayjobs.ray.io", "mpijobs.kubeflow.org", "worker1"])?;
     tf.write("config.yaml", format!("integrations: {{frameworks: [batch/job, {JOBSET_FRAMEWORK}]}}"))?;
     tf.plan()?
         .expect_warning(&["The CRD jobsets.jobset.x-k8s.io is not installed on: worker1", "kueue_jobset_install"])?;

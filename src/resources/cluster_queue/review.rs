@@ -67,7 +67,7 @@ pub async fn pitfalls(review: &Review<'_>, context: &Context) -> Diagnostics {
     let queue = review.input.json.text(&["name"]);
     let report = |(Pitfall { summary, detail }, clusters): (_, Vec<_>)| {
         let detail = format!("ClusterQueue {queue}, {}: {detail}", on_clusters(&clusters));
-        Diagnostic::warning(format!("{summary}: {queue}"), detail).at(Path::root("resource_groups"))
+        Diagnostic::warning(format!("{summary} ({queue})"), detail).at(Path::root("resource_groups"))
     };
     found.into_iter().map(report).collect()
 }

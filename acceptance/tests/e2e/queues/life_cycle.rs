@@ -47,8 +47,8 @@ fn legal_and_wrong_layouts_draw_warnings(lab: &Lab) -> Result<()> {
     }))?;
     lab.terraform(include_str!("pitfalls.tf"))?.run(&["plan", "-json"])?.succeeded()?.expect_warning(&[
         r#"A flavor's toleration cancels its taint: The flavor "tolerant""#,
-        "A CPU-only pod can be pinned to accelerator nodes: ClusterQueue pinned, on cluster worker1",
-        "Topology-aware and plain flavors are mixed: ClusterQueue split",
+        "A CPU-only pod can be pinned to accelerator nodes (pinned): ClusterQueue pinned, on cluster worker1",
+        "Topology-aware and plain flavors are mixed (split): ClusterQueue split",
         r#"which set pool to "first" and to "other""#,
     ])?;
     cluster.delete("ResourceFlavor", "by-hand")

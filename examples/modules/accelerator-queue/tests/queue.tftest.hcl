@@ -1,11 +1,7 @@
-# Plans only. `clusters` needs the entries `manager` and `worker1`.
-variable "clusters" {
-  type = any
-}
-
+# Plans only, and a paused cluster is never contacted.
 provider "kueue" {
   fleet    = "module-test"
-  clusters = var.clusters
+  clusters = { manager = { role = "manager", paused = true }, worker1 = { paused = true } }
 }
 
 variables {
