@@ -169,7 +169,11 @@ fn settings_reach_the_pod_and_merge_by_key() {
     let spec = &object(&rendering, "a", "Deployment")["spec"];
     let resources = json!({"limits": {"cpu": "2", "memory": "1Gi"}, "requests": {"cpu": "500m"}});
     let pod = json!({
-        "containers": [{"name": "manager", "image": "mirror.example:5000/k:v0.19.2", "resources": resources}],
+        "containers": [{
+            "name": "manager", "image": "mirror.example:5000/k:v0.19.2", "resources": resources, "args": ["--config=/x"],
+            "volumeMounts": [{"name": "config", "mountPath": "/x", "subPath": "controller_manager_config.yaml"}],
+        }],
+        "volumes": [{"name": "config", "configMap": {"name": "kueue-manager-config"}}],
         "imagePullSecrets": [{"name": "pull"}],
         "nodeSelector": {"pool": "system"},
         "tolerations": [{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5}],
