@@ -37,7 +37,7 @@ enum Command {
     /// Write the Terraform for a fleet that runs Kueue already
     ///
     /// It only reads the clusters. Release manifests come from KUEUE_RELEASE_MIRROR if it is set, and otherwise from upstream.
-    Discover(discover::Options),
+    Discover(discover::DiscoverFlags),
     /// Fill a folder with release manifests, for `release_mirror`
     ///
     /// They come from KUEUE_RELEASE_MIRROR if it is set, and otherwise from upstream.

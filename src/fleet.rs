@@ -27,12 +27,12 @@ pub use desired::{DeferredObject, Desired};
 pub use guard::{Guard, Proposal};
 pub use members::{Fleet, Member};
 pub use objects::{Objects, Until};
-pub use outcome::{Outcome, Report, unread_advice, unread_summary};
+pub use outcome::{FleetOutcome, Outcome, unread_advice, unread_summary};
 pub use reconciler::{ClusterPlan, FleetPlan, FleetReconciler};
 pub use search::Search;
 pub use stages::Rollout;
 pub use status::ClusterStatus;
-pub use strategy::{Applied, Destination, Pass, Soak, Strategy, Turn};
-pub use waves::{Controller, Order};
+pub use strategy::{Destination, Pass, Soak, Strategy, Turn, TurnResult};
+pub use waves::{ControllerState, Order};
 
 pub use crate::role::Role;

@@ -9,4 +9,4 @@ mod strategy;
 pub mod token;
 mod unavailable;
 
-pub use strategy::Connections;
+pub use strategy::ConnectionsStrategy;

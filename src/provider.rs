@@ -3,15 +3,12 @@
 mod apply;
 mod config;
 mod data_sources;
-mod handover;
-mod identity;
 mod ignore_drift;
 mod instances;
 mod interrupt;
-mod leftovers;
 mod managed;
+mod ownership;
 mod plan;
-mod predecessors;
 mod record;
 mod refresh;
 mod reporting;

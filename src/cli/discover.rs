@@ -13,7 +13,7 @@ use crate::syntax::prose::{counted, listed};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("clusters").args(["manager", "worker"]).required(true).multiple(true)))]
-pub struct Options {
+pub struct DiscoverFlags {
     /// The kubeconfig that has the contexts; repeat it for more
     #[arg(long, value_name = "FILE", required = true)]
     kubeconfig: Vec<PathBuf>,
@@ -31,8 +31,8 @@ pub struct Options {
     out: PathBuf,
 }
 
-pub async fn run(options: Options) -> Vec<Result<String, String>> {
-    let Options { kubeconfig, manager, worker, fleet, out } = options;
+pub async fn run(options: DiscoverFlags) -> Vec<Result<String, String>> {
+    let DiscoverFlags { kubeconfig, manager, worker, fleet, out } = options;
     let existing: Vec<_> = FILES.into_iter().filter(|name| out.join(name).symlink_metadata().is_ok()).collect();
     if !existing.is_empty() {
         let (out, existing) = (out.display(), listed(existing, FILES.len()));

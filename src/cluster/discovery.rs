@@ -1,13 +1,16 @@
 //! From a kind to its URL. Common kinds are known, and others are asked of their own group, so that a broken
 //! aggregated API never gets in the way.
 
+pub mod catalog;
+pub mod collection;
+
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::client::Call;
-use super::collection::{Collection, Served, escape, known};
-use super::live::decode;
+use self::collection::{Collection, Served, escape, known};
+use super::object::live::decode;
+use super::transport::client::ApiRequest;
 use super::{Cluster, Error, Kind};
 
 impl Cluster {
@@ -29,7 +32,7 @@ impl Cluster {
         struct Resources {
             resources: Arc<[Served]>,
         }
-        let answer = self.send(&Call::get(prefix.clone(), "discover", &kind.name)).await;
+        let answer = self.send(&ApiRequest::get(prefix.clone(), "discover", &kind.name)).await;
         let Resources { resources } = decode(&answer.map_err(|error| unserved(error, kind))?)?;
         let served = find(&resources).ok_or_else(|| Error::NotServed(kind.clone()));
         discovered.insert(kind.api_version.clone(), resources);
@@ -59,7 +62,7 @@ impl Cluster {
         if kind.group().is_empty() {
             return Ok(Vec::new());
         }
-        match self.send(&Call::get(format!("/apis/{}", escape(kind.group())), "discover", &kind.name)).await {
+        match self.send(&ApiRequest::get(format!("/apis/{}", escape(kind.group())), "discover", &kind.name)).await {
             Ok(body) => {
                 let versions = decode::<Group>(&body)?.versions.into_iter();
                 Ok(versions.map(|one| Kind::new(&one.group_version, &kind.name)).filter(|one| one != kind).collect())
@@ -76,7 +79,7 @@ impl Cluster {
         struct Build {
             git_version: String,
         }
-        Ok(decode::<Build>(&self.send(&Call::get("/version".to_owned(), "get", "/version")).await?)?.git_version)
+        Ok(decode::<Build>(&self.send(&ApiRequest::get("/version".to_owned(), "get", "/version")).await?)?.git_version)
     }
 }
 

@@ -1,5 +1,11 @@
 //! An object that should exist, in a normal form whose hash is of its meaning.
 
+pub mod fields;
+pub mod kind;
+pub mod live;
+pub mod metadata;
+pub mod text;
+
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -1,14 +1,17 @@
 //! Gets and lists. Lists can be shared, so that a plan costs one request per kind however many resources it has.
 
+pub mod pages;
+pub mod query;
+
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::client::Call;
-use super::collection::escape;
+use super::discovery::collection::escape;
 use super::discovery::unserved;
-use super::live::garbled;
+use super::object::live::garbled;
+use super::transport::client::ApiRequest;
 use super::{Cluster, Detail, Error, Kind, Listing, Live, ObjectId, Query};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +30,7 @@ impl Cluster {
     pub async fn get(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Result<Option<Live>, Error> {
         let found = async {
             let path = self.collection(kind).await?.object_path(namespace, name);
-            whole(kind, &self.send(&Call::get(path, "get", &kind.name)).await?)
+            whole(kind, &self.send(&ApiRequest::get(path, "get", &kind.name)).await?)
         };
         match found.await {
             Err(error) if error.is_not_found() => Ok(None),
@@ -87,7 +90,7 @@ impl Cluster {
         let pod = self.collection(&pod.kind).await?.object_path(pod.id.namespace.as_deref(), &pod.id.name);
         let path =
             format!("{pod}/log?container={}&tailLines=10&limitBytes=8192&previous={previous}", escape(container));
-        Ok(String::from_utf8_lossy(&self.send_once(&Call::get(path, "get", "pods/log")).await?).into_owned())
+        Ok(String::from_utf8_lossy(&self.send_once(&ApiRequest::get(path, "get", "pods/log")).await?).into_owned())
     }
 
     async fn fetch(&self, query: &Query) -> Result<Listing, Error> {
@@ -103,7 +106,7 @@ impl Cluster {
             next: String,
         }
         let first = format!("{}limit=1000", query.path(&self.collection(&query.kind).await?));
-        let mut call = Call::get(first.clone(), "list", &query.kind.name);
+        let mut call = ApiRequest::get(first.clone(), "list", &query.kind.name);
         if query.detail == Detail::Metadata {
             call.accept = METADATA_LIST;
         }

@@ -1,6 +1,8 @@
 //! Waiting for a change. A watch only wakes the waiter, who then reads afresh, so a lost event or a broken watch
 //! costs a moment and never the truth.
 
+pub mod follow;
+
 use std::future::ready;
 use std::time::Duration;
 
@@ -12,8 +14,8 @@ use serde_json::Value as Json;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::client::Call;
 use super::read::METADATA;
+use super::transport::client::ApiRequest;
 use super::{Cluster, Query};
 
 /// The longest that a waiter goes without looking.
@@ -74,14 +76,14 @@ impl Cluster {
     async fn watch(&self, query: &Query, sieve: Option<Sieve>) -> Option<BoxStream<'static, String>> {
         // Version 0 replays what is there, which covers any change since the waiter last looked.
         let path = format!("{}watch=true&resourceVersion=0", query.path(&self.collection(&query.kind).await.ok()?));
-        let call = Call::get(path, "watch", &query.kind.name);
-        let Some(sieve) = sieve else { return self.events(&Call { accept: METADATA, ..call }).await };
+        let call = ApiRequest::get(path, "watch", &query.kind.name);
+        let Some(sieve) = sieve else { return self.events(&ApiRequest { accept: METADATA, ..call }).await };
         let is_picked = move |event: &String| ready(serde_json::from_str(event).map_or(true, |event| sieve(&event)));
         Some(self.events(&call).await?.filter(is_picked).boxed())
     }
 
     /// The text of each event of a watch, until it ends or breaks.
-    pub(super) async fn events(&self, call: &Call<'_>) -> Option<BoxStream<'static, String>> {
+    pub(super) async fn events(&self, call: &ApiRequest<'_>) -> Option<BoxStream<'static, String>> {
         let (lease, body) = self.stream(call).await.ok()?;
         let bytes = StreamReader::new(BodyDataStream::new(body).map_err(std::io::Error::other));
         let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LONGEST_EVENT));

@@ -1,14 +1,16 @@
 //! Writes. Each is safe to repeat, since one whose answer was lost is sent again.
 
+pub mod empty_maps;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Method;
 use serde_json::{Value as Json, json};
 
-use super::client::Call;
-use super::collection::escape;
+use super::discovery::collection::escape;
 use super::read::{METADATA, whole};
-use super::{Cluster, Error, Kind, Live, ObjectId, empty_maps};
+use super::transport::client::ApiRequest;
+use super::{Cluster, Error, Kind, Live, ObjectId};
 use crate::syntax::json::Lookup;
 
 pub const FIELD_MANAGER: &str = "terraform-provider-kueue";
@@ -20,10 +22,16 @@ pub enum Propagation {
     Orphan,
 }
 
-fn call<'a>(method: Method, verb: &'static str, kind: &'a Kind, path: String, body: (&'static str, &Json)) -> Call<'a> {
+fn call<'a>(
+    method: Method,
+    verb: &'static str,
+    kind: &'a Kind,
+    path: String,
+    body: (&'static str, &Json),
+) -> ApiRequest<'a> {
     // A CRD's answer would be as large as its schema, and nobody reads it.
     let accept = if *kind == Kind::crd() { METADATA } else { "application/json" };
-    Call { method, path, accept, body: Some((body.0, Bytes::from(body.1.to_string()))), verb, kind: &kind.name }
+    ApiRequest { method, path, accept, body: Some((body.0, Bytes::from(body.1.to_string()))), verb, kind: &kind.name }
 }
 
 impl Cluster {
@@ -80,7 +88,7 @@ impl Cluster {
         let subresource = if through_status { "/status" } else { "" };
         let path = format!("{}{subresource}?fieldManager={FIELD_MANAGER}", self.path(kind, id).await?);
         let patch = call(Method::PATCH, "patch", kind, path, ("application/merge-patch+json", &json!({})));
-        match self.send(&Call { accept: METADATA, ..patch }).await {
+        match self.send(&ApiRequest { accept: METADATA, ..patch }).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }

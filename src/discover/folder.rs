@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::declared::{Declared, JOBSET, KUEUE, MANIFESTS};
 use super::references::{Addresses, COHORT, MULTIKUEUE, QUEUE_TYPES};
-use super::term::{Entries, Term, label};
+use super::term::{Term, TermEntries, label};
 use super::{for_each, layout};
 use crate::schema::Shape;
 use crate::syntax::json::Lookup;
@@ -81,7 +81,7 @@ impl Folder {
     }
 
     /// `attributes` as a block's, after the installs unless a reference sees to that.
-    fn ordered(&self, attributes: Term, is_ordered: bool) -> Entries {
+    fn ordered(&self, attributes: Term, is_ordered: bool) -> TermEntries {
         let mut entries = if let Term::Map(entries) = attributes { entries } else { Vec::new() };
         if !is_ordered && !self.installs.is_empty() {
             entries.push(("depends_on".to_owned(), Term::List(self.installs.clone())));
@@ -90,7 +90,7 @@ impl Folder {
     }
 
     /// Adds a resource and its import block. With several ids, they are the keys of its `for_each`.
-    fn add(&mut self, file: &'static str, (kind, label): (&str, &str), entries: &Entries, ids: &[&str]) {
+    fn add(&mut self, file: &'static str, (kind, label): (&str, &str), entries: &TermEntries, ids: &[&str]) {
         self.blocks.entry(file).or_default().push(layout::block("resource", &[kind, label], entries, 0));
         let (start, each) = (format!("{kind}.{label}"), Term::variable("each.key"));
         let import = match ids {
@@ -169,7 +169,7 @@ impl Folder {
             let combined = self.ordered(Term::Map(for_each::combine(&members)), is_ordered);
             let apart: Vec<_> = group.iter().map(|(_, own)| self.ordered(own.clone(), own.has_reference())).collect();
             let lines =
-                |entries: &Entries| layout::file([layout::block("resource", &[], entries, 0)]).lines().count() + 1;
+                |entries: &TermEntries| layout::file([layout::block("resource", &[], entries, 0)]).lines().count() + 1;
             if group.len() >= FEWEST_FOR_EACH && lines(&combined) < apart.iter().map(lines).sum() {
                 let ids: Vec<_> = members.iter().map(|(id, _)| *id).collect();
                 let label = self.addresses.claim(kind, &["this", &format!("like_{}", ids.first().unwrap_or(&""))]);

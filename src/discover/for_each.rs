@@ -1,9 +1,9 @@
 //! Makes one resource with `for_each` of several that are alike. Pure.
 
-use super::term::{Entries, Term, label};
+use super::term::{Term, TermEntries, label};
 
 /// The attributes of one resource that stands for all of these, each of which has its key and the same attributes.
-pub fn combine(members: &[(&str, &Term)]) -> Entries {
+pub fn combine(members: &[(&str, &Term)]) -> TermEntries {
     let mut table = Table { keys: members.iter().map(|(key, _)| Term::text(key)).collect(), columns: Vec::new() };
     let bodies: Vec<_> = members.iter().map(|(_, body)| *body).collect();
     let attributes = table.entries(&bodies, "").unwrap_or_default();
@@ -43,10 +43,10 @@ impl Table {
         taken_apart.unwrap_or_else(|| self.column(terms, name))
     }
 
-    fn entries(&mut self, terms: &[&Term], parent: &str) -> Option<Entries> {
+    fn entries(&mut self, terms: &[&Term], parent: &str) -> Option<TermEntries> {
         let maps = terms.iter().map(|term| if let Term::Map(entries) = term { Some(entries) } else { None });
         let maps: Vec<_> = maps.collect::<Option<_>>()?;
-        let keys = |entries: &Entries| entries.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>();
+        let keys = |entries: &TermEntries| entries.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>();
         let shared = keys(maps.first()?);
         maps.iter().all(|entries| keys(entries) == shared).then_some(())?;
         let entry = |(position, key): (usize, String)| {

@@ -9,7 +9,7 @@ use hcl_edit::template::{Element, Interpolation, StringTemplate};
 use hcl_edit::{Decorate, Decorated, Ident, Spanned};
 use serde_json::Value as Json;
 
-use super::term::{Entries, Term};
+use super::term::{Term, TermEntries};
 
 /// The widest that a list or a map is on one line.
 const WIDTH: usize = 100;
@@ -35,7 +35,7 @@ pub fn file(blocks: impl IntoIterator<Item = Block>) -> String {
 }
 
 /// `depth` is the number of blocks around it. A `for_each` or `depends_on` stands apart from the other attributes.
-pub fn block(kind: &str, labels: &[&str], entries: &Entries, depth: usize) -> Block {
+pub fn block(kind: &str, labels: &[&str], entries: &TermEntries, depth: usize) -> Block {
     let mut block = Block::new(ident(kind));
     block.labels = labels.iter().map(|label| BlockLabel::from(*label)).collect();
     let is_apart = |name: &str| kind == "resource" && ["for_each", "depends_on"].contains(&name);
@@ -81,7 +81,7 @@ fn expression(term: &Term, depth: usize) -> Expression {
     }
 }
 
-fn object_in_lines(entries: &Entries, depth: usize) -> Expression {
+fn object_in_lines(entries: &TermEntries, depth: usize) -> Expression {
     let mut object = Object::new();
     let lines = entries.iter().map(|(name, value)| (key(name).1, expression(value, depth + 1))).collect();
     for ((name, _), (spaces, value)) in entries.iter().zip(aligned(lines)) {

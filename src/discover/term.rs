@@ -9,7 +9,7 @@ pub enum Term {
     /// A string, a number or a boolean.
     Literal(Json),
     List(Vec<Term>),
-    Map(Entries),
+    Map(TermEntries),
     /// Names joined by dots, then perhaps a key in brackets, then more names.
     Reference {
         start: String,
@@ -21,7 +21,7 @@ pub enum Term {
     Path(String),
 }
 
-pub type Entries = Vec<(String, Term)>;
+pub type TermEntries = Vec<(String, Term)>;
 
 impl Term {
     pub fn text(text: &str) -> Self {
@@ -42,7 +42,7 @@ impl Term {
         match json {
             Json::Array(items) => Self::List(items.iter().map(|item| Self::of(inner(""), item)).collect()),
             Json::Object(entries) => {
-                let mut entries: Entries =
+                let mut entries: TermEntries =
                     entries.iter().map(|(key, one)| (key.clone(), Self::of(inner(key), one))).collect();
                 if let Some(Shape::Object(attributes)) = shape {
                     entries.sort_by_key(|(key, _)| attributes.iter().position(|one| one.name == key));

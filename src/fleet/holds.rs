@@ -97,7 +97,7 @@ fn staged<'a>(rollout: &Rollout, candidates: &[Candidate<'a>], lacking: &BTreeSe
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fleet::Controller;
+    use crate::fleet::ControllerState;
 
     #[test]
     fn a_cluster_that_lacks_the_change_holds_back_what_depends_on_it() {
@@ -105,7 +105,7 @@ mod tests {
             name,
             role: if name == "m" { Role::Manager } else { Role::Worker },
             has_changes,
-            controller: Controller { is_running, needs_workers, ..Controller::default() },
+            controller: ControllerState { is_running, needs_workers, ..ControllerState::default() },
         };
         let stages = vec![vec!["eu".to_owned()], vec!["us".to_owned()]];
         let rollout = Rollout { canary: vec!["staging".to_owned()], stages, ..Rollout::default() };

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use crate::cluster::Cluster;
 use crate::concurrency::each;
 use crate::diagnostic::Diagnostic;
-use crate::reconcile::migrate::Migration;
+use crate::reconcile::write::migrate::Migration;
 use crate::syntax::prose::listed;
 
 const MOST_CLUSTERS: usize = 10;

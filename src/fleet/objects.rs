@@ -3,14 +3,15 @@
 use async_trait::async_trait;
 
 use super::outcome::Outcome;
-use super::strategy::{Applied, Destination, Strategy, Turn};
-use super::waves::{Controller, Order};
+use super::strategy::{Destination, Strategy, Turn, TurnResult};
+use super::waves::{ControllerState, Order};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostics;
-use crate::reconcile::adopt::helm;
-use crate::reconcile::apply;
-use crate::reconcile::safeguard::{self, Safeguard};
-use crate::reconcile::{ChangeSet, Failure, Options, Phase, dependencies, dry_run, observe, preflight, prune, wait};
+use crate::reconcile::ownership::adopt::helm;
+use crate::reconcile::rollback::safeguard::{self, Safeguard};
+use crate::reconcile::write::apply;
+use crate::reconcile::write::{dependencies, dry_run, prune, wait};
+use crate::reconcile::{ChangeSet, Failure, Options, Phase, observe, preflight};
 
 /// When an apply counts as done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,8 +47,8 @@ impl Strategy for Objects {
         Ok((changes, warnings))
     }
 
-    fn controller(&self, changes: &ChangeSet) -> Controller {
-        Controller { is_at_risk: safeguard::is_risky(changes, self.waits()), ..Controller::default() }
+    fn controller(&self, changes: &ChangeSet) -> ControllerState {
+        ControllerState { is_at_risk: safeguard::is_risky(changes, self.waits()), ..ControllerState::default() }
     }
 
     async fn check_writes(&self, at: &Destination<'_>, changes: &ChangeSet) -> Result<(), Failure> {
@@ -56,7 +57,7 @@ impl Strategy for Objects {
         dependencies::wait_for(&at.on, changes, role, self.waits()).await
     }
 
-    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, _turn: &Turn<'_>) -> Result<Applied, Failure> {
+    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, _turn: &Turn<'_>) -> Result<TurnResult, Failure> {
         let on = &at.on;
         let changes = &observe::fetch_before_write(on, changes).await?;
         let safeguard = Safeguard::new(on, changes, self.waits(), |_| true).await?;

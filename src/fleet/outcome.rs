@@ -32,7 +32,7 @@ impl From<Failure> for Outcome {
 
 /// It is filled in as the apply goes, so that it is true at whatever moment the apply is interrupted.
 #[derive(Default)]
-pub struct Report {
+pub struct FleetOutcome {
     /// A cluster that is absent here was not touched.
     pub outcomes: BTreeMap<String, Outcome>,
     pub diagnostics: Diagnostics,

@@ -17,11 +17,12 @@ use super::{migrations, warnings};
 use crate::cluster::{Cluster, Error, Kind};
 use crate::concurrency::each;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::reconcile::adopt::Takeover;
-use crate::reconcile::journal::Journal;
+use crate::reconcile::ownership::adopt::Takeover;
+use crate::reconcile::ownership::annotate;
+use crate::reconcile::ownership::journal::Journal;
+use crate::reconcile::write::migrate;
 use crate::reconcile::{
-    Alike, ChangeSet, ClusterReconciler, ObjectSet, Options, Owner, Phase, Warning, annotate, migrate, observe,
-    preflight,
+    Alike, ChangeSet, ClusterReconciler, ObjectSet, Options, Owner, Phase, Warning, observe, preflight,
 };
 
 pub struct FleetReconciler<'a> {

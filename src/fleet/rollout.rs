@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use super::batch::Batch;
 use super::holds;
-use super::outcome::{Outcome, Report};
+use super::outcome::{FleetOutcome, Outcome};
 use super::reconciler::{FleetPlan, FleetReconciler};
 use super::strategy::Pass;
 use super::turn::{End, Start, Turns};
 use super::waves::{self, CLUSTERS_AT_ONCE, Candidate, Order};
 use crate::concurrency::at_most;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::reconcile::{ChangeSet, Phase, migrate};
+use crate::reconcile::write::migrate;
+use crate::reconcile::{ChangeSet, Phase};
 use crate::role::Role;
 use crate::syntax::prose::listed;
 
@@ -23,14 +24,14 @@ const FRESH_FOR: Duration = Duration::from_secs(5);
 
 /// Applies to every cluster that may be contacted. `outdated` names the clusters that state does not show to hold
 /// what is desired. Those are waited for even if there is nothing to write to them.
-pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, report: &Mutex<Report>) {
+pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, report: &Mutex<FleetOutcome>) {
     let order = reconciler.strategy.order();
     let _installing = matches!(order, Order::Staged(_)).then(|| reconciler.clusters.activity.installing());
     let order = match order {
         Order::WorkersFirst if reconciler.desired.is_empty() => Order::ManagerFirst,
         order => order,
     };
-    let run = Run { reconciler, order, outdated, report, batch: &Batch::default(), started: Instant::now() };
+    let run = FleetApply { reconciler, order, outdated, report, batch: &Batch::default(), started: Instant::now() };
     let Some(work) = run.triage(reconciler.plan(Phase::Apply, |_| true).await) else { return };
     if !run.passes_guard(work.iter().map(|(name, changes)| (*name, changes)).collect()).await {
         return;
@@ -44,11 +45,11 @@ pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, 
     }
 }
 
-struct Run<'a> {
+struct FleetApply<'a> {
     reconciler: &'a FleetReconciler<'a>,
     order: Order<'a>,
     outdated: &'a BTreeSet<&'a str>,
-    report: &'a Mutex<Report>,
+    report: &'a Mutex<FleetOutcome>,
     batch: &'a Batch<(String, ChangeSet)>,
     started: Instant,
 }
@@ -56,8 +57,8 @@ struct Run<'a> {
 /// The clusters that get a turn, by name.
 type Work<'a> = BTreeMap<&'a str, ChangeSet>;
 
-impl<'a> Run<'a> {
-    fn report(&self) -> MutexGuard<'_, Report> {
+impl<'a> FleetApply<'a> {
+    fn report(&self) -> MutexGuard<'_, FleetOutcome> {
         self.report.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

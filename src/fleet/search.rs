@@ -6,9 +6,9 @@ use super::clusters::Clusters;
 use crate::cluster::{Error, Kind, Live};
 use crate::concurrency::each;
 use crate::reconcile::Owner;
-use crate::reconcile::search::{self, Found};
+use crate::reconcile::observe::search::{self, SearchResult};
 
-pub struct Search<'a>(Vec<(&'a str, Found)>);
+pub struct Search<'a>(Vec<(&'a str, SearchResult)>);
 
 impl<'a> Search<'a> {
     pub async fn of(clusters: &'a Clusters, fleet: &str, is_chosen: impl Fn(&str) -> bool) -> Self {

@@ -10,12 +10,13 @@ use super::desired::Desired;
 use super::guard::Guard;
 use super::members::Fleet;
 use super::outcome::Outcome;
-use super::waves::{Controller, Order};
+use super::waves::{ControllerState, Order};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostics;
-use crate::reconcile::adopt::preview::Preview;
+use crate::reconcile::ownership::adopt::preview::Preview;
 use crate::reconcile::rollback::Rollback;
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectSet, Options, Warning, dry_run, observe};
+use crate::reconcile::write::dry_run;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectSet, Options, Warning, observe};
 use crate::release::Operator;
 
 /// One cluster of the fleet, and what one resource wants there.
@@ -47,13 +48,13 @@ pub struct Turn<'a> {
 }
 
 /// How far a turn has brought a cluster.
-pub enum Applied {
+pub enum TurnResult {
     Settled(Outcome),
     /// The change works so far, and can still be put back.
     Soaking(Box<dyn Soak>),
 }
 
-impl From<Outcome> for Applied {
+impl From<Outcome> for TurnResult {
     fn from(outcome: Outcome) -> Self {
         Self::Settled(outcome)
     }
@@ -103,8 +104,8 @@ pub trait Strategy: Send + Sync {
     }
 
     /// What the changes mean for what runs on the cluster, by which the rollout picks its canary.
-    fn controller(&self, _changes: &ChangeSet) -> Controller {
-        Controller::default()
+    fn controller(&self, _changes: &ChangeSet) -> ControllerState {
+        ControllerState::default()
     }
 
     /// Asks the cluster whether it would take the writes. It runs on every cluster before the first write to any.
@@ -113,5 +114,5 @@ pub trait Strategy: Send + Sync {
     }
 
     /// Changes one cluster. An error is a failure that was not rolled back.
-    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<Applied, Failure>;
+    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<TurnResult, Failure>;
 }

@@ -7,20 +7,21 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use super::batch::Batch;
-use super::outcome::{Outcome, Report};
+use super::outcome::{FleetOutcome, Outcome};
 use super::reconciler::FleetReconciler;
-use super::strategy::{Applied, Destination, Pass, Soak, Turn};
+use super::strategy::{Destination, Pass, Soak, Turn, TurnResult};
 use super::waves::CLUSTERS_AT_ONCE;
 use crate::cluster::Cluster;
 use crate::concurrency::at_most;
-use crate::reconcile::migrate::{self, Migration};
 use crate::reconcile::rollback::Rollback;
-use crate::reconcile::{ChangeSet, Failure, Phase, Reason, mend};
+use crate::reconcile::write::mend;
+use crate::reconcile::write::migrate::{self, Migration};
+use crate::reconcile::{ChangeSet, Failure, Phase, Reason};
 
 #[derive(Clone, Copy)]
 pub struct Turns<'a> {
     pub reconciler: &'a FleetReconciler<'a>,
-    pub report: &'a Mutex<Report>,
+    pub report: &'a Mutex<FleetOutcome>,
     /// Each cluster's name and changes, on their way to the guard.
     pub batch: &'a Batch<(String, ChangeSet)>,
 }
@@ -42,7 +43,7 @@ pub enum End {
 }
 
 impl<'a> Turns<'a> {
-    fn report(&self) -> MutexGuard<'a, Report> {
+    fn report(&self) -> MutexGuard<'a, FleetOutcome> {
         self.report.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -75,14 +76,14 @@ impl<'a> Turns<'a> {
                 },
             };
             let applied = self.reconciler.strategy.apply(&at, &changes, &turn).await;
-            if matches!(applied, Ok(Applied::Settled(Outcome::Done) | Applied::Soaking(_))) {
+            if matches!(applied, Ok(TurnResult::Settled(Outcome::Done) | TurnResult::Soaking(_))) {
                 mend::warn_of_returns(&at.on, &changes).await;
             }
             applied
         };
         match at.on.waiting_out_outages(applied).await.unwrap_or_else(|failure| Outcome::from(failure).into()) {
-            Applied::Settled(outcome) => self.settle(at, outcome),
-            Applied::Soaking(soak) => {
+            TurnResult::Settled(outcome) => self.settle(at, outcome),
+            TurnResult::Soaking(soak) => {
                 self.report().diagnostics.extend(at.on.into_warnings());
                 End::Soaking(soak)
             }

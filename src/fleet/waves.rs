@@ -28,12 +28,12 @@ pub struct Candidate<'a> {
     pub role: Role,
     /// False if the cluster is only to be waited for.
     pub has_changes: bool,
-    pub controller: Controller,
+    pub controller: ControllerState,
 }
 
 /// What a change means for the controller on one cluster.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Controller {
+pub struct ControllerState {
     pub is_running: bool,
     pub restarts: bool,
     /// An earlier apply gave the controller this change, and it has not come up.
@@ -123,7 +123,7 @@ mod tests {
     fn fleet(text: &str) -> Vec<Candidate<'_>> {
         let candidate = |word| {
             let (name, flags) = str::split_once(word, ':').unwrap_or((word, ""));
-            let controller = Controller {
+            let controller = ControllerState {
                 is_running: flags.contains('U'),
                 restarts: flags.contains('R'),
                 is_stuck: flags.contains('S'),

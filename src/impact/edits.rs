@@ -11,7 +11,7 @@ use crate::cluster::{Live, ObjectId};
 use crate::kueue::lifecycle::GROUP;
 use crate::kueue::worker_role;
 use crate::operator::{placed, running};
-use crate::reconcile::diff::FieldPath;
+use crate::reconcile::observe::diff::FieldPath;
 use crate::reconcile::{Action, ChangeSet, ObjectDiff, Options};
 use crate::release::{Operator, Version};
 use crate::syntax::json::{Lookup, set};

@@ -23,7 +23,7 @@ pub struct Taint {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum TolerationFault {
     NoKeyWithoutExists,
     ValueWithExists,
     SecondsWithoutNoExecute,
@@ -57,12 +57,12 @@ pub fn check_key(text: &str) -> Result<(), String> {
 }
 
 /// The rules that a toleration breaks. `is_set` tells whether a field's value counts as given.
-pub fn faults(toleration: &Json, is_set: fn(&Json) -> bool) -> impl Iterator<Item = Fault> + use<> {
+pub fn faults(toleration: &Json, is_set: fn(&Json) -> bool) -> impl Iterator<Item = TolerationFault> + use<> {
     let (has, exists) = (|field: &str| is_set(&toleration[field]), toleration["operator"] == "Exists");
     let rules = [
-        (!has("key") && !exists, Fault::NoKeyWithoutExists),
-        (has("value") && exists, Fault::ValueWithExists),
-        (has("tolerationSeconds") && toleration["effect"] != "NoExecute", Fault::SecondsWithoutNoExecute),
+        (!has("key") && !exists, TolerationFault::NoKeyWithoutExists),
+        (has("value") && exists, TolerationFault::ValueWithExists),
+        (has("tolerationSeconds") && toleration["effect"] != "NoExecute", TolerationFault::SecondsWithoutNoExecute),
     ];
     rules.into_iter().filter_map(|(is_broken, fault)| is_broken.then_some(fault))
 }

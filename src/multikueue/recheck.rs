@@ -15,7 +15,8 @@ use crate::concurrency::each;
 use crate::fleet::{Destination, Turn};
 use crate::kueue::lifecycle::RECHECK_MESSAGE;
 use crate::reconcile::ownership::random_id;
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectDiff, Reason, wait};
+use crate::reconcile::write::wait;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectDiff, Reason};
 use crate::syntax::json::{Lookup, set};
 
 /// The time that Kueue's caches get to see the new settings.

@@ -5,15 +5,16 @@ use async_trait::async_trait;
 use super::connection::{can_work, is_connection};
 use super::{recheck, unavailable};
 use crate::cluster::{Error, Kind};
-use crate::fleet::{Applied, Destination, Order, Outcome, Pass, Strategy, Turn};
-use crate::reconcile::adopt::helm;
-use crate::reconcile::apply::{self, Write};
-use crate::reconcile::safeguard::Safeguard;
-use crate::reconcile::{ChangeSet, Failure, ObjectDiff, ObjectSet, Options, observe, prune, transitional, wait};
+use crate::fleet::{Destination, Order, Outcome, Pass, Strategy, Turn, TurnResult};
+use crate::reconcile::ownership::adopt::helm;
+use crate::reconcile::rollback::safeguard::Safeguard;
+use crate::reconcile::write::apply::{self, Write};
+use crate::reconcile::write::{prune, transitional, wait};
+use crate::reconcile::{ChangeSet, Failure, ObjectDiff, ObjectSet, Options, observe};
 
-pub struct Connections(Options);
+pub struct ConnectionsStrategy(Options);
 
-impl Default for Connections {
+impl Default for ConnectionsStrategy {
     /// The manager's Secrets are made from the workers', so one full list of Secrets serves both purposes.
     fn default() -> Self {
         Self(Options { list_in_full: vec![Kind::secret()], ..Options::default() })
@@ -21,7 +22,7 @@ impl Default for Connections {
 }
 
 #[async_trait]
-impl Strategy for Connections {
+impl Strategy for ConnectionsStrategy {
     fn options(&self) -> &Options {
         &self.0
     }
@@ -34,10 +35,10 @@ impl Strategy for Connections {
         unavailable::with_broken_kubeconfigs(at, set, observe::diff(&at.on, set).await?).await
     }
 
-    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<Applied, Failure> {
+    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<TurnResult, Failure> {
         match turn.pass {
-            Pass::BeforeManager => add_credentials(at, changes, turn).await.map(Applied::from),
-            Pass::Last => converge(at, changes, turn).await.map(Applied::from),
+            Pass::BeforeManager => add_credentials(at, changes, turn).await.map(TurnResult::from),
+            Pass::Last => converge(at, changes, turn).await.map(TurnResult::from),
         }
     }
 }

@@ -3,18 +3,21 @@
 use futures::future::OptionFuture;
 
 use super::probe::Probe;
+use super::relocation;
 use super::restart::{self, set_revision};
 use super::rollback::InstallSnapshot;
+use super::rollback::record;
+use super::rollback::unproven::Unproven;
 use super::soak::{self, Baseline, Soaking};
-use super::unproven::Unproven;
-use super::{record, relocation, services};
+use super::takeover::services;
 use crate::cluster::{Kind, ObjectId};
-use crate::fleet::{Applied, Destination, Outcome, Pass, Rollout, Turn};
+use crate::fleet::{Destination, Outcome, Pass, Rollout, Turn, TurnResult};
 use crate::kinds::{self, Stage, staged};
 use crate::kueue::worker_role;
-use crate::reconcile::apply::{self, Write};
 use crate::reconcile::rollback::Rollback;
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, observe, transitional, wait};
+use crate::reconcile::write::apply::{self, Write};
+use crate::reconcile::write::{transitional, wait};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, observe};
 use crate::release::Operator;
 use crate::syntax::json::Lookup;
 
@@ -24,7 +27,7 @@ pub async fn apply(
     rollout: &Rollout,
     changes: &ChangeSet,
     turn: &Turn<'_>,
-) -> Result<Applied, Failure> {
+) -> Result<TurnResult, Failure> {
     let on = &at.on;
     for name in &at.desired.required_crds {
         wait_for_required_crd(on, name).await?;
@@ -66,7 +69,7 @@ pub async fn apply(
     if let Err(failure) = started {
         return Ok(Outcome::Failed { failure, rollback: change.put_back(on).await }.into());
     }
-    let Some(baseline) = baseline else { return change.keep(on).await.map(Applied::from) };
+    let Some(baseline) = baseline else { return change.keep(on).await.map(TurnResult::from) };
     Ok(Soaking::begin(on, change, baseline).await)
 }
 

@@ -11,8 +11,9 @@ use super::running;
 use crate::cluster::{Detail, Error, FIELD_MANAGER, Kind, Live, Query, View, storage_version};
 use crate::concurrency::at_most;
 use crate::kueue::lifecycle::MANAGED_POD;
-use crate::reconcile::wait::retry_while_dependency_missing;
-use crate::reconcile::{ClusterReconciler, Failure, migrate, prune};
+use crate::reconcile::write::wait::retry_while_dependency_missing;
+use crate::reconcile::write::{migrate, prune};
+use crate::reconcile::{ClusterReconciler, Failure};
 use crate::release::Operator;
 use crate::syntax::json::Lookup;
 

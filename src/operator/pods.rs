@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 
 use super::restart::{ON_PODS, REVISION};
 use crate::cluster::{Detail, Error, Kind, Live, Object, ObjectId, Query, View, rollout};
-use crate::reconcile::{ClusterReconciler, Failure, prune, wait};
+use crate::reconcile::write::{prune, wait};
+use crate::reconcile::{ClusterReconciler, Failure};
 use crate::release::Operator;
 use crate::syntax::json::Lookup;
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
-use super::previous::running_controller;
+use super::takeover::previous::running_controller;
 use crate::cluster::{Error, Kind, ObjectId, storage_version};
 use crate::kinds::{self, Stage};
-use crate::reconcile::wait::retry_while_dependency_missing;
+use crate::reconcile::write::wait::retry_while_dependency_missing;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Reason};
 use crate::release::{Operator, WebhookProbe};
 use crate::syntax::json::Lookup;

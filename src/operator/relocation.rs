@@ -10,7 +10,8 @@ use serde_json::{Value as Json, json};
 use crate::cluster::{Error, Kind, Live, ObjectId, View, rollout};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::kueue::lifecycle;
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Warning, wait};
+use crate::reconcile::write::wait;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Warning};
 use crate::release::Operator;
 use crate::syntax::json::Lookup;
 

@@ -1,23 +1,27 @@
 //! Puts a controller back in its last working form when a change to it does not come up.
 
+pub mod record;
+pub mod unproven;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::pods::{Restarts, orphaned_replica_sets, restarts};
-use super::previous::{former_controller, running_controller};
 use super::probe::Probe;
+use super::relocation;
 use super::restart::set_revision;
-use super::{record, relocation};
+use super::takeover::previous::{former_controller, running_controller};
 use crate::cluster::{Kind, ObjectId, rollout};
 use crate::reconcile::ownership::random_id;
 use crate::reconcile::preflight::crds_changing_storage;
 use crate::reconcile::rollback::{self, Form, Rollback, Snapshot};
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, prune, wait};
+use crate::reconcile::write::{prune, wait};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
 use crate::release::Operator;
 
 /// The form of an install that a failed change goes back to.
 pub struct InstallSnapshot {
-    saved: Saved,
+    saved: SavedController,
     form: Form,
     deployment: ObjectId,
     /// The Deployment in that form.
@@ -28,7 +32,7 @@ pub struct InstallSnapshot {
 
 /// What the record holds. Later releases must go on reading this.
 #[derive(Deserialize, Serialize)]
-struct Saved {
+struct SavedController {
     objects: Snapshot,
     pods: Restarts,
 }
@@ -47,26 +51,26 @@ impl InstallSnapshot {
         let objects = Snapshot::of(changes);
         let (writes, ours) = (!objects.is_empty(), operator.deployment_id());
         let running = running_controller(operator, changes).map(|live| (live.id.clone(), live.json()));
-        let (saved, form, (deployment, manifest)) = match (record::read::<Saved>(on, operator, changes).await?, running)
-        {
-            (Some(earlier), running) => {
-                let objects = objects.after(earlier.objects, changes);
-                // A takeover that was cut short may have made our Deployment beside the one that worked.
-                let former = former_controller(operator, changes);
-                let recorded = objects.before(&ours).map(|before| (ours, before.clone()));
-                let Some(controller) = former.map(|live| (live.id.clone(), live.json())).or(recorded).or(running)
-                else {
-                    return Ok(None);
-                };
-                (Saved { objects, pods: earlier.pods }, Form::LastWorking, controller)
-            }
-            (None, Some((id, manifest))) => {
-                let pods = restarts(on, &manifest).await.map_err(|error| on.failed(&id, error))?;
-                let works = rollout::unfinished(&manifest).is_none() && !probe.was_down();
-                (Saved { objects, pods }, if works { Form::Before } else { Form::Broken }, (id, manifest))
-            }
-            (None, None) => return Ok(None),
-        };
+        let (saved, form, (deployment, manifest)) =
+            match (record::read::<SavedController>(on, operator, changes).await?, running) {
+                (Some(earlier), running) => {
+                    let objects = objects.after(earlier.objects, changes);
+                    // A takeover that was cut short may have made our Deployment beside the one that worked.
+                    let former = former_controller(operator, changes);
+                    let recorded = objects.before(&ours).map(|before| (ours, before.clone()));
+                    let Some(controller) = former.map(|live| (live.id.clone(), live.json())).or(recorded).or(running)
+                    else {
+                        return Ok(None);
+                    };
+                    (SavedController { objects, pods: earlier.pods }, Form::LastWorking, controller)
+                }
+                (None, Some((id, manifest))) => {
+                    let pods = restarts(on, &manifest).await.map_err(|error| on.failed(&id, error))?;
+                    let works = rollout::unfinished(&manifest).is_none() && !probe.was_down();
+                    (SavedController { objects, pods }, if works { Form::Before } else { Form::Broken }, (id, manifest))
+                }
+                (None, None) => return Ok(None),
+            };
         let is_stored = writes && form != Form::Broken && record::write(on, operator, &saved).await?;
         Ok(Some(Self { saved, form, deployment, manifest, is_recorded: is_stored || form == Form::LastWorking }))
     }

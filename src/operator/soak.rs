@@ -6,17 +6,18 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::evictions::RunningJobs;
+use super::kueue::evictions::RunningJobs;
 use super::pods::{self, Restarts};
-use super::previous::running_controller;
-use super::unproven::Unproven;
-use super::{record, restart};
+use super::restart;
+use super::rollback::record;
+use super::rollback::unproven::Unproven;
+use super::takeover::previous::running_controller;
 use crate::cluster::rollout::{self, Progress};
 use crate::cluster::{Cluster, Error, Live, ObjectId};
-use crate::fleet::{Applied, Destination, Guard, Outcome, Soak};
+use crate::fleet::{Destination, Guard, Outcome, Soak, TurnResult};
 use crate::kueue::lifecycle::{self, ActiveState};
 use crate::reconcile::rollback::Rollback;
-use crate::reconcile::wait::retry_while_dependency_missing;
+use crate::reconcile::write::wait::retry_while_dependency_missing;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Reason};
 use crate::release::Operator;
 
@@ -90,7 +91,7 @@ type Trouble = (ObjectId, String);
 
 impl Soaking {
     /// A change that cannot be watched is put back.
-    pub async fn begin(on: &ClusterReconciler<'_>, mut change: Unproven, baseline: Baseline) -> Applied {
+    pub async fn begin(on: &ClusterReconciler<'_>, mut change: Unproven, baseline: Baseline) -> TurnResult {
         let id = change.operator.deployment_id();
         let mut deployment = change.changes.object(&id).map(|diff| diff.desired().to_json()).unwrap_or_default();
         restart::set_revision(&change.operator, &id, &mut deployment, &change.revision);
@@ -99,7 +100,7 @@ impl Soaking {
             pods::restarts(on, &deployment).await.map_err(|error| on.failed(&id, error))
         };
         match pods.await {
-            Ok(pods) => Applied::Soaking(Box::new(Self { change, baseline, deployment, pods })),
+            Ok(pods) => TurnResult::Soaking(Box::new(Self { change, baseline, deployment, pods })),
             Err(failure) => Outcome::Failed { failure, rollback: change.put_back(on).await }.into(),
         }
     }

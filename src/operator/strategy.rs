@@ -2,33 +2,33 @@
 
 use async_trait::async_trait;
 
+use super::kueue::{connections, upgrade, workers};
 use super::placement::{self, placed};
-use super::{
-    connections, install, pods, previous, record, relocation, restart, selectors, uninstall, upgrade, workers,
-};
+use super::rollback::record;
+use super::takeover::{previous, selectors};
+use super::{install, pods, relocation, restart, uninstall};
 use crate::cluster::{Error, Kind};
 use crate::diagnostic::Diagnostics;
-use crate::fleet::{Applied, Controller, Destination, Order, Outcome, Rollout, Strategy, Turn};
-use crate::reconcile::adopt::preview::Preview;
-use crate::reconcile::{
-    ChangeSet, Drift, Failure, ObjectDiff, ObjectSet, Options, Phase, Warning, dry_run, observe, preflight,
-};
+use crate::fleet::{ControllerState, Destination, Order, Outcome, Rollout, Strategy, Turn, TurnResult};
+use crate::reconcile::ownership::adopt::preview::Preview;
+use crate::reconcile::write::dry_run;
+use crate::reconcile::{ChangeSet, Drift, Failure, ObjectDiff, ObjectSet, Options, Phase, Warning, observe, preflight};
 use crate::release::Operator;
 
-pub struct Install {
+pub struct InstallStrategy {
     operator: Operator,
     rollout: Rollout,
     options: Options,
 }
 
-impl Install {
+impl InstallStrategy {
     pub fn new(operator: Operator, rollout: Rollout, options: Options) -> Self {
         Self { operator, rollout, options: Options { keep_pods_on_recreate: true, ..options } }
     }
 }
 
 #[async_trait]
-impl Strategy for Install {
+impl Strategy for InstallStrategy {
     fn options(&self) -> &Options {
         &self.options
     }
@@ -96,10 +96,10 @@ impl Strategy for Install {
         Some(&self.operator)
     }
 
-    fn controller(&self, changes: &ChangeSet) -> Controller {
+    fn controller(&self, changes: &ChangeSet) -> ControllerState {
         let operator = &placed(&self.operator, changes);
         let drift = changes.object(&operator.deployment_id()).and_then(ObjectDiff::drift);
-        Controller {
+        ControllerState {
             is_running: previous::running_controller(operator, changes).is_some(),
             restarts: restart::replaces_pods(operator, changes),
             is_stuck: matches!(drift, Some(Drift::NotReady(_))) || record::left_over(operator, changes).is_some(),
@@ -116,7 +116,7 @@ impl Strategy for Install {
         connections::check(at, operator, changes).await
     }
 
-    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<Applied, Failure> {
+    async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<TurnResult, Failure> {
         let operator = &placed(&self.operator, changes);
         if changes.objects().is_empty() {
             return uninstall::apply(&at.on, operator, changes).await.map(|()| Outcome::Done.into());

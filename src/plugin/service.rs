@@ -26,7 +26,7 @@ pub struct Service {
 
 /// What most calls come to, ready to send. With no value, core keeps the state that it had.
 #[derive(Default)]
-struct Outcome {
+struct Handled {
     value: Option<wire::DynamicValue>,
     private: Vec<u8>,
     diagnostics: Vec<wire::Diagnostic>,
@@ -43,7 +43,7 @@ impl Service {
         rpc: &'static str,
         (name, of): (String, Result<Type, Diagnostic>),
         call: impl FnOnce(Arc<dyn Provider>, String, Type) -> F,
-    ) -> Outcome
+    ) -> Handled
     where
         F: Future<Output = Result<Applied, Diagnostics>> + Send + 'static,
     {
@@ -52,11 +52,11 @@ impl Service {
             let work = call(Arc::clone(&self.provider), name.clone(), of.clone());
             let (instance, mut diagnostics) = isolated(rpc, &name, work).await??;
             let value = diagnostics.take(encode(&instance.state, &of));
-            Ok(Outcome { value, private: instance.private, diagnostics: messages::diagnostics(diagnostics) })
+            Ok(Handled { value, private: instance.private, diagnostics: messages::diagnostics(diagnostics) })
         };
         finished
             .await
-            .unwrap_or_else(|found| Outcome { diagnostics: messages::diagnostics(found), ..Outcome::default() })
+            .unwrap_or_else(|found| Handled { diagnostics: messages::diagnostics(found), ..Handled::default() })
     }
 
     fn provider_block(&self) -> (String, Result<Type, Diagnostic>) {
@@ -177,7 +177,7 @@ impl wire::provider_server::Provider for Service {
             let state = json::decode(&upgraded, &of).map_err(messages::unreadable_state)?;
             Ok((stateless(state), Diagnostics::default()))
         });
-        let Outcome { value, diagnostics, .. } = outcome.await;
+        let Handled { value, diagnostics, .. } = outcome.await;
         Ok(upgrade_resource_state::Response { upgraded_state: value, diagnostics }.into())
     }
 
@@ -186,7 +186,7 @@ impl wire::provider_server::Provider for Service {
         let outcome = self.run("ReadResource", self.resource(type_name), |provider, name, of| async move {
             Ok(provider.read(&name, Instance { state: decode(current_state, &of)?, private }).await)
         });
-        let Outcome { value, private, diagnostics } = outcome.await;
+        let Handled { value, private, diagnostics } = outcome.await;
         Ok(read_resource::Response { new_state: value, private, diagnostics }.into())
     }
 
@@ -199,7 +199,7 @@ impl wire::provider_server::Provider for Service {
             let (prior, next) = (decode(prior_state, &of)?, decode(config, &of)?);
             Ok(provider.plan(&name, Change { prior, next, private: prior_private }).await)
         });
-        let Outcome { value, private, diagnostics } = outcome.await;
+        let Handled { value, private, diagnostics } = outcome.await;
         Ok(plan_resource_change::Response { planned_state: value, planned_private: private, diagnostics }.into())
     }
 
@@ -213,7 +213,7 @@ impl wire::provider_server::Provider for Service {
             let (prior, next) = (decode(prior_state, &of)?, decode(planned_state, &of)?);
             Ok(provider.apply(&name, Change { prior, next, private: planned_private }).await)
         });
-        let Outcome { value, private, diagnostics } = outcome.await;
+        let Handled { value, private, diagnostics } = outcome.await;
         Ok(apply_resource_change::Response { new_state: value, private, diagnostics }.into())
     }
 
@@ -227,7 +227,7 @@ impl wire::provider_server::Provider for Service {
             let (instance, diagnostics) = provider.import(&name, &id).await;
             if diagnostics.has_errors() { Err(diagnostics) } else { Ok((instance, diagnostics)) }
         });
-        let Outcome { value, private, diagnostics } = outcome.await;
+        let Handled { value, private, diagnostics } = outcome.await;
         let imported =
             value.map(|state| import_resource_state::ImportedResource { type_name, state: Some(state), private });
         Ok(import_resource_state::Response { imported_resources: imported.into_iter().collect(), diagnostics }.into())
@@ -251,7 +251,7 @@ impl wire::provider_server::Provider for Service {
             let (state, diagnostics) = provider.read_data_source(&name, &decode(config, &of)?).await;
             Ok((stateless(state), diagnostics))
         });
-        let Outcome { value, diagnostics, .. } = outcome.await;
+        let Handled { value, diagnostics, .. } = outcome.await;
         Ok(read_data_source::Response { state: value, diagnostics }.into())
     }
 

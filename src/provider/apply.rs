@@ -5,17 +5,17 @@ use std::sync::{Mutex, PoisonError};
 
 use tokio_util::sync::CancellationToken;
 
-use super::handover::Handover;
-use super::identity::Recalled;
 use super::interrupt::interrupted;
 use super::managed::{ManagedResource, Operation, hashes, kinds};
+use super::ownership::handover::Handover;
+use super::ownership::identity::Recalled;
 use super::record::{ID, Private, entries, with_entries, with_id};
 use super::session::Session;
 use super::settle::Settlement;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::fleet::{ClusterStatus, Outcome, Report, rollout};
+use crate::fleet::{ClusterStatus, FleetOutcome, Outcome, rollout};
 use crate::plugin::{Applied, Change, Instance, Value};
-use crate::reconcile::journal::Unrecorded;
+use crate::reconcile::ownership::journal::Unrecorded;
 use crate::reconcile::{Owner, Phase};
 use crate::resources::Rendering;
 use crate::schema::Input;
@@ -66,7 +66,7 @@ impl ManagedResource {
         reconciler.journal.unrecorded = unrecorded_writes;
         reconciler.reached = private.reached(&before);
         let finished = stop.run_until_cancelled(rollout::apply(&reconciler, &outdated, &report)).await.is_some();
-        let Report { outcomes, mut diagnostics } = report.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let FleetOutcome { outcomes, mut diagnostics } = report.into_inner().unwrap_or_else(PoisonError::into_inner);
         diagnostics.extend((!finished).then(interrupted));
         diagnostics.extend(unsearched);
 

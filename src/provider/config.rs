@@ -127,7 +127,7 @@ fn fleet_name(text: &str) -> Result<(), String> {
 }
 
 #[derive(Deserialize)]
-struct Config {
+struct ProviderBlock {
     #[serde(default)]
     fleet: String,
     #[serde(default)]
@@ -154,7 +154,7 @@ fn unusable(name: &str, cause: ConnectionError) -> Diagnostic {
 }
 
 /// Each cluster whose connection is wholly known, unless it is paused.
-fn connections<'a>(input: &'a Input, config: &'a Config) -> impl Iterator<Item = (&'a str, Connection)> {
+fn connections<'a>(input: &'a Input, config: &'a ProviderBlock) -> impl Iterator<Item = (&'a str, Connection)> {
     let name_in = |path: &'a Path| match path.steps() {
         [_, Step::Key(name) | Step::Attribute(name), ..] => Some(name.as_str()),
         _ => None,
@@ -174,9 +174,9 @@ pub fn validate(value: &Value) -> Result<(), Diagnostics> {
     check(value).map(drop)
 }
 
-fn check(value: &Value) -> Result<(Input, Config), Diagnostics> {
+fn check(value: &Value) -> Result<(Input, ProviderBlock), Diagnostics> {
     let input = schema().check(value)?;
-    let config: Config = input.parse()?;
+    let config: ProviderBlock = input.parse()?;
     let mut found: Diagnostics = connections(&input, &config)
         .filter_map(|(name, connection)| Some(unusable(name, connection.check().err()?)))
         .collect();

@@ -3,7 +3,7 @@
 use super::session::Session;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::plugin::{Presence, Value};
-use crate::resources::{capacity, fleet_status};
+use crate::resources::data_sources::{capacity, fleet_status};
 use crate::schema::Schema;
 
 pub fn schemas() -> Vec<Schema> {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::handover::Handover;
+use super::ownership::handover::Handover;
 
 /// How long after Terraform's last call another is still expected.
 const FOR_A_CALL: Duration = Duration::from_secs(5);

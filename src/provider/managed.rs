@@ -10,7 +10,7 @@ use crate::cluster::Kind;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::FleetReconciler;
 use crate::plugin::{Change, Instance, Value};
-use crate::reconcile::journal::Journal;
+use crate::reconcile::ownership::journal::Journal;
 use crate::reconcile::{Alike, Owner};
 use crate::resources::{Rendering, Resource};
 use crate::schema::{Attribute, Input, Schema, Shape};

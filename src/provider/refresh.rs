@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use super::leftovers;
 use super::managed::{ManagedResource, Operation, content_hash, hashes};
+use super::ownership::leftovers;
 use super::record::{CONTENT_HASH, Entries, Private, entries, with_entries, with_id};
 use super::session::Session;
 use super::settings::{self, PROVIDER_SETTINGS};

@@ -1,12 +1,18 @@
 //! Reads a cluster, and compares what it holds with the desired objects.
 
+pub mod alike;
+pub mod change_set;
+pub mod diff;
+pub mod drift;
+pub mod search;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
 
-use super::change_set::{ChangeSet, ObjectDiff};
-use super::drift::Drift;
+use self::change_set::{ChangeSet, ObjectDiff};
+use self::drift::Drift;
 use super::failure::Failure;
 use super::ownership::Owner;
 use super::reconciler::{ClusterReconciler, Phase};

@@ -1,6 +1,6 @@
 //! How one resource wants its objects treated.
 
-use super::drift::policy::DriftPolicy;
+use super::observe::drift::policy::DriftPolicy;
 use crate::cluster::{FIELD_MANAGER, Kind};
 
 #[derive(Clone, Debug, Default)]

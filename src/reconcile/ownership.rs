@@ -1,5 +1,9 @@
 //! The labels and annotations by which the provider knows its own objects. Later releases must go on reading these.
 
+pub mod adopt;
+pub mod annotate;
+pub mod journal;
+
 use std::collections::BTreeSet;
 use std::fmt;
 

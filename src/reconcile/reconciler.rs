@@ -5,11 +5,11 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::activity::RunActivity;
-use super::alike::Alike;
 use super::failure::{Failure, Reason};
-use super::journal::Journal;
+use super::observe::alike::Alike;
 use super::options::Options;
 use super::ownership::Owner;
+use super::ownership::journal::Journal;
 use crate::cluster::{Cluster, Error, ObjectId, View};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 

@@ -1,5 +1,10 @@
 //! Puts objects back as they were before a change, and says truthfully how far that went. CRDs keep their schemas.
 
+pub mod annotation;
+pub mod merge;
+pub mod object;
+pub mod safeguard;
+
 use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
@@ -7,10 +12,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::change_set::{ChangeSet, ObjectDiff};
 use super::failure::Failure;
+use super::observe::change_set::{ChangeSet, ObjectDiff};
 use super::reconciler::ClusterReconciler;
-use super::{prune, restore};
+use super::write::prune;
 use crate::cluster::{Error, Kind, Live, ObjectId};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Stage, staged};
@@ -198,7 +203,7 @@ async fn reroute(on: &ClusterReconciler<'_>, name: &str, webhook: &Json) -> Resu
 /// Gives the object's name if it stays, as a new Namespace or job does.
 async fn put_back(on: &ClusterReconciler<'_>, Saved { kind, id, before }: &Saved) -> Result<Option<String>, Failure> {
     if let Some(before) = before {
-        return restore::object(on, kind, id, before).await.map(|()| None);
+        return object::object(on, kind, id, before).await.map(|()| None);
     }
     let find = || async { on.cluster.get_by_id(kind, id).await.map_err(|error| on.failed(id, error)) };
     match find().await? {

@@ -16,7 +16,7 @@ const TOTAL_LIMIT: Duration = Duration::from_secs(180);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const RETRIES: usize = 3;
 
-enum Failure {
+enum DownloadFailure {
     Transient(String),
     Final(Fault),
 }
@@ -30,11 +30,13 @@ pub async fn download(url: &Url) -> Result<Vec<u8>, Fault> {
     let attempts = (|| attempt(&client, url))
         .retry(ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES))
         .sleep(tokio::time::sleep)
-        .when(|failure| matches!(failure, Failure::Transient(_)));
+        .when(|failure| matches!(failure, DownloadFailure::Transient(_)));
     match tokio::time::timeout(TOTAL_LIMIT, attempts).await {
         Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(Failure::Final(fault))) => Err(fault),
-        Ok(Err(Failure::Transient(cause))) => Err(Fault::Download(format!("{cause} (tried {} times)", RETRIES + 1))),
+        Ok(Err(DownloadFailure::Final(fault))) => Err(fault),
+        Ok(Err(DownloadFailure::Transient(cause))) => {
+            Err(Fault::Download(format!("{cause} (tried {} times)", RETRIES + 1)))
+        }
         Err(_) => Err(Fault::Download(format!("it took over {} s", TOTAL_LIMIT.as_secs()))),
     }
 }
@@ -53,26 +55,28 @@ fn client(url: &Url) -> reqwest::Result<Client> {
         .build()
 }
 
-async fn attempt(client: &Client, url: &Url) -> Result<Vec<u8>, Failure> {
+async fn attempt(client: &Client, url: &Url) -> Result<Vec<u8>, DownloadFailure> {
     let mut response = client.get(url.clone()).send().await.map_err(|cause| match cause.is_redirect() {
-        true => Failure::Final(Fault::Download(describe(cause))),
-        false => Failure::Transient(describe(cause)),
+        true => DownloadFailure::Final(Fault::Download(describe(cause))),
+        false => DownloadFailure::Transient(describe(cause)),
     })?;
     let status = response.status();
     let answered = format!("the server answered {status}");
     match status {
         StatusCode::OK => {}
-        StatusCode::NOT_FOUND | StatusCode::GONE => return Err(Failure::Final(Fault::Absent)),
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT => return Err(Failure::Transient(answered)),
-        _ if status.is_server_error() => return Err(Failure::Transient(answered)),
-        _ => return Err(Failure::Final(Fault::Download(answered))),
+        StatusCode::NOT_FOUND | StatusCode::GONE => return Err(DownloadFailure::Final(Fault::Absent)),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT => {
+            return Err(DownloadFailure::Transient(answered));
+        }
+        _ if status.is_server_error() => return Err(DownloadFailure::Transient(answered)),
+        _ => return Err(DownloadFailure::Final(Fault::Download(answered))),
     }
     let mut bytes = Vec::new();
-    let broken = |cause| Failure::Transient(format!("the download was truncated: {}", describe(cause)));
+    let broken = |cause| DownloadFailure::Transient(format!("the download was truncated: {}", describe(cause)));
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > LARGEST_FILE {
-            return Err(Failure::Final(Fault::TooLarge));
+            return Err(DownloadFailure::Final(Fault::TooLarge));
         }
     }
     Ok(bytes)

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use crate::cluster::ObjectId;
 use crate::kueue::lifecycle::GROUP;
 use crate::operator::running::configuration_in;
-use crate::reconcile::diff::{self, FieldChange, FieldPath};
+use crate::reconcile::observe::diff::{self, FieldChange, FieldPath};
 use crate::reconcile::{Action, ObjectDiff, may_show};
 use crate::release::Operator;
 

@@ -10,7 +10,7 @@ use crate::reconcile::Action;
 
 /// What one object undergoes, and the clusters on which it undergoes exactly that.
 #[derive(Debug)]
-pub struct Variant {
+pub struct SharedChange {
     pub action: Action,
     pub fields: Vec<Field>,
     pub clusters: BTreeSet<String>,
@@ -18,23 +18,23 @@ pub struct Variant {
 
 /// What a report needs beyond the run's [`Impact`].
 #[derive(Debug, Default)]
-pub struct Notes {
+pub struct Recorded {
     pub is_apply: bool,
-    pub changes: BTreeMap<ObjectId, Vec<Variant>>,
+    pub changes: BTreeMap<ObjectId, Vec<SharedChange>>,
     /// Why the report may lack something, and the clusters that this concerns. With none, it concerns them all.
     pub unknown: BTreeMap<String, BTreeSet<String>>,
     /// The summaries of the errors that fail the run.
     pub errors: BTreeSet<String>,
 }
 
-impl Notes {
+impl Recorded {
     /// A cluster that is compared again, as at its turn in an apply, keeps only the later result.
     pub fn change(&mut self, id: &ObjectId, cluster: &str, action: Action, fields: Vec<Field>) {
         let variants = self.changes.entry(id.clone()).or_default();
         variants.retain_mut(|variant| !(variant.clusters.remove(cluster) && variant.clusters.is_empty()));
         match variants.iter_mut().find(|variant| variant.action == action && variant.fields == fields) {
             Some(variant) => _ = variant.clusters.insert(cluster.to_owned()),
-            None => variants.push(Variant { action, fields, clusters: [cluster.to_owned()].into() }),
+            None => variants.push(SharedChange { action, fields, clusters: [cluster.to_owned()].into() }),
         }
     }
 }
@@ -42,7 +42,7 @@ impl Notes {
 pub struct Report<'a> {
     /// Unset while the provider's configuration is not known.
     pub fleet: Option<&'a Fleet>,
-    pub notes: &'a Notes,
+    pub notes: &'a Recorded,
     pub impact: &'a Impact,
     /// In seconds since 1970.
     pub now: i64,
@@ -53,7 +53,7 @@ impl Report<'_> {
         if self.notes.is_apply { "apply" } else { "plan" }
     }
 
-    pub fn changes(&self) -> impl Iterator<Item = (&ObjectId, &Variant)> + Clone {
+    pub fn changes(&self) -> impl Iterator<Item = (&ObjectId, &SharedChange)> + Clone {
         self.notes.changes.iter().flat_map(|(id, variants)| variants.iter().map(move |variant| (id, variant)))
     }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::markdown::Markdown;
-use super::model::{Notes, Report};
+use super::model::{Recorded, Report};
 use super::{fields, json};
 use crate::concurrency::each;
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -20,7 +20,7 @@ use crate::operator::placed;
 /// One for each run of a provider that has a `report_file`.
 pub struct Reporter {
     path: PathBuf,
-    notes: Mutex<Notes>,
+    notes: Mutex<Recorded>,
     calls: AtomicUsize,
     is_stale: AtomicBool,
 }
@@ -30,11 +30,11 @@ impl Reporter {
         Self { path, notes: Mutex::default(), calls: AtomicUsize::new(0), is_stale: AtomicBool::new(true) }
     }
 
-    fn notes(&self) -> MutexGuard<'_, Notes> {
+    fn notes(&self) -> MutexGuard<'_, Recorded> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn note(&self, take: impl FnOnce(&mut Notes)) {
+    fn note(&self, take: impl FnOnce(&mut Recorded)) {
         take(&mut self.notes());
         self.is_stale.store(true, Ordering::SeqCst);
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::markdown::Markdown;
-use super::model::{Notes, Report};
+use super::model::{Recorded, Report};
 use super::{Reporter, fields, json};
 use crate::cluster::{FIELD_MANAGER, Live, Object};
 use crate::fleet::{Fleet, Member, Role};
@@ -49,7 +49,7 @@ fn configuration(before: &str, after: &str) -> ObjectDiff {
 
 struct Sample {
     fleet: Fleet,
-    notes: Notes,
+    notes: Recorded,
     impact: Impact,
 }
 
@@ -58,7 +58,7 @@ impl Sample {
         let worker = |number| Member { name: format!("worker{number}"), ..Member::default() };
         let manager = Member { name: "manager".to_owned(), role: Role::Manager, ..Member::default() };
         let fleet = Fleet::new("training", (1..=workers).map(worker).chain([manager]).collect());
-        Self { fleet, notes: Notes::default(), impact: Impact::default() }
+        Self { fleet, notes: Recorded::default(), impact: Impact::default() }
     }
 
     /// Drains `research`, halves the quota of `batch` and edits the Configuration. `gpus` is each worker's quota.

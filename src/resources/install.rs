@@ -3,6 +3,9 @@
 mod attributes;
 mod crds;
 mod import;
+pub mod jobset_install;
+pub mod kueue_config;
+pub mod operator_install;
 mod render;
 mod review;
 mod rollout;
@@ -21,7 +24,7 @@ use super::{Computed, Context, Rendering, Resource, Review};
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{Rollout, Strategy};
 use crate::kueue::lifecycle::QUOTA_AUTOMATION;
-use crate::operator::Install;
+use crate::operator::InstallStrategy;
 use crate::reconcile::Options;
 use crate::release::{JOB_OPERATORS, Operator};
 use crate::schema::{Input, Schema};
@@ -86,7 +89,7 @@ impl Resource for InstallResource {
     fn strategy(&self, input: &Input) -> Box<dyn Strategy> {
         let rollout = input.get("rollout").and_then(|rollout| Rollout::deserialize(rollout).ok()).unwrap_or_default();
         let delete_crds = input.get("delete_crds").is_some_and(|delete| delete == true);
-        Box::new(Install::new((self.operator)(input), rollout, Options { delete_crds, ..Options::default() }))
+        Box::new(InstallStrategy::new((self.operator)(input), rollout, Options { delete_crds, ..Options::default() }))
     }
 
     fn reads_files(&self) -> bool {

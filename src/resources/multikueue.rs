@@ -24,7 +24,7 @@ use super::{Computed, Context, Rendering, Resource, Review};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Desired, Strategy};
 use crate::kueue::lifecycle::QUOTA_AUTOMATION;
-use crate::multikueue::Connections;
+use crate::multikueue::ConnectionsStrategy;
 use crate::release::Version;
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::names;
@@ -188,7 +188,7 @@ impl Resource for MultiKueue {
     }
 
     fn strategy(&self, _input: &Input) -> Box<dyn Strategy> {
-        Box::new(Connections::default())
+        Box::new(ConnectionsStrategy::default())
     }
 
     fn unknown_kinds(&self, input: &Input) -> Vec<&'static str> {

@@ -16,7 +16,7 @@ use std::marker::PhantomData;
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-pub use definition::{Found, Site, Typed, VariantKey, reference};
+pub use definition::{Found, OnCluster, Typed, VariantKey, reference};
 pub use fields::{from_api, to_api};
 
 use self::definition::attributes;

@@ -9,14 +9,14 @@ mod scalar;
 
 pub use document::Document;
 pub use emit::to_string;
-pub use error::{Cause, Error};
+pub use error::{Error, YamlFault};
 pub use limits::Limits;
 use limits::MIB;
 
 /// Every document that is not empty.
 pub fn parse_all(text: &str, limits: Limits) -> Result<Vec<Document>, Error> {
     if text.len() > limits.mebibytes.saturating_mul(MIB) {
-        return Err(Error { line: 0, cause: Cause::TooLarge(limits.mebibytes) });
+        return Err(Error { line: 0, cause: YamlFault::TooLarge(limits.mebibytes) });
     }
     read::documents(text, limits)
 }
@@ -25,7 +25,7 @@ pub fn parse_all(text: &str, limits: Limits) -> Result<Vec<Document>, Error> {
 pub fn parse_one(text: &str, limits: Limits) -> Result<Document, Error> {
     let mut documents = parse_all(text, limits)?.into_iter();
     match (documents.next(), documents.next()) {
-        (_, Some(second)) => Err(Error { line: second.line, cause: Cause::SeveralDocuments }),
+        (_, Some(second)) => Err(Error { line: second.line, cause: YamlFault::SeveralDocuments }),
         (first, None) => Ok(first.unwrap_or_default()),
     }
 }

@@ -11,7 +11,7 @@ use crate::syntax::suggest;
 const MOST: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ConfigVerdict {
     /// The controller exits.
     Fatal,
     /// A name that the tables lack. Fatal, unless the release is newer than they are.
@@ -22,33 +22,33 @@ pub enum Verdict {
     Surprising,
 }
 
-pub struct Finding {
-    pub verdict: Verdict,
+pub struct ConfigFinding {
+    pub verdict: ConfigVerdict,
     pub place: Path,
     /// Whole sentences: the cause, then the fix.
     pub text: String,
 }
 
 #[derive(Default)]
-pub struct Findings(pub Vec<Finding>);
+pub struct ConfigFindings(pub Vec<ConfigFinding>);
 
-impl Findings {
-    pub fn is_full(&self, verdict: Verdict) -> bool {
+impl ConfigFindings {
+    pub fn is_full(&self, verdict: ConfigVerdict) -> bool {
         self.0.iter().filter(|found| found.verdict == verdict).count() >= MOST
     }
 
-    pub fn add(&mut self, verdict: Verdict, node: &Node, text: impl Into<String>) {
+    pub fn add(&mut self, verdict: ConfigVerdict, node: &Node, text: impl Into<String>) {
         if !self.is_full(verdict) {
-            self.0.push(Finding { verdict, place: node.place.clone(), text: text.into() });
+            self.0.push(ConfigFinding { verdict, place: node.place.clone(), text: text.into() });
         }
     }
 
     pub fn fatal(&mut self, node: &Node, text: impl Into<String>) {
-        self.add(Verdict::Fatal, node, text);
+        self.add(ConfigVerdict::Fatal, node, text);
     }
 
     pub fn surprising(&mut self, node: &Node, text: impl Into<String>) {
-        self.add(Verdict::Surprising, node, text);
+        self.add(ConfigVerdict::Surprising, node, text);
     }
 
     /// Whether the text is there.
@@ -66,7 +66,7 @@ impl Findings {
     }
 
     pub fn one_of(&mut self, node: &Node, choices: &[&str]) {
-        if !choices.contains(&node.text()) && !self.is_full(Verdict::Fatal) {
+        if !choices.contains(&node.text()) && !self.is_full(ConfigVerdict::Fatal) {
             let hint = suggest::hint(node.text(), choices.iter().copied());
             self.fatal(node, format!("{:?} is not allowed.{hint}", node.text()));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::Target;
-use super::finding::{Findings, Verdict};
+use super::finding::{ConfigFindings, ConfigVerdict};
 use super::node::Node;
 use super::tables::gates::{self, History, Stage};
 use super::tables::library_gates;
@@ -90,13 +90,13 @@ impl Gates {
     }
 
     /// Checks the source that these gates came from.
-    pub fn check(&self, source: &Json, found: &mut Findings) {
+    pub fn check(&self, source: &Json, found: &mut ConfigFindings) {
         let block = Node::root(source).at("featureGates");
         for (name, node) in block.entries().filter(|(name, _)| ![ALL_ALPHA, ALL_BETA].contains(name)) {
             let lock = match self.stage(name) {
                 Stage::LockedOn => Some(true),
                 Stage::LockedOff => Some(false),
-                Stage::Absent if found.is_full(Verdict::Unknown) => None,
+                Stage::Absent if found.is_full(ConfigVerdict::Unknown) => None,
                 Stage::Absent => {
                     self.check_foreign(name, &node, found);
                     None
@@ -129,7 +129,7 @@ impl Gates {
     }
 
     /// A name that is not one of this release's own gates.
-    fn check_foreign(&self, name: &str, node: &Node, found: &mut Findings) {
+    fn check_foreign(&self, name: &str, node: &Node, found: &mut ConfigFindings) {
         let target = &self.target;
         let mut linked =
             target.operator.config_tables.into_iter().flat_map(|tables| library_gates::linked(tables, target.minor()));
@@ -150,7 +150,7 @@ impl Gates {
             }
             None => self.advice(name),
         };
-        found.add(Verdict::Unknown, node, format!("{target} has no such feature gate.{advice}"));
+        found.add(ConfigVerdict::Unknown, node, format!("{target} has no such feature gate.{advice}"));
     }
 
     fn advice(&self, name: &str) -> String {
@@ -163,7 +163,7 @@ impl Gates {
         }
     }
 
-    fn check_needs(&self, block: &Node, found: &mut Findings) {
+    fn check_needs(&self, block: &Node, found: &mut ConfigFindings) {
         let late = gates::LATE_NEEDS.iter().filter(|(_, _, history)| self.target.step(history) == Some(true));
         let mut dependants: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (gate, needs) in gates::NEEDS.iter().copied().chain(late.map(|(gate, needs, _)| (*gate, *needs))) {

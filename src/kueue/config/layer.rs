@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use crate::diagnostic::{Diagnostic, Path, Step};
 use crate::release::{OPERATORS, Operator};
-use crate::syntax::yaml::{self, Cause, Document, Limits};
+use crate::syntax::yaml::{self, Document, Limits, YamlFault};
 
 /// Top-level keys of the charts' values that no Configuration has.
 const CHART_KEYS: &[&str] = &[
@@ -56,7 +56,7 @@ impl Layer {
         let parse = |text: &str, source: &Source| {
             yaml::parse_one(text, Limits::USER).map_err(|error| {
                 let cause = match (error.cause, source) {
-                    (Cause::RepeatedKey { key, first_line }, source) => {
+                    (YamlFault::RepeatedKey { key, first_line }, source) => {
                         let first_line = first_line + if let Source::After(lines) = source { *lines } else { 0 };
                         format!("the key `{key}` repeats the one on line {first_line}; keep one of them")
                     }

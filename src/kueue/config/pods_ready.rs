@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::finding::Findings;
+use super::finding::ConfigFindings;
 use super::gates::Gates;
 use super::{Api, Config, Target};
 use crate::syntax::duration;
@@ -102,7 +102,7 @@ impl Config {
         }
     }
 
-    pub(super) fn check_pods_ready(&self, found: &mut Findings) {
+    pub(super) fn check_pods_ready(&self, found: &mut ConfigFindings) {
         const FIX: &str = "remove the block and set the attribute `wait_for_pods_ready = { enabled = true }`";
         let (block, state) = (self.root().at(KEY), self.pods_ready());
         let gate = self.root().at("featureGates").child(DISABLING_GATE);

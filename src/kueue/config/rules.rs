@@ -7,11 +7,11 @@ mod multikueue;
 mod resources;
 mod serving;
 
-use super::finding::Findings;
+use super::finding::ConfigFindings;
 use super::tables::gates::GUARDED;
 use super::{Api, Config};
 
-pub fn check(config: &Config, found: &mut Findings) {
+pub fn check(config: &Config, found: &mut ConfigFindings) {
     let root = config.root();
     serving::certificates(&root.at("internalCertManagement"), found);
     serving::tls(&root.at("tls"), found);
@@ -34,7 +34,7 @@ pub fn check(config: &Config, found: &mut Findings) {
     guarded(config, found);
 }
 
-fn fair_sharing(config: &Config, found: &mut Findings) {
+fn fair_sharing(config: &Config, found: &mut ConfigFindings) {
     const FINAL: &str = "LessThanOrEqualToFinalShare";
     const INITIAL: &str = "LessThanInitialShare";
     let block = config.root().at("fairSharing");
@@ -62,7 +62,7 @@ fn fair_sharing(config: &Config, found: &mut Findings) {
 }
 
 /// Keys that v1beta1 still decodes, and that conversion to v1beta2 drops.
-fn dropped(config: &Config, found: &mut Findings) {
+fn dropped(config: &Config, found: &mut ConfigFindings) {
     for (keys, fix) in
         [("integrations.podOptions", "Use `managedJobsNamespaceSelector`."), ("queueVisibility", "Remove it.")]
     {
@@ -74,7 +74,7 @@ fn dropped(config: &Config, found: &mut Findings) {
 }
 
 /// Warns of keys that do nothing because their gate is off.
-fn guarded(config: &Config, found: &mut Findings) {
+fn guarded(config: &Config, found: &mut ConfigFindings) {
     for (keys, gate) in GUARDED {
         let node = config.root().at(keys);
         if node.has_content() && config.gates.is_switched_off(gate) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::finding::{Findings, Verdict};
+use super::finding::{ConfigFindings, ConfigVerdict};
 use super::node::Node;
 use super::tables::fields::{Field, Type};
 use super::{Api, Target};
@@ -10,8 +10,8 @@ use crate::syntax::quantity::Quantity;
 use crate::syntax::{duration, suggest};
 
 /// Checks one layer, in which a null deletes. Without an API version, the keys of any will do.
-pub fn check(layer: &Json, target: &Target, api: Option<Api>) -> Findings {
-    let mut decoder = Decoder { target, api, found: Findings::default() };
+pub fn check(layer: &Json, target: &Target, api: Option<Api>) -> ConfigFindings {
+    let mut decoder = Decoder { target, api, found: ConfigFindings::default() };
     decoder.value(&Node::root(layer), target.fields());
     decoder.found
 }
@@ -19,7 +19,7 @@ pub fn check(layer: &Json, target: &Target, api: Option<Api>) -> Findings {
 struct Decoder<'a> {
     target: &'a Target,
     api: Option<Api>,
-    found: Findings,
+    found: ConfigFindings,
 }
 
 impl Decoder<'_> {
@@ -54,7 +54,7 @@ impl Decoder<'_> {
     fn key(&mut self, key: &str, node: &Node, fields: &[Field]) {
         let advice = match fields.iter().find(|field| field.name == key) {
             Some(field) if self.has(field) => return self.value(node, field.value),
-            _ if self.found.is_full(Verdict::Unknown) => return,
+            _ if self.found.is_full(ConfigVerdict::Unknown) => return,
             Some(field) if field.since > self.target.minor() => {
                 format!(" It arrived in 0.{}. Remove it, or raise `version`.", field.since)
             }
@@ -69,7 +69,7 @@ impl Decoder<'_> {
                 }
             }
         };
-        self.found.add(Verdict::Unknown, node, format!("{} has no such key.{advice}", self.target));
+        self.found.add(ConfigVerdict::Unknown, node, format!("{} has no such key.{advice}", self.target));
     }
 }
 

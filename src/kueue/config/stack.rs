@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::finding::{Finding, Findings, Verdict};
+use super::finding::{ConfigFinding, ConfigFindings, ConfigVerdict};
 use super::gates::Gates;
 use super::node::Node;
 use super::{Api, Config, GateFlag, Layer, Target, WaitForPodsReady, Wiring, pods_ready, rules, shape};
@@ -102,7 +102,7 @@ impl Stack<'_> {
         if config.api.is_none() || self.api_versions().any(|(_, named)| self.target.api(named) != config.api) {
             return report;
         }
-        let mut found = Findings::default();
+        let mut found = ConfigFindings::default();
         match &self.gate_flag {
             None => config.gates.check(&config.json, &mut found),
             Some(flag) => report.extend(self.check_flag(flag, config)),
@@ -112,11 +112,11 @@ impl Stack<'_> {
             wiring.check(config, &mut found);
         }
         // A value that cannot be read would break its other rules too, and one that is fatal needs no lesser remark.
-        let is_moot = |finding: &&Finding| {
-            let is_within = |other: &Finding| finding.place.steps().starts_with(other.place.steps());
+        let is_moot = |finding: &&ConfigFinding| {
+            let is_within = |other: &ConfigFinding| finding.place.steps().starts_with(other.place.steps());
             decoded.iter().any(|(_, unreadable)| is_within(unreadable))
-                || (matches!(finding.verdict, Verdict::Misfit | Verdict::Surprising)
-                    && found.0.iter().any(|other| other.verdict == Verdict::Fatal && is_within(other)))
+                || (matches!(finding.verdict, ConfigVerdict::Misfit | ConfigVerdict::Surprising)
+                    && found.0.iter().any(|other| other.verdict == ConfigVerdict::Fatal && is_within(other)))
         };
         let relevant = found.0.iter().filter(|finding| !is_moot(finding));
         report.extend(relevant.map(|finding| self.report(finding, self.origin(&finding.place))));
@@ -151,7 +151,7 @@ impl Stack<'_> {
         json!({"integrations": {"frameworks": listed}})
     }
 
-    fn decode(&self, api: Option<Api>) -> Vec<(&Layer, Finding)> {
+    fn decode(&self, api: Option<Api>) -> Vec<(&Layer, ConfigFinding)> {
         let target = &self.target;
         let decode = |layer: &Layer| {
             let mut found = shape::check(layer.value(), target, api);
@@ -161,7 +161,7 @@ impl Stack<'_> {
                 let text = format!("{target} does not read {}. Write {}.", named.value, known.join(" or "));
                 // A version that Kueue has dropped does not come back in a release that the tables do not know.
                 let is_dropped = *named.value == target.api_version(Api::V1beta1);
-                found.add(if is_dropped { Verdict::Fatal } else { Verdict::Unknown }, &named, text);
+                found.add(if is_dropped { ConfigVerdict::Fatal } else { ConfigVerdict::Unknown }, &named, text);
             }
             found.0
         };
@@ -173,7 +173,7 @@ impl Stack<'_> {
     }
 
     fn check_flag(&self, flag: &GateFlag, config: &Config) -> Diagnostics {
-        let mut found = Findings::default();
+        let mut found = ConfigFindings::default();
         let block = Node::root(&flag.as_config).at("featureGates");
         let in_file = config.root().at("featureGates");
         if !self.target.operator.is_kueue() {
@@ -200,27 +200,29 @@ impl Stack<'_> {
         self.layers.iter().copied().filter(|layer| layer.reach(place) > 0).max_by_key(|layer| layer.reach(place))
     }
 
-    fn report(&self, finding: &Finding, origin: Option<&Layer>) -> Diagnostic {
+    fn report(&self, finding: &ConfigFinding, origin: Option<&Layer>) -> Diagnostic {
         match origin {
             Some(layer) => self.diagnostic(finding, &layer.locate(&finding.place)).at(layer.path.clone()),
             None => self.diagnostic(finding, "The merged Configuration"),
         }
     }
 
-    fn diagnostic(&self, finding: &Finding, source: &str) -> Diagnostic {
+    fn diagnostic(&self, finding: &ConfigFinding, source: &str) -> Diagnostic {
         let operator = &self.target.operator;
         let detail = format!("{source}, `{}`: {}", finding.place, finding.text);
         // Terraform folds warnings that share a summary, so each names its key.
         match finding.verdict {
-            Verdict::Unknown if !self.target.is_known() => Diagnostic::warning(
+            ConfigVerdict::Unknown if !self.target.is_known() => Diagnostic::warning(
                 format!("Unchecked {operator} setting: {}", finding.place),
                 format!("{detail} The provider does not know this release, and goes by the nearest one before it."),
             ),
-            Verdict::Fatal | Verdict::Unknown => {
+            ConfigVerdict::Fatal | ConfigVerdict::Unknown => {
                 Diagnostic::error(format!("Invalid {operator} configuration: {}", finding.place), detail)
             }
-            Verdict::Misfit => Diagnostic::error(format!("The install does not follow {}", finding.place), detail),
-            Verdict::Surprising => {
+            ConfigVerdict::Misfit => {
+                Diagnostic::error(format!("The install does not follow {}", finding.place), detail)
+            }
+            ConfigVerdict::Surprising => {
                 Diagnostic::warning(format!("Surprising {operator} setting: {}", finding.place), detail)
             }
         }

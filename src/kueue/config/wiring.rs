@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::Config;
-use super::finding::{Findings, Verdict};
+use super::finding::{ConfigFindings, ConfigVerdict};
 use super::node::Node;
 use crate::release::Operator;
 
@@ -75,7 +75,7 @@ impl Wiring {
         }
     }
 
-    pub(super) fn check(&self, config: &Config, found: &mut Findings) {
+    pub(super) fn check(&self, config: &Config, found: &mut ConfigFindings) {
         self.check_ports(config, found);
         self.check_certificates(config, found);
         let (namespace, installed) = (config.root().at("namespace"), &config.target.operator.namespace);
@@ -83,11 +83,11 @@ impl Wiring {
             let text = format!(
                 "The controller is installed in {installed}, and keeps its Secrets there. Remove this key, or set the attribute `namespace`."
             );
-            found.add(Verdict::Misfit, &namespace, text);
+            found.add(ConfigVerdict::Misfit, &namespace, text);
         }
     }
 
-    fn check_ports(&self, config: &Config, found: &mut Findings) {
+    fn check_ports(&self, config: &Config, found: &mut ConfigFindings) {
         let root = config.root();
         let mut expect = |keys: &str, default: i64, user: &str, expected: Option<i64>| {
             let node = root.at(keys);
@@ -101,7 +101,7 @@ impl Wiring {
                 let text = format!(
                     "The install has {user} on port {expected}. Listen on that port, or change {user} with `patches`."
                 );
-                found.add(Verdict::Misfit, &node, text);
+                found.add(ConfigVerdict::Misfit, &node, text);
             }
         };
         let metrics = self.metrics_port.filter(|_| root.at("metrics.bindAddress").text() != "0");
@@ -119,7 +119,7 @@ impl Wiring {
             let node = root.at("health").at(key);
             if let Some((_, path)) = probe.as_ref().filter(|(_, path)| path != node.text_or(default)) {
                 found.add(
-                    Verdict::Misfit,
+                    ConfigVerdict::Misfit,
                     &node,
                     format!("The probe asks for {path}. Write that, or change the probe with `patches`."),
                 );
@@ -127,9 +127,9 @@ impl Wiring {
         }
     }
 
-    fn check_certificates(&self, config: &Config, found: &mut Findings) {
+    fn check_certificates(&self, config: &Config, found: &mut ConfigFindings) {
         let (root, operator) = (config.root(), &config.target.operator);
-        let mut misfit = |node: &Node, text: String| found.add(Verdict::Misfit, node, text);
+        let mut misfit = |node: &Node, text: String| found.add(ConfigVerdict::Misfit, node, text);
         let is_mounted =
             |folder: &str| self.mounts.keys().any(|mount| folder.starts_with(mount) || mount.starts_with(folder));
         let folder = root.at("webhook.certDir");

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::Install;
 use super::pod::{CONTAINERS, INIT_CONTAINERS, TOLERATIONS, VOLUMES};
 use crate::diagnostic::Diagnostic;
-use crate::kueue::tolerations::{self, Fault};
+use crate::kueue::tolerations::{self, TolerationFault};
 use crate::release::Version;
 use crate::syntax::json::{Lookup, items_mut};
 use crate::syntax::quantity::Quantity;
@@ -34,9 +34,9 @@ impl Install<'_> {
         let tolerations = self.deployment().into_iter().flat_map(|json| json.items(TOLERATIONS));
         let refusal = |toleration: &Json| {
             let problem = match tolerations::faults(toleration, |field| !field.is_null() && field != "").next()? {
-                Fault::ValueWithExists => "The operator \"Exists\" takes no value.",
-                Fault::NoKeyWithoutExists => "With no key, it needs the operator \"Exists\".",
-                Fault::SecondsWithoutNoExecute => "Seconds need the effect \"NoExecute\".",
+                TolerationFault::ValueWithExists => "The operator \"Exists\" takes no value.",
+                TolerationFault::NoKeyWithoutExists => "With no key, it needs the operator \"Exists\".",
+                TolerationFault::SecondsWithoutNoExecute => "Seconds need the effect \"NoExecute\".",
             };
             Some(Diagnostic::error(
                 "Invalid toleration",

@@ -8,7 +8,7 @@ use super::api::Version;
 use super::{Ground, Violation, Written, flavor_names};
 use crate::diagnostic::Path;
 use crate::kueue::accelerators::HOSTNAME_LABEL;
-use crate::kueue::tolerations::{self, Fault};
+use crate::kueue::tolerations::{self, TolerationFault};
 use crate::syntax::json::Lookup;
 use crate::syntax::quantity::Quantity;
 use crate::syntax::suggest;
@@ -237,13 +237,13 @@ fn resource_flavor(spec: &Node, found: &mut Found) {
         let at = |field| toleration.get(field).at;
         found.extend(tolerations::faults(toleration.json, |field| !field.is_null()).map(|fault| {
             match fault {
-                Fault::NoKeyWithoutExists => toleration
+                TolerationFault::NoKeyWithoutExists => toleration
                     .refuse("With no `key`, it needs the operator \"Exists\".")
                     .unless([at("key"), at("operator")]),
-                Fault::ValueWithExists => {
+                TolerationFault::ValueWithExists => {
                     toleration.get("value").refuse("The operator \"Exists\" takes no value. Remove it.")
                 }
-                Fault::SecondsWithoutNoExecute => toleration
+                TolerationFault::SecondsWithoutNoExecute => toleration
                     .get("tolerationSeconds")
                     .refuse("It needs the effect \"NoExecute\".")
                     .unless([at("effect")]),

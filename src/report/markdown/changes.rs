@@ -8,9 +8,9 @@ use super::syntax::code;
 use crate::cluster::ObjectId;
 use crate::kueue::lifecycle::GROUP;
 use crate::reconcile::Action;
-use crate::reconcile::diff::FieldChange;
+use crate::reconcile::observe::diff::FieldChange;
 use crate::report::fields::Field;
-use crate::report::model::{Report, Variant};
+use crate::report::model::{Report, SharedChange};
 use crate::syntax::prose::listed;
 
 /// With more pairs of values than this, as when each cluster has its own quota, a field gets one row.
@@ -54,7 +54,7 @@ pub fn rows<'a>(report: &'a Report<'_>) -> Vec<Row<'a>> {
 }
 
 /// The configuration's own diff shows the fields of a new object.
-fn lists_fields(variant: &Variant) -> bool {
+fn lists_fields(variant: &SharedChange) -> bool {
     variant.action != Action::Create && !variant.fields.is_empty()
 }
 
@@ -62,7 +62,7 @@ fn name(id: &ObjectId) -> String {
     id.namespace.as_ref().map_or_else(|| id.name.clone(), |namespace| format!("{namespace}/{}", id.name))
 }
 
-fn by_field(variants: &[Variant]) -> Vec<(String, BTreeSet<&str>)> {
+fn by_field(variants: &[SharedChange]) -> Vec<(String, BTreeSet<&str>)> {
     let mut fields = BTreeMap::<&str, BTreeMap<String, BTreeSet<&str>>>::new();
     for variant in variants.iter().filter(|variant| lists_fields(variant)) {
         for field in &variant.fields {

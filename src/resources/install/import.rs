@@ -13,7 +13,7 @@ use serde_json::{Value as Json, json};
 
 use self::levels::Level;
 use self::seen::Seen;
-use super::render::{self, Releases};
+use super::render::{self, ReleaseFiles};
 use super::spec::Spec;
 use crate::cluster::{Cluster, Object};
 use crate::concurrency::each;
@@ -106,7 +106,7 @@ impl<'a> Survey<'a> {
         context: &Context,
         remarks: &mut Vec<String>,
     ) -> Result<Json, Diagnostics> {
-        let (mut releases, mut levels) = (Releases::new(), Vec::new());
+        let (mut releases, mut levels) = (ReleaseFiles::new(), Vec::new());
         for (member, seen) in &self.found {
             let release = context.releases.get(operator, seen.version, None).await?;
             let mut own_remarks = Vec::new();
@@ -162,7 +162,7 @@ fn level<'a>(
     let alone = Fleet::new("", vec![member.clone()]);
     let objects = |level: &Level| -> Result<Vec<Arc<Object>>, Diagnostics> {
         let input = Input { json: level.to_attributes(), unknown: Vec::new() };
-        let releases = Releases::from([(seen.version, release.clone())]);
+        let releases = ReleaseFiles::from([(seen.version, release.clone())]);
         let rendering = render::render(&Spec::read(operator, &input), &releases, &alone)?;
         Ok(rendering.clusters.into_values().flat_map(|desired| desired.objects.clone()).collect())
     };

@@ -27,9 +27,9 @@ struct Group<'a> {
 }
 
 /// The releases that [`Spec::releases`] names.
-pub type Releases = BTreeMap<Version, Arc<Release>>;
+pub type ReleaseFiles = BTreeMap<Version, Arc<Release>>;
 
-pub fn render(spec: &Spec, releases: &Releases, fleet: &Fleet) -> Result<Rendering, Diagnostics> {
+pub fn render(spec: &Spec, releases: &ReleaseFiles, fleet: &Fleet) -> Result<Rendering, Diagnostics> {
     let groups = groups(spec, releases, fleet)?;
     // The role is for what the manager does, so it follows the manager's release and not the worker's.
     let manager = groups.iter().find(|group| group.role == Role::Manager && spec.operator.is_kueue());
@@ -87,7 +87,7 @@ pub fn render(spec: &Spec, releases: &Releases, fleet: &Fleet) -> Result<Renderi
 }
 
 /// The first is the plain worker's, even if no cluster is one, since the next cluster to join may be.
-fn groups<'a>(spec: &'a Spec, releases: &'a Releases, fleet: &'a Fleet) -> Result<Vec<Group<'a>>, Diagnostic> {
+fn groups<'a>(spec: &'a Spec, releases: &'a ReleaseFiles, fleet: &'a Fleet) -> Result<Vec<Group<'a>>, Diagnostic> {
     let mut shipped = BTreeMap::new();
     for (version, release) in releases {
         shipped.insert(version, (&**release, install::shipped_config(release)?));

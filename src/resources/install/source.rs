@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use serde_json::{Value as Json, json};
 
-use super::render::Releases;
+use super::render::ReleaseFiles;
 use super::spec::{Pin, Spec};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::kueue::frameworks;
@@ -54,7 +54,11 @@ pub fn frameworks_of(operator: &Operator) -> Json {
 }
 
 /// The release in `manifest_file`, if that is set.
-pub async fn rendered(operator: &Operator, input: &Input, context: &Context) -> Result<Option<Releases>, Diagnostic> {
+pub async fn rendered(
+    operator: &Operator,
+    input: &Input,
+    context: &Context,
+) -> Result<Option<ReleaseFiles>, Diagnostic> {
     let Some(path) = input.get(FILE).and_then(Json::as_str) else { return Ok(None) };
     let version = input.json.text(&["version"]).parse().unwrap_or(Version::UNSTATED);
     let pin = input.get("manifest_sha256").and_then(Json::as_str);
@@ -62,7 +66,11 @@ pub async fn rendered(operator: &Operator, input: &Input, context: &Context) -> 
 }
 
 /// Each release that the spec names. A digest that does not match is added to `found`.
-pub async fn published(spec: &Spec<'_>, context: &Context, found: &mut Diagnostics) -> Result<Releases, Diagnostic> {
+pub async fn published(
+    spec: &Spec<'_>,
+    context: &Context,
+    found: &mut Diagnostics,
+) -> Result<ReleaseFiles, Diagnostic> {
     for Pin { version, digest, path } in spec.pins(&context.fleet) {
         // A refresh passes the digest in state, which must not stop the plan that would replace it.
         if let Err(refusal) = context.releases.get(spec.operator, version, Some(digest)).await {

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::kubeconfig::Kubeconfig;
 use super::namespaces::Namespaces;
-use super::spec::{Connection, Route, Spec, invalid};
+use super::spec::{Route, Spec, WorkerAccess, invalid};
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::Desired;
@@ -28,7 +28,7 @@ pub(super) fn render(
     namespaces: &Namespaces,
     found: &mut Diagnostics,
 ) -> Result<BTreeMap<String, Desired>, Diagnostic> {
-    let default = Connection::default();
+    let default = WorkerAccess::default();
     let connection = |worker: &String| spec.connections.get(worker).unwrap_or(&default);
     let cluster_name = |worker: &String| connection(worker).name.clone().unwrap_or_else(|| worker.clone());
     let token = format!("{ACCOUNT}-token-{}", digest::of_json(&spec.rotation, 8));

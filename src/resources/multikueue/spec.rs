@@ -13,7 +13,7 @@ pub const DEFAULT_GROUP: &str = "multikueue";
 pub struct Spec {
     pub groups: Option<BTreeMap<String, Group>>,
     #[serde(default)]
-    pub connections: BTreeMap<String, Connection>,
+    pub connections: BTreeMap<String, WorkerAccess>,
     #[serde(default)]
     pub rotation: String,
 }
@@ -26,7 +26,7 @@ pub struct Group {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Connection {
+pub struct WorkerAccess {
     pub name: Option<String>,
     pub host: Option<String>,
     pub cluster_ca_certificate: Option<String>,
@@ -72,7 +72,7 @@ impl Spec {
     }
 }
 
-impl Connection {
+impl WorkerAccess {
     pub fn problem(&self) -> Option<&'static str> {
         let has_own_source = self.cluster_profile.is_some() || self.secret_name.is_some();
         if self.cluster_profile.is_some() && self.secret_name.is_some() {

@@ -37,14 +37,14 @@ impl Answer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Presence<T> {
+pub enum Existence<T> {
     Present(T),
     Absent,
     /// It depends on a value that is not known until apply, or on a cluster that has not been read.
     Unknown,
 }
 
-impl<T> Presence<T> {
+impl<T> Existence<T> {
     pub fn known(self) -> Option<T> {
         match self {
             Self::Present(value) => Some(value),
@@ -115,28 +115,28 @@ impl Facts {
     }
 
     /// The spec that an object will have. It reads the cluster only for an object that is not planned.
-    pub fn spec(&self, cluster: &str, reference: &Reference) -> Presence<&Json> {
+    pub fn spec(&self, cluster: &str, reference: &Reference) -> Existence<&Json> {
         match self.planned_spec(cluster, reference) {
-            Presence::Absent => match self.live_spec(cluster, reference) {
-                Presence::Absent if self.unknown_kinds.contains(reference.kind.as_str()) => Presence::Unknown,
+            Existence::Absent => match self.live_spec(cluster, reference) {
+                Existence::Absent if self.unknown_kinds.contains(reference.kind.as_str()) => Existence::Unknown,
                 live => live,
             },
             planned => planned,
         }
     }
 
-    pub fn planned_spec(&self, cluster: &str, reference: &Reference) -> Presence<&Json> {
+    pub fn planned_spec(&self, cluster: &str, reference: &Reference) -> Existence<&Json> {
         match self.planned_on(cluster, reference) {
-            Some(planned) if planned.is_known => Presence::Present(&planned.object.manifest()["spec"]),
-            Some(_) => Presence::Unknown,
-            None => Presence::Absent,
+            Some(planned) if planned.is_known => Existence::Present(&planned.object.manifest()["spec"]),
+            Some(_) => Existence::Unknown,
+            None => Existence::Absent,
         }
     }
 
-    pub fn live_spec(&self, cluster: &str, reference: &Reference) -> Presence<&Json> {
+    pub fn live_spec(&self, cluster: &str, reference: &Reference) -> Existence<&Json> {
         match self.live(cluster, &reference.kind) {
-            Some(specs) => specs.get(reference).map_or(Presence::Absent, Presence::Present),
-            None => Presence::Unknown,
+            Some(specs) => specs.get(reference).map_or(Existence::Absent, Existence::Present),
+            None => Existence::Unknown,
         }
     }
 
@@ -187,15 +187,15 @@ impl Facts {
             .into_iter()
     }
 
-    pub fn crd(&self, cluster: &str, name: &str) -> Presence<&Json> {
+    pub fn crd(&self, cluster: &str, name: &str) -> Existence<&Json> {
         if let Some(planned) = self.planned_on(cluster, &Reference::new(CRD, name)) {
-            return Presence::Present(planned.whole.get_or_init(|| planned.object.to_json()));
+            return Existence::Present(planned.whole.get_or_init(|| planned.object.to_json()));
         }
         match self.ask(cluster, Read::Crd(name.to_owned())) {
-            _ if self.unknown_kinds.contains(CRD) => Presence::Unknown,
-            Some(Answer::Crd(Some(crd))) => Presence::Present(crd),
-            Some(Answer::Crd(None) | Answer::NotContacted) => Presence::Absent,
-            _ => Presence::Unknown,
+            _ if self.unknown_kinds.contains(CRD) => Existence::Unknown,
+            Some(Answer::Crd(Some(crd))) => Existence::Present(crd),
+            Some(Answer::Crd(None) | Answer::NotContacted) => Existence::Absent,
+            _ => Existence::Unknown,
         }
     }
 

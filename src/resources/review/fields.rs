@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::facts::{Facts, Presence};
+use super::facts::{Existence, Facts};
 use super::finding::{Finding, Findings, Subject};
 use crate::cluster::Object;
 use crate::kueue::lifecycle::GROUP;
@@ -56,9 +56,9 @@ fn refusals<'a>(
         Ground::UnknownChoice(_) | Ground::MisspeltField | Ground::UnknownField => {}
     }
     let verdict = |cluster| match facts.crd(cluster, &crd) {
-        Presence::Present(crd) => Some((cluster, objects::declares(crd, &object.kind().api_version, violation))),
-        Presence::Absent => Some((cluster, None)),
-        Presence::Unknown => None,
+        Existence::Present(crd) => Some((cluster, objects::declares(crd, &object.kind().api_version, violation))),
+        Existence::Absent => Some((cluster, None)),
+        Existence::Unknown => None,
     };
     let verdicts: Vec<_> = clusters.filter_map(verdict).collect();
     // Where no CRD can say, a likely mistake counts as one, unless another cluster's CRD shows that it is not.
@@ -74,10 +74,10 @@ fn refusals<'a>(
 
 fn is_new(object: &Object, violation: &Violation, cluster: &str, facts: &Facts) -> bool {
     match facts.live_spec(cluster, &Reference::to(object.id())) {
-        Presence::Present(spec) => {
+        Existence::Present(spec) => {
             let live = objects::check(&json!({"kind": object.id().kind, "spec": spec}), Written::AsYaml);
             live.iter().all(|other| other.text != violation.text)
         }
-        presence => presence == Presence::Absent,
+        presence => presence == Existence::Absent,
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::facts::{Facts, Presence};
+use super::facts::{Existence, Facts};
 use super::finding::{Finding, Findings, Subject};
 use crate::cluster::Object;
 use crate::fleet::Fleet;
@@ -15,7 +15,7 @@ use crate::syntax::json::Lookup;
 use crate::syntax::suggest;
 
 /// One object on one cluster.
-struct Site<'a> {
+struct Reviewed<'a> {
     cluster: &'a str,
     object: &'a Object,
     spec: &'a Json,
@@ -28,7 +28,7 @@ struct Site<'a> {
 pub fn check(subject: &Subject, fleet: &Fleet, facts: &Facts, found: &mut Findings) {
     let mut cohorts = BTreeMap::new();
     for (cluster, object) in subject.objects() {
-        let site = Site { cluster, object, spec: &object.manifest()["spec"], subject, facts };
+        let site = Reviewed { cluster, object, spec: &object.manifest()["spec"], subject, facts };
         let is_changed = subject.changed.contains(cluster);
         let references = objects::references(object.id(), object.manifest());
         let names_a_change = references.iter().any(|reference| facts.is_changed(cluster, reference));
@@ -67,7 +67,7 @@ fn members<'a>(cluster: &str, facts: &'a Facts) -> Option<Members<'a>> {
     Some(members)
 }
 
-impl<'a> Site<'a> {
+impl<'a> Reviewed<'a> {
     fn warning(&self, summary: &str, detail: String, attributes: &'static [&'static str]) -> Finding {
         let (summary, object) =
             (format!("{summary} ({})", self.object.id().name), self.subject.describe(self.cluster, self.object));
@@ -76,7 +76,7 @@ impl<'a> Site<'a> {
 
     fn missing(&self, reference: &Reference) -> Option<Finding> {
         let is_unseen = self.facts.is_unseen(self.cluster, reference);
-        if self.facts.spec(self.cluster, reference) != Presence::Absent && !is_unseen {
+        if self.facts.spec(self.cluster, reference) != Existence::Absent && !is_unseen {
             return None;
         }
         let near = suggest::nearest(&reference.name, self.facts.names_beside(self.cluster, reference));
@@ -103,7 +103,7 @@ impl<'a> Site<'a> {
     /// only if another cohort has nearly that name, or if the object leaves others behind for it.
     fn lone_in_cohort(&self, known: &mut BTreeMap<&'a str, Option<Members<'a>>>) -> Option<Finding> {
         let (cohort, own) = (objects::cohort_name(self.spec)?, Reference::to(self.object.id()));
-        if self.facts.planned_spec(self.cluster, &Reference::new("Cohort", cohort)) != Presence::Absent {
+        if self.facts.planned_spec(self.cluster, &Reference::new("Cohort", cohort)) != Existence::Absent {
             return None;
         }
         let before = self.facts.live_spec(self.cluster, &own).known().and_then(objects::cohort_name);
@@ -155,7 +155,7 @@ impl<'a> Site<'a> {
     fn on_no_worker(&self, fleet: &Fleet) -> Option<Finding> {
         let own = Reference::to(self.object.id());
         let workers: Vec<_> = fleet.workers().map(|worker| worker.name.as_str()).collect();
-        if workers.iter().any(|worker| self.facts.planned_spec(worker, &own) != Presence::Absent) {
+        if workers.iter().any(|worker| self.facts.planned_spec(worker, &own) != Existence::Absent) {
             return None;
         }
         let queue = Reference::new("ClusterQueue", self.spec.text(&["clusterQueue"]));
@@ -167,9 +167,9 @@ impl<'a> Site<'a> {
         // A worker that this resource changes and has no objects for is one that it deletes the LocalQueue from.
         let is_left =
             |worker: &str| self.subject.changed.contains(worker) && !self.subject.clusters.contains_key(worker);
-        let copy = |worker: &&str| if is_left(worker) { Presence::Absent } else { self.facts.spec(worker, &own) };
+        let copy = |worker: &&str| if is_left(worker) { Existence::Absent } else { self.facts.spec(worker, &own) };
         let copies: Vec<_> = workers.iter().map(copy).collect();
-        if !copies.contains(&Presence::Absent) || copies.iter().any(|copy| copy.known().is_some()) {
+        if !copies.contains(&Existence::Absent) || copies.iter().any(|copy| copy.known().is_some()) {
             return None;
         }
         let detail = format!(

@@ -50,12 +50,12 @@ pub trait Typed: DeserializeOwned + Send + Sync + 'static {
     }
 
     /// Adds to the copied fields.
-    fn complete(&self, _spec: &mut Json, _site: &Site) -> Result<(), Diagnostic> {
+    fn complete(&self, _spec: &mut Json, _site: &OnCluster) -> Result<(), Diagnostic> {
         Ok(())
     }
 
     /// Sets what `spec_patch` must not undo.
-    fn enforce(_spec: &mut Json, _site: &Site) {}
+    fn enforce(_spec: &mut Json, _site: &OnCluster) {}
 
     /// A second object that goes with the finished one.
     fn companion(&self, _object: &Json) -> Option<Json> {
@@ -88,14 +88,14 @@ pub struct VariantKey<'a> {
 
 /// Where an object is built for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Site<'a> {
+pub struct OnCluster<'a> {
     /// Unset at validation, which knows no cluster.
     pub member: Option<&'a Member>,
     /// All the workers that get the resource.
     pub workers: &'a [&'a Member],
 }
 
-impl Site<'_> {
+impl OnCluster<'_> {
     pub fn is_manager(&self) -> bool {
         self.member.is_some_and(|member| member.role == Role::Manager)
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value as Json, json};
 
 use super::draft::Draft;
-use super::{Found, Site, Typed, fields};
+use super::{Found, OnCluster, Typed, fields};
 use crate::diagnostic::Diagnostic;
 use crate::fleet::{Fleet, Member, Role};
 use crate::resources::imported::{own_metadata, plain};
@@ -14,13 +14,13 @@ use crate::syntax::json::{self, Lookup, difference};
 use crate::syntax::yaml;
 
 /// One resource, and the clusters whose object it renders.
-pub struct Variant {
+pub struct ImportedForm {
     pub attributes: Json,
     pub clusters: Vec<String>,
 }
 
 /// As many resources as it takes to render the object of every cluster, labels and annotations included.
-pub fn variants<T: Typed>(found: Vec<Found>, fleet: &Fleet) -> Result<Vec<Variant>, Diagnostic> {
+pub fn variants<T: Typed>(found: Vec<Found>, fleet: &Fleet) -> Result<Vec<ImportedForm>, Diagnostic> {
     let mut by_metadata = BTreeMap::<_, Vec<Found>>::new();
     for each in found {
         let metadata = json!([own_metadata(&each.object, "labels"), own_metadata(&each.object, "annotations")]);
@@ -31,7 +31,8 @@ pub fn variants<T: Typed>(found: Vec<Found>, fleet: &Fleet) -> Result<Vec<Varian
         while !rest.is_empty() {
             let (attributes, others) = describe_most::<T>(rest.clone(), fleet)?;
             let described = rest.extract_if(.., |each| !others.contains(&each.member.name));
-            variants.push(Variant { attributes, clusters: described.map(|each| each.member.name.clone()).collect() });
+            variants
+                .push(ImportedForm { attributes, clusters: described.map(|each| each.member.name.clone()).collect() });
         }
     }
     Ok(variants)
@@ -112,7 +113,7 @@ fn describe<T: Typed>(found: &[Found], workers: &[&Member], fleet: &Fleet) -> Js
 }
 
 fn rendered<T: Typed>(draft: &Draft<T>, found: &Found, workers: &[&Member]) -> Result<Json, Diagnostic> {
-    let built = draft.build(&Site { member: Some(found.member), workers }, draft.patch()?)?;
+    let built = draft.build(&OnCluster { member: Some(found.member), workers }, draft.patch()?)?;
     Ok(comparable::<T>(&plain(built.into_iter().next().unwrap_or_default())))
 }
 

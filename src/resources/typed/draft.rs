@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::{Site, Typed, fields};
+use super::{OnCluster, Typed, fields};
 use crate::cluster::STAMP_PREFIX;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::kueue::objects;
@@ -50,7 +50,7 @@ impl<'a, T: Typed> Draft<'a, T> {
         found.extend(self.typed.check(self.input));
         found.extend(self.patch.clone().err());
         let explained: Vec<_> = found.iter().filter(|own| own.is_error()).filter_map(|own| own.path.clone()).collect();
-        let refusals = self.refusals(&Site::default()).into_iter();
+        let refusals = self.refusals(&OnCluster::default()).into_iter();
         found.extend(refusals.filter(|refusal| !explained.contains(&refusal.at)).map(|refusal| refusal.report(&[])));
         found
     }
@@ -60,7 +60,7 @@ impl<'a, T: Typed> Draft<'a, T> {
     }
 
     /// The object, then its companion if it has one.
-    pub fn build(&self, site: &Site, patch: Option<&Json>) -> Result<Vec<Json>, Diagnostic> {
+    pub fn build(&self, site: &OnCluster, patch: Option<&Json>) -> Result<Vec<Json>, Diagnostic> {
         let mut spec = self.copied.clone();
         self.typed.complete(&mut spec, site)?;
         patch.into_iter().for_each(|patch| json_patch::merge(&mut spec, patch));

@@ -3,11 +3,11 @@
 use serde_json::Value as Json;
 
 use super::draft::Draft;
-use super::{Site, Typed, attributes, fields};
+use super::{OnCluster, Typed, attributes, fields};
 use crate::diagnostic::{Diagnostic, Path, Step};
 use crate::kueue::objects::{self, Ground, Violation, Written};
 use crate::resources::attributes::on_clusters;
-use crate::resources::quota;
+use crate::resources::queues::quota;
 use crate::schema::Shape;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ fn check(object: &Json) -> impl Iterator<Item = Violation> + use<> {
 
 impl<T: Typed> Draft<'_, T> {
     /// Only those that no unknown value could lift.
-    pub fn refusals(&self, site: &Site) -> Vec<Refusal> {
+    pub fn refusals(&self, site: &OnCluster) -> Vec<Refusal> {
         // A patch that cannot be seen might mend anything.
         let Some(patch) = self.patch().ok().filter(|_| self.input.knows(&["spec_patch"])) else { return Vec::new() };
         let Ok(built) = self.build(site, patch) else { return Vec::new() };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::draft::Draft;
-use super::{Site, Typed};
+use super::{OnCluster, Typed};
 use crate::cluster::Object;
 use crate::diagnostic::Diagnostic;
 use crate::fleet::{Desired, Fleet, Member, Role};
@@ -22,12 +22,12 @@ impl<T: Typed> Draft<'_, T> {
             variants.entry(self.typed.variant(member)).or_default().push(member);
         }
 
-        let validated = self.refusals(&Site::default());
+        let validated = self.refusals(&OnCluster::default());
         let knows_targets = self.input.knows(&["workers"]) && self.input.knows(&["on_manager"]);
         let mut refusals = BTreeMap::<_, Vec<&str>>::new();
         let mut distinct = BTreeMap::new();
         for members in variants.values() {
-            let site = Site { member: members.first().copied(), workers: &workers };
+            let site = OnCluster { member: members.first().copied(), workers: &workers };
             let names = || members.iter().map(|member| member.name.as_str());
             for refusal in self.refusals(&site).into_iter().filter(|new| knows_targets && !validated.contains(new)) {
                 refusals.entry(refusal).or_default().extend(names());

@@ -2,13 +2,13 @@ use serde_json::{Value as Json, json};
 
 use super::Typed;
 use super::testing::{import, render, spec, validate};
-use crate::resources::admission_check::AdmissionCheck;
-use crate::resources::cluster_queue::ClusterQueue;
-use crate::resources::cohort::Cohort;
-use crate::resources::local_queue::LocalQueue;
-use crate::resources::priority_class::PriorityClass;
-use crate::resources::resource_flavor::ResourceFlavor;
-use crate::resources::topology::Topology;
+use crate::resources::queues::admission_check::AdmissionCheck;
+use crate::resources::queues::cluster_queue::ClusterQueueResource;
+use crate::resources::queues::cohort::Cohort;
+use crate::resources::queues::local_queue::LocalQueueResource;
+use crate::resources::queues::priority_class::PriorityClass;
+use crate::resources::queues::resource_flavor::ResourceFlavor;
+use crate::resources::queues::topology::Topology;
 
 const FLEET: &[&str] = &["m", "a", "b"];
 
@@ -36,16 +36,16 @@ fn imports_as_written<T: Typed>(config: Json) {
 #[test]
 fn a_refusal_names_the_attribute() {
     let limited = groups(json!({"name": "?", "quota": {"cpu": 1}, "borrowing_limit": {"cpu": 1}}));
-    refuses::<ClusterQueue>(
+    refuses::<ClusterQueueResource>(
         json!({"resource_groups": limited}),
         r#"`resource_groups[0].flavors[0].borrowing_limit["cpu"]`"#,
     );
     refuses::<Cohort>(json!({"resource_groups": limited}), "Set `parent`");
-    refuses::<ClusterQueue>(
+    refuses::<ClusterQueueResource>(
         json!({"admission_checks": [{"name": "c", "on_flavors": ["f"]}]}),
         "`admission_checks[0].on_flavors[0]`",
     );
-    refuses::<ClusterQueue>(json!({"resource_groups": groups(json!({"name": "?"}))}), "covers no resource");
+    refuses::<ClusterQueueResource>(json!({"resource_groups": groups(json!({"name": "?"}))}), "covers no resource");
     refuses::<Topology>(json!({"levels": ["kubernetes.io/hostname", "rack"]}), "`levels[0]`");
     refuses::<Topology>(json!({}), "Set `levels` or `preset`");
     refuses::<ResourceFlavor>(json!({"name": "?", "topology_name": "t"}), "`topology_name`");
@@ -63,16 +63,16 @@ fn a_refusal_names_the_attribute() {
 
 #[test]
 fn the_rules_cover_the_patch() {
-    refuses::<ClusterQueue>(
+    refuses::<ClusterQueueResource>(
         json!({"spec_patch": "queueingStrategy: LIFO"}),
         "`spec_patch`, at `spec.queueingStrategy`",
     );
-    refuses::<ClusterQueue>(json!({"spec_patch": "cohort_name: c"}), "Did you mean \"cohortName\"?");
-    refuses::<ClusterQueue>(json!({"spec_patch": "spec: {}"}), "inside the spec");
-    refuses::<ClusterQueue>(json!({"spec_patch": "- a"}), "must be a map");
+    refuses::<ClusterQueueResource>(json!({"spec_patch": "cohort_name: c"}), "Did you mean \"cohortName\"?");
+    refuses::<ClusterQueueResource>(json!({"spec_patch": "spec: {}"}), "inside the spec");
+    refuses::<ClusterQueueResource>(json!({"spec_patch": "- a"}), "must be a map");
     let limited = groups(json!({"name": "f", "quota": {"cpu": 1}, "borrowing_limit": {"cpu": 1}}));
-    passes::<ClusterQueue>(json!({"resource_groups": limited, "spec_patch": "{cohortName: c, newerField: 1}"}));
-    passes::<ClusterQueue>(json!({"resource_groups": limited, "spec_patch": "?"}));
+    passes::<ClusterQueueResource>(json!({"resource_groups": limited, "spec_patch": "{cohortName: c, newerField: 1}"}));
+    passes::<ClusterQueueResource>(json!({"resource_groups": limited, "spec_patch": "?"}));
 }
 
 /// Makes each value of a valid configuration unknown in turn.
@@ -102,7 +102,7 @@ fn an_unknown_value_is_never_held_against_a_configuration() {
         {"name": "f", "quota": {"cpu": 4}, "lending_limit": {"cpu": 2}},
         {"name": "g", "cluster_quota": {"a": {"cpu": 4}}, "lending_limit": {"cpu": 2}},
     ]);
-    passes_whatever_is_unknown::<ClusterQueue>(json!({
+    passes_whatever_is_unknown::<ClusterQueueResource>(json!({
         "name": "q", "cohort": "c", "workers": ["a"], "resource_groups": [{"flavors": flavors}], "multikueue": "k",
         "admission_checks": [{"name": "c", "on_flavors": ["f"]}],
         "namespace_selector": {"match_expressions": [{"key": "k", "operator": "In", "values": ["v"]}]},
@@ -124,7 +124,7 @@ fn an_unknown_value_is_never_held_against_a_configuration() {
     passes_whatever_is_unknown::<Topology>(json!({"levels": ["a"]}));
     passes_whatever_is_unknown::<Topology>(json!({"preset": "gke"}));
     passes_whatever_is_unknown::<PriorityClass>(json!({"value": 2_000_000_000, "pod_priority": false}));
-    passes_whatever_is_unknown::<LocalQueue>(json!({"namespace": "n", "cluster_queue": "q"}));
+    passes_whatever_is_unknown::<LocalQueueResource>(json!({"namespace": "n", "cluster_queue": "q"}));
     let request = json!({"name": "config", "provisioning_class_name": "c"});
     passes_whatever_is_unknown::<AdmissionCheck>(json!({"name": "a.b", "provisioning_request": request}));
     let parameters = json!({"api_group": "g", "kind": "K", "name": "n"});
@@ -171,7 +171,7 @@ fn an_accelerator_gives_labels_and_a_dedicated_one_its_taint() {
 #[test]
 fn the_manager_dispatches_and_the_workers_check() {
     let checks = |config: &Json, cluster| {
-        spec(&render::<ClusterQueue>(config, FLEET), cluster)["admissionChecksStrategy"].take()
+        spec(&render::<ClusterQueueResource>(config, FLEET), cluster)["admissionChecksStrategy"].take()
     };
     let config = json!({"multikueue": "k", "admission_checks": [{"name": "c"}]});
     assert_eq!(checks(&config, "m"), json!({"admissionChecks": [{"name": "k"}]}));
@@ -185,7 +185,7 @@ fn drain_holds_a_queue_and_never_weakens_its_policy() {
     for (declared, on_drained) in
         [(Json::Null, "Hold"), (json!("None"), "Hold"), (json!("HoldAndDrain"), "HoldAndDrain")]
     {
-        let rendering = render::<ClusterQueue>(&json!({"stop_policy": declared}), &["a drain", "b"]);
+        let rendering = render::<ClusterQueueResource>(&json!({"stop_policy": declared}), &["a drain", "b"]);
         assert_eq!(spec(&rendering, "a")["stopPolicy"], on_drained);
         assert_eq!(spec(&rendering, "b")["stopPolicy"], declared);
     }
@@ -197,16 +197,20 @@ fn an_import_gives_back_the_configuration() {
         "name": "f", "quota": {"memory": "1Gi", "cpu": "4"}, "borrowing_limit": {"cpu": "1"},
         "cluster_quota": {"b": {"cpu": "8"}, "m": {"memory": "1Gi"}}, "cluster_lending_limit": {"b": {"cpu": "2"}},
     });
-    imports_as_written::<ClusterQueue>(json!({
+    imports_as_written::<ClusterQueueResource>(json!({
         "name": "q", "labels": {"k": "v"}, "cohort": "c", "namespaces": ["x", "y"], "multikueue": "k",
         "admission_checks": [{"name": "c"}], "stop_policy": "Hold", "spec_patch": "newerField: 1\n",
         "resource_groups": [{"covered_resources": ["memory", "cpu"], "flavors": [flavor]}],
     }));
-    imports_as_written::<ClusterQueue>(json!({"name": "q", "namespaces": [], "workers": ["b"], "on_manager": false}));
-    imports_as_written::<ClusterQueue>(json!({"name": "q", "namespace_selector": {"match_labels": {"k": "v"}}}));
+    imports_as_written::<ClusterQueueResource>(
+        json!({"name": "q", "namespaces": [], "workers": ["b"], "on_manager": false}),
+    );
+    imports_as_written::<ClusterQueueResource>(
+        json!({"name": "q", "namespace_selector": {"match_labels": {"k": "v"}}}),
+    );
     imports_as_written::<Cohort>(json!({"name": "q", "parent": "p", "fair_sharing": {"weight": "2"}, "workers": []}));
     imports_as_written::<Topology>(json!({"name": "q", "preset": "gke"}));
-    imports_as_written::<LocalQueue>(json!({"name": "q", "namespace": "n", "cluster_queue": "c"}));
+    imports_as_written::<LocalQueueResource>(json!({"name": "q", "namespace": "n", "cluster_queue": "c"}));
     imports_as_written::<PriorityClass>(json!({"name": "q", "value": 1, "preemption_policy": "Never"}));
     imports_as_written::<PriorityClass>(json!({"name": "q", "value": 1, "pod_priority": false}));
     let request =

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// What is wrong. It shows none of the text, which may be a Secret's.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Cause {
+pub enum YamlFault {
     #[error("{0}")]
     Syntax(String),
     #[error("the text is over the limit of {0} MiB")]
@@ -33,7 +33,7 @@ pub enum Cause {
 pub struct Error {
     /// From 1; 0 when the whole text is at fault.
     pub line: usize,
-    pub cause: Cause,
+    pub cause: YamlFault,
 }
 
 impl fmt::Display for Error {

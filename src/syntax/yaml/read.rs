@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 
 use super::document::Lines;
 use super::limits::MIB;
-use super::{Cause, Document, Error, Limits, scalar};
+use super::{Document, Error, Limits, YamlFault, scalar};
 
 /// What a value weighs besides its text, so that many empty values count too.
 const NODE_WEIGHT: usize = 32;
@@ -55,10 +55,10 @@ impl Open {
                 let key = match key.value {
                     Json::String(key) => key,
                     key @ (Json::Bool(_) | Json::Number(_)) => key.to_string(),
-                    _ => return Err(Error { line, cause: Cause::UnusableKey }),
+                    _ => return Err(Error { line, cause: YamlFault::UnusableKey }),
                 };
                 if let Some(first) = lines.children.get(&key) {
-                    return Err(Error { line, cause: Cause::RepeatedKey { key, first_line: first.line } });
+                    return Err(Error { line, cause: YamlFault::RepeatedKey { key, first_line: first.line } });
                 }
                 lines.children.insert(key.clone(), Lines { line, ..child.lines });
                 entries.insert(key, child.value);
@@ -81,7 +81,7 @@ impl Open {
                 value => vec![(value, lines)],
             };
             for (source, mut lines) in sources {
-                let Json::Object(source) = source else { return Err(Error { line, cause: Cause::UnusableMerge }) };
+                let Json::Object(source) = source else { return Err(Error { line, cause: YamlFault::UnusableMerge }) };
                 for (key, value) in source {
                     let lines = lines.children.remove(&key).unwrap_or_default();
                     self.node.lines.children.entry(key.clone()).or_insert(lines);
@@ -100,14 +100,14 @@ pub(super) fn documents(text: &str, limits: Limits) -> Result<Vec<Document>, Err
     let mut anchors: HashMap<usize, Node> = HashMap::new();
     let mut allowance = limits.alias_mebibytes.saturating_mul(MIB);
     let mut copy = |node: &Node, line| {
-        let runaway = Error { line, cause: Cause::RunawayAliases(limits.alias_mebibytes) };
+        let runaway = Error { line, cause: YamlFault::RunawayAliases(limits.alias_mebibytes) };
         allowance = allowance.checked_sub(node.weight).ok_or(runaway)?;
         Ok(node.clone())
     };
     for event in Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options) {
         let (event, span) = event.map_err(|error| syntax_error(&error, text, limits))?;
         let line = span.start.line();
-        let too_deep = || Error { line, cause: Cause::TooDeep(limits.depth) };
+        let too_deep = || Error { line, cause: YamlFault::TooDeep(limits.depth) };
         let (node, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 let is_plain = style == ScalarStyle::Plain;
@@ -116,7 +116,7 @@ pub(super) fn documents(text: &str, limits: Limits) -> Result<Vec<Document>, Err
                 (Node { is_merge_key, ..Node::new(value, line) }, anchor)
             }
             Event::Alias(anchor) => {
-                let node = anchors.get(&anchor).ok_or(Error { line, cause: Cause::Cycle })?;
+                let node = anchors.get(&anchor).ok_or(Error { line, cause: YamlFault::Cycle })?;
                 if open.len() + node.height > limits.depth {
                     return Err(too_deep());
                 }
@@ -155,7 +155,7 @@ pub(super) fn documents(text: &str, limits: Limits) -> Result<Vec<Document>, Err
 /// The parser notices a stray character only at the next key, so the line before is looked at too.
 fn syntax_error(error: &ScanError, text: &str, limits: Limits) -> Error {
     let line = error.marker().line();
-    let syntax = |line, cause: &str| Error { line, cause: Cause::Syntax(cause.to_owned()) };
+    let syntax = |line, cause: &str| Error { line, cause: YamlFault::Syntax(cause.to_owned()) };
     let mut nearby = (1..).zip(text.lines()).skip(line.saturating_sub(2)).take(2);
     if let Some((line, _)) = nearby.clone().find(|(_, text)| text.contains('\u{a0}')) {
         return syntax(line, "it has a no-break space, as text copied from a web page may; type a plain space");
@@ -164,7 +164,7 @@ fn syntax_error(error: &ScanError, text: &str, limits: Limits) -> Error {
         return syntax(line, "it is a Markdown code fence; remove it");
     }
     match error.kind() {
-        ErrorKind::RecursionLimitExceeded => Error { line, cause: Cause::TooDeep(limits.depth) },
+        ErrorKind::RecursionLimitExceeded => Error { line, cause: YamlFault::TooDeep(limits.depth) },
         ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation | ErrorKind::TabNotAllowed => {
             syntax(line, "YAML does not allow a tab here; indent with spaces")
         }

@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::Tag;
 use serde_json::{Number, Value as Json};
 
-use super::Cause;
+use super::YamlFault;
 
-pub(super) fn read(text: Cow<'_, str>, is_plain: bool, tag: Option<&Tag>) -> Result<Json, Cause> {
+pub(super) fn read(text: Cow<'_, str>, is_plain: bool, tag: Option<&Tag>) -> Result<Json, YamlFault> {
     let Some(tag) = tag else {
         let typed = if is_plain { typed(&text)? } else { None };
         return Ok(typed.unwrap_or_else(|| text.into()));
@@ -19,22 +19,22 @@ pub(super) fn read(text: Cow<'_, str>, is_plain: bool, tag: Option<&Tag>) -> Res
         Some("int") => |value| value.is_i64() || value.is_u64(),
         Some("float") => Json::is_number,
         Some("binary") => {
-            let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| Cause::WrongTag)?;
+            let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| YamlFault::WrongTag)?;
             return Ok(String::from_utf8_lossy(&bytes).into());
         }
         _ => return Ok(text.into()),
     };
-    typed(&text)?.filter(fits).ok_or(Cause::WrongTag)
+    typed(&text)?.filter(fits).ok_or(YamlFault::WrongTag)
 }
 
 /// What unquoted text means, unless that is a string.
-pub(super) fn typed(text: &str) -> Result<Option<Json>, Cause> {
+pub(super) fn typed(text: &str) -> Result<Option<Json>, YamlFault> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Json::Null),
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Some(true.into()),
         "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Some(false.into()),
-        ".nan" | ".NaN" | ".NAN" => return Err(Cause::NotFinite),
-        _ if matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => return Err(Cause::NotFinite),
+        ".nan" | ".NaN" | ".NAN" => return Err(YamlFault::NotFinite),
+        _ if matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => return Err(YamlFault::NotFinite),
         _ if text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')) => {
             let digits = if text.starts_with('.') { text.to_owned() } else { text.replace('_', "") };
             integer(&digits).or_else(|| float(&digits)).map(Json::Number)

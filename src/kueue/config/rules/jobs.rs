@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use crate::kueue::config::Config;
-use crate::kueue::config::finding::{Findings, Verdict};
+use crate::kueue::config::finding::{ConfigFindings, ConfigVerdict};
 use crate::kueue::config::node::Node;
 use crate::kueue::{frameworks, selector};
 use crate::syntax::suggest;
 
-pub fn integrations(config: &Config, found: &mut Findings) {
+pub fn integrations(config: &Config, found: &mut ConfigFindings) {
     let (target, listed) = (&config.target, config.listed_frameworks());
     let list = config.root().at("integrations.frameworks");
     for item in list.items() {
         let Some(framework) = frameworks::named(item.text()).filter(|framework| framework.since <= target.minor())
         else {
-            if !found.is_full(Verdict::Unknown) {
+            if !found.is_full(ConfigVerdict::Unknown) {
                 let text = format!("{target} has no framework {:?}.{}", item.text(), advice(config, item.text()));
-                found.add(Verdict::Unknown, &item, text);
+                found.add(ConfigVerdict::Unknown, &item, text);
             }
             continue;
         };
@@ -54,7 +54,7 @@ fn kind_of(framework: &str) -> &str {
 }
 
 /// A `Kind.version.group`, which may not be that of a built-in framework in use.
-pub fn external_kind(node: &Node, in_use: &[&frameworks::Framework], found: &mut Findings) {
+pub fn external_kind(node: &Node, in_use: &[&frameworks::Framework], found: &mut ConfigFindings) {
     let kind = node.text();
     if frameworks::resource(kind).is_none() {
         found.fatal(
@@ -69,7 +69,7 @@ pub fn external_kind(node: &Node, in_use: &[&frameworks::Framework], found: &mut
     }
 }
 
-pub fn namespace_selectors(config: &Config, found: &mut Findings) {
+pub fn namespace_selectors(config: &Config, found: &mut ConfigFindings) {
     let root = config.root();
     let namespace = root.at("namespace").value.as_str().unwrap_or(&config.target.operator.namespace);
     let has_pod_options = config.target.minor() < 15 && config.listed_frameworks().contains(frameworks::POD);

@@ -2,7 +2,7 @@
 
 use super::jobs;
 use crate::kueue::config::Config;
-use crate::kueue::config::finding::Findings;
+use crate::kueue::config::finding::ConfigFindings;
 use crate::kueue::config::node::Node;
 use crate::kueue::lifecycle::GROUP;
 use crate::syntax::{names, suggest};
@@ -10,7 +10,7 @@ use crate::syntax::{names, suggest};
 const DISPATCHER_PREFIX: &str = "kueue.x-k8s.io/multikueue-dispatcher-";
 const INCREMENTAL: &str = "incremental";
 
-pub fn check(config: &Config, found: &mut Findings) {
+pub fn check(config: &Config, found: &mut ConfigFindings) {
     let block = config.root().at("multiKueue");
     found.not_negative(&block.at("gcInterval"));
     found.not_negative(&block.at("workerLostTimeout"));
@@ -25,7 +25,7 @@ pub fn check(config: &Config, found: &mut Findings) {
     cluster_profile(&block.at("clusterProfile"), found);
 }
 
-fn dispatcher(block: &Node, found: &mut Findings) {
+fn dispatcher(block: &Node, found: &mut ConfigFindings) {
     let name = block.at("dispatcherName");
     let built_in = name.text().strip_prefix(DISPATCHER_PREFIX);
     if name.is_set() && !matches!(built_in, Some("all-at-once" | INCREMENTAL)) {
@@ -59,7 +59,7 @@ fn meant_dispatcher(name: &str) -> Option<&'static str> {
     modes.into_iter().find(|mode| near.ends_with(mode))
 }
 
-fn cluster_profile(block: &Node, found: &mut Findings) {
+fn cluster_profile(block: &Node, found: &mut ConfigFindings) {
     let (current, deprecated) = (block.at("accessProviders"), block.at("credentialsProviders"));
     if current.count() > 0 && deprecated.count() > 0 {
         found.fatal(&deprecated, "It cannot be set beside `accessProviders`. Move its entries there.");

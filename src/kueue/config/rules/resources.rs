@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::kueue::config::Config;
-use crate::kueue::config::finding::Findings;
+use crate::kueue::config::finding::ConfigFindings;
 use crate::kueue::config::node::Node;
 use crate::release::Version;
 use crate::syntax::names;
@@ -15,7 +15,7 @@ const SEVERAL_SOURCES: u32 = 19;
 /// The release that reserved the name `pods`, and refused a second slash in a capacity's name.
 const STRICTER_NAMES: Version = Version::new(0, 19, 3);
 
-pub fn check(config: &Config, found: &mut Findings) {
+pub fn check(config: &Config, found: &mut ConfigFindings) {
     let block = config.root().at("resources");
     let transformations = block.at("transformations");
     for strategy in transformations.items().map(|item| item.at("strategy")).filter(|node| !node.text().is_empty()) {
@@ -38,7 +38,7 @@ pub fn check(config: &Config, found: &mut Findings) {
     }
 }
 
-fn reserved_names(config: &Config, block: &Node, found: &mut Findings) {
+fn reserved_names(config: &Config, block: &Node, found: &mut ConfigFindings) {
     const PODS: &str = "pods";
     let mappings = block.at("deviceClassMappings").items().filter(|_| config.gate("KueueDRAIntegration"));
     let operands = block.at("transformations").items().flat_map(|item| [item.at("input"), item.at("multiplyBy")]);
@@ -51,7 +51,7 @@ fn reserved_names(config: &Config, block: &Node, found: &mut Findings) {
     }
 }
 
-fn device_class_mappings(config: &Config, mappings: &Node, found: &mut Findings) {
+fn device_class_mappings(config: &Config, mappings: &Node, found: &mut ConfigFindings) {
     found.at_most(mappings, 16);
     found.no_repeats(mappings.items().map(|mapping| mapping.at("name")));
     // For each class, the first mapping that has it and the counters that it is mapped through.
@@ -79,7 +79,7 @@ fn device_class_mappings(config: &Config, mappings: &Node, found: &mut Findings)
     }
 }
 
-fn sources(config: &Config, sources: &Node, found: &mut Findings) {
+fn sources(config: &Config, sources: &Node, found: &mut ConfigFindings) {
     let is_strict = config.target.minor() >= SEVERAL_SOURCES;
     if config.target.version == Version::new(0, 18, 0) && !config.gate(COUNTER_GATE) {
         return;

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use crate::kueue::config::Config;
-use crate::kueue::config::finding::Findings;
+use crate::kueue::config::finding::ConfigFindings;
 use crate::kueue::config::node::Node;
 use crate::kueue::config::tables::tls;
 use crate::kueue::selector;
@@ -13,7 +13,7 @@ use crate::syntax::names;
 const LABEL_SOURCES: [(&str, usize, usize); 4] =
     [("ClusterQueue", 6, 16), ("Cohort", 6, 16), ("LocalQueue", 6, 16), ("Workload", 2, 12)];
 
-pub fn certificates(block: &Node, found: &mut Findings) {
+pub fn certificates(block: &Node, found: &mut ConfigFindings) {
     let (service, secret) = (block.at("webhookServiceName"), block.at("webhookSecretName"));
     if *block.at("enable").value == false {
         return;
@@ -26,7 +26,7 @@ pub fn certificates(block: &Node, found: &mut Findings) {
     }
 }
 
-pub fn tls(block: &Node, found: &mut Findings) {
+pub fn tls(block: &Node, found: &mut ConfigFindings) {
     let (version, ciphers, curves) = (block.at("minVersion"), block.at("cipherSuites"), block.at("curvePreferences"));
     if !version.text().is_empty() && !tls::VERSIONS.contains(&version.text()) {
         found.fatal(&version, format!("{:?} is not allowed. Write {}.", version.text(), tls::VERSIONS.join(" or ")));
@@ -42,7 +42,7 @@ pub fn tls(block: &Node, found: &mut Findings) {
 }
 
 /// The rules of client-go, which the controller meets only once it has connected.
-pub fn leader_election(block: &Node, found: &mut Findings) {
+pub fn leader_election(block: &Node, found: &mut ConfigFindings) {
     if *block.at("leaderElect").value == false {
         return;
     }
@@ -64,7 +64,7 @@ pub fn leader_election(block: &Node, found: &mut Findings) {
     }
 }
 
-pub fn visibility(block: &Node, found: &mut Findings) {
+pub fn visibility(block: &Node, found: &mut ConfigFindings) {
     let (address, port) = (block.at("bindAddress"), block.at("bindPort"));
     if address.is_set() && address.text().parse::<IpAddr>().is_err() {
         found.fatal(
@@ -77,7 +77,7 @@ pub fn visibility(block: &Node, found: &mut Findings) {
     }
 }
 
-pub fn local_queue_metrics(config: &Config, found: &mut Findings) {
+pub fn local_queue_metrics(config: &Config, found: &mut ConfigFindings) {
     let block = config.root().at("metrics.localQueueMetrics");
     let selector = block.at("localQueueSelector");
     if config.target.minor() >= 20 && block.at("enable").is_true() && selector.is_set() {
@@ -85,7 +85,7 @@ pub fn local_queue_metrics(config: &Config, found: &mut Findings) {
     }
 }
 
-pub fn custom_labels(config: &Config, found: &mut Findings) {
+pub fn custom_labels(config: &Config, found: &mut ConfigFindings) {
     let labels = config.root().at("metrics.customLabels");
     found.no_repeats(labels.items().map(|label| label.at("name")));
     for label in labels.items() {
@@ -112,7 +112,7 @@ pub fn custom_labels(config: &Config, found: &mut Findings) {
     }
 }
 
-fn label_sources(labels: &Node, found: &mut Findings) {
+fn label_sources(labels: &Node, found: &mut ConfigFindings) {
     for kind in labels.items().map(|label| label.at("sourceKind")).filter(Node::is_set) {
         found.one_of(&kind, &LABEL_SOURCES.map(|(kind, ..)| kind));
     }

@@ -1,0 +1,130 @@
+//! Lists that may be too long to hold. Each object is handed over as its page arrives, and the page is then dropped.
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
+
+use super::METADATA_LIST;
+use crate::cluster::discovery::collection::escape;
+use crate::cluster::discovery::unserved;
+use crate::cluster::object::live::decode;
+use crate::cluster::transport::client::ApiRequest;
+use crate::cluster::{Cluster, Detail, Error, Kind, Live, Nodes, Query};
+
+/// The objects in the first page. Their size decides how many each later page holds.
+const FIRST_PAGE: usize = 100;
+const PAGE_BYTES: usize = 2 << 20;
+
+/// Bounds the pages in flight, however many clusters are read at once. A list's first page takes one permit, since a
+/// fleet has thousands of short lists. A long first page is small too until it is decoded, as the server compresses it.
+static IN_FLIGHT: Semaphore = Semaphore::const_new(256);
+
+/// The permits that a page of [`PAGE_BYTES`] takes.
+const FULL_PAGE: u32 = 16;
+
+#[derive(Deserialize)]
+struct Page<T> {
+    metadata: Cursor,
+    items: Option<Vec<T>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cursor {
+    #[serde(default, rename = "continue")]
+    next: String,
+    #[serde(default)]
+    resource_version: String,
+    #[serde(default)]
+    remaining_item_count: usize,
+}
+
+/// How many objects a kind has, and the moment of the count.
+pub struct Census {
+    pub count: usize,
+    pub resource_version: String,
+}
+
+impl Cluster {
+    /// Takes one request, however many objects there are.
+    pub async fn census(&self, kind: &Kind) -> Result<Census, Error> {
+        let path = format!("{}?limit=1", self.collection(kind).await?.path(None));
+        let call = ApiRequest { accept: METADATA_LIST, ..ApiRequest::get(path, "list", &kind.name) };
+        let body = self.send(&call).await.map_err(|error| unserved(error, kind))?;
+        let Page { metadata, items } = decode::<Page<IgnoredAny>>(&body)?;
+        let count = metadata.remaining_item_count.saturating_add(items.unwrap_or_default().len());
+        Ok(Census { count, resource_version: metadata.resource_version })
+    }
+
+    /// Visits every object that the query and the field selector pick. Only the fields that `T` names are decoded.
+    ///
+    /// The kind is read at another version if the query's is not served. A kind served at none has no objects.
+    pub async fn scan<T: DeserializeOwned>(
+        &self,
+        query: &Query,
+        fields: Option<&str>,
+        mut visit: impl FnMut(T),
+    ) -> Result<(), Error> {
+        match self.scan_version(query, fields, &mut visit).await {
+            Err(Error::NotServed(_)) => {}
+            scanned => return scanned,
+        }
+        for kind in self.other_versions(&query.kind).await? {
+            match self.scan_version(&query.at(kind), fields, &mut visit).await {
+                Err(Error::NotServed(_)) => {}
+                scanned => return scanned,
+            }
+        }
+        Ok(())
+    }
+
+    /// The nodes as this process first saw them, so that all uses share one reading.
+    pub async fn nodes(&self) -> Result<&Nodes, Error> {
+        let read = || async {
+            let mut nodes = Nodes::default();
+            self.scan(&Query::new(Kind::new("v1", "Node"), Detail::Full), None, |node| nodes.add(node)).await?;
+            Ok(nodes)
+        };
+        self.cache.nodes.get_or_init(read).await.as_ref().map_err(Clone::clone)
+    }
+
+    /// As [`Cluster::scan`], with each object as a [`Live`].
+    pub async fn scan_live(&self, query: &Query, mut visit: impl FnMut(Live)) -> Result<(), Error> {
+        let mut garbled = None;
+        let read = |raw: Box<RawValue>| match Live::read(&query.kind, &raw, query.detail) {
+            Ok(live) => visit(live),
+            Err(error) => garbled = Some(error),
+        };
+        self.scan(query, None, read).await?;
+        garbled.map_or(Ok(()), Err)
+    }
+
+    async fn scan_version<T: DeserializeOwned>(
+        &self,
+        query: &Query,
+        fields: Option<&str>,
+        visit: &mut impl FnMut(T),
+    ) -> Result<(), Error> {
+        let selector = fields.map(|fields| format!("fieldSelector={}&", escape(fields))).unwrap_or_default();
+        let path = query.path(&self.collection(&query.kind).await?) + &selector;
+        let mut call = ApiRequest::get(format!("{path}limit={FIRST_PAGE}"), "list", &query.kind.name);
+        if query.detail == Detail::Metadata {
+            call.accept = METADATA_LIST;
+        }
+        let mut permits = 1;
+        loop {
+            let _turn = IN_FLIGHT.acquire_many(permits).await;
+            let body = self.send(&call).await.map_err(|error| unserved(error, &query.kind))?;
+            let Page { metadata, items } = decode::<Page<T>>(&body)?;
+            let items = items.unwrap_or_default();
+            let limit = (PAGE_BYTES * items.len() / body.len().max(1)).clamp(10, 2000);
+            items.into_iter().for_each(&mut *visit);
+            if metadata.next.is_empty() {
+                return Ok(());
+            }
+            call.path = format!("{path}limit={limit}&continue={}", escape(&metadata.next));
+            permits = FULL_PAGE;
+        }
+    }
+}

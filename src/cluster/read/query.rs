@@ -1,0 +1,60 @@
+//! What a list asks for, and the answers that a process shares.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::cluster::discovery::collection::{Collection, escape};
+use crate::cluster::{Detail, Error, Kind, Live, Nodes};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub kind: Kind,
+    pub detail: Detail,
+    namespace: Option<String>,
+    labels: Option<String>,
+    name: Option<String>,
+}
+
+impl Query {
+    /// Every object of a kind, in every namespace.
+    pub fn new(kind: Kind, detail: Detail) -> Self {
+        Self { kind, detail, namespace: None, labels: None, name: None }
+    }
+
+    /// The same objects at another API version.
+    pub(crate) fn at(&self, kind: Kind) -> Self {
+        Self { kind, ..self.clone() }
+    }
+
+    pub fn in_namespace(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..self }
+    }
+
+    pub fn labelled(self, selector: String) -> Self {
+        Self { labels: Some(selector), ..self }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.to_owned()), ..self }
+    }
+
+    /// The URL, ready for one more parameter.
+    pub(crate) fn path(&self, collection: &Collection) -> String {
+        let collection = collection.path(self.namespace.as_deref());
+        let labels = self.labels.iter().map(|selector| format!("labelSelector={}&", escape(selector)));
+        let name = self.name.iter().map(|name| format!("fieldSelector=metadata.name%3D{}&", escape(name)));
+        format!("{collection}?{}", labels.chain(name).collect::<String>())
+    }
+}
+
+pub type Listing = Arc<[Arc<Live>]>;
+
+type Answer = Arc<OnceCell<Result<Listing, Error>>>;
+
+#[derive(Default)]
+pub(crate) struct SharedLists {
+    pub lists: Mutex<HashMap<Query, Answer>>,
+    pub nodes: OnceCell<Result<Nodes, Error>>,
+}

@@ -1,0 +1,5 @@
+//! What a takeover from another installer needs beyond the adoption of objects.
+
+pub mod previous;
+pub mod selectors;
+pub mod services;

@@ -1,0 +1,89 @@
+//! Who owns the objects that a change would write. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::preview::Preview;
+use crate::cluster::{Kind, Live, ObjectId};
+use crate::diagnostic::Diagnostic;
+use crate::reconcile::observe::change_set::ChangeSet;
+use crate::reconcile::ownership::{ForeignOwner, HelmRelease, Owner};
+use crate::reconcile::warning::Warning;
+use crate::syntax::prose::listed;
+
+/// The objects on one cluster that a change would take from their owners.
+pub struct Takeover {
+    cluster: String,
+    owners: BTreeMap<ForeignOwner, Vec<ObjectId>>,
+    /// False if all that is left to do is the last step of a takeover that was cut short.
+    pub needs_consent: bool,
+}
+
+/// Whether cert-manager made this Secret for a Certificate of ours that the change deletes.
+fn was_issued_for_us(live: &Live, changes: &ChangeSet) -> bool {
+    let name = live.annotation("cert-manager.io/certificate-name").filter(|_| live.kind == Kind::secret());
+    let mut certificates =
+        changes.to_prune().iter().map(|ours| &ours.id).filter(|id| id.is("cert-manager.io", "Certificate"));
+    certificates.any(|id| Some(id.name.as_str()) == name && id.namespace == live.id.namespace)
+}
+
+impl Takeover {
+    /// `None` if the change takes nothing from anyone.
+    pub fn of(cluster: &str, changes: &ChangeSet, owner: &Owner) -> Option<Self> {
+        let mut owners = BTreeMap::<_, Vec<_>>::new();
+        let controllers = changes.previous_install().iter().filter(|live| live.kind == Kind::deployment());
+        for live in changes.existing().filter(|live| !was_issued_for_us(live, changes)).chain(controllers) {
+            if let Some(foreign) = owner.foreign_owner(live) {
+                owners.entry(foreign).or_default().push(live.id.clone());
+            }
+        }
+        let needs_consent = !owners.is_empty();
+        // Helm's annotations on our own objects are left from a takeover that was cut short.
+        for live in changes.existing().filter(|live| owner.foreign_owner(live).is_none()) {
+            if let Some(release) = HelmRelease::of(live) {
+                owners.entry(ForeignOwner::Helm(release)).or_default().push(live.id.clone());
+            }
+        }
+        (!owners.is_empty()).then(|| Self { cluster: cluster.to_owned(), owners, needs_consent })
+    }
+
+    fn who_owns_what(&self) -> String {
+        let clause = |(owner, ids): (&ForeignOwner, &Vec<ObjectId>)| format!("{owner} owns {}", listed(ids, 3));
+        self.owners.iter().map(clause).collect::<Vec<_>>().join("; ") + "."
+    }
+
+    /// The error for a resource that has not asked to adopt.
+    pub fn refusal(&self) -> Diagnostic {
+        let mut detail = format!(
+            "On cluster {:?}, {}\n\nTo take them over, set `adopt = true` or import the resource.",
+            self.cluster,
+            self.who_owns_what()
+        );
+        if !self.owners.contains_key(&ForeignOwner::Resource) {
+            return Diagnostic::error("Objects already belong to someone else", detail);
+        }
+        detail += " If you have renamed the resource, add a `moved` block. If this is a test or a second copy of the \
+                   configuration, point it at other clusters.";
+        Diagnostic::error("Objects belong to another Terraform state", detail)
+    }
+
+    /// The warning in the plan of a resource that has asked to adopt.
+    pub fn warning(&self, changes: &ChangeSet, preview: &Preview) -> Warning {
+        let mut detail = format!("{}{preview}", self.who_owns_what());
+        if !changes.previous_install().is_empty() {
+            detail += &format!(
+                "\n\nThese are deleted: {}.",
+                listed(changes.previous_install().iter().map(|live| &live.id), 100)
+            );
+        }
+        for release in changes.existing().filter_map(|live| HelmRelease::of(live)).collect::<BTreeSet<_>>() {
+            detail += &format!(
+                "\n\nThe record of {release} is deleted, so that `helm uninstall` cannot remove these objects. Anything \
+                 else in that release stays, unmanaged."
+            );
+        }
+        // Terraform folds warnings that share a summary, which suits those that tell of no change.
+        let is_plain = preview.is_empty() && changes.previous_install().is_empty();
+        let which = if is_plain { " as they are".to_owned() } else { format!(": {}", preview.subject) };
+        Warning { summary: format!("Existing objects will be taken over{which}"), detail }
+    }
+}

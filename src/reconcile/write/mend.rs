@@ -1,0 +1,123 @@
+//! The steps around a write that drift calls for: spare what is ignored, and notice what did not stay as written.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+
+use super::wait::retry_while_dependency_missing;
+use crate::cluster::{Error, Live, Object};
+use crate::concurrency::at_most;
+use crate::kinds;
+use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
+use crate::reconcile::observe::diff::FieldChange;
+use crate::reconcile::observe::drift::comparison::Comparison;
+use crate::reconcile::observe::drift::marks::{self, MENDED, REWRITTEN, Rewrite};
+use crate::reconcile::observe::drift::people::is_person;
+use crate::reconcile::observe::drift::policy::IgnoreRule;
+use crate::reconcile::observe::drift::{Drift, additions, spare, verdict, warnings};
+use crate::reconcile::reconciler::ClusterReconciler;
+use crate::syntax::json::set;
+
+/// How long a controller gets to undo a repair, before the apply looks again. A slower one is found by the next plan.
+const FOR_A_CONTROLLER: Duration = Duration::from_secs(2);
+
+/// The same after a person's edit, which comes back only if a script made it.
+const FOR_A_SCRIPT: Duration = Duration::from_millis(500);
+
+const READS_AT_ONCE: usize = 8;
+
+fn drifted(diff: &ObjectDiff) -> &[FieldChange] {
+    diff.drift().map(Drift::fields).unwrap_or_default()
+}
+
+/// Makes a body ready to write: it keeps what `ignore_drift` matches and what a platform has added.
+pub async fn prepare(on: &ClusterReconciler<'_>, diff: &ObjectDiff, body: &mut Json) -> Result<(), Error> {
+    let Some(live) = diff.live().filter(|live| !live.is_terminating()) else { return Ok(()) };
+    let policy = &on.options.drift;
+    // An ignored field may change often, as an autoscaler's does, so the object is read again.
+    let has_rules = policy.rules_for(&live.id).next().is_some();
+    let newer = if has_rules { on.cluster.get_again(live).await? } else { None };
+    if has_rules || kinds::of(&live.id).listed_in_full {
+        spare::ignored_fields(&Comparison::new(diff.desired(), newer.as_ref().unwrap_or(live), policy), body);
+    }
+    let writers = drifted(diff).iter().filter_map(|change| Some(&change.writer.as_ref()?.manager));
+    let controllers: BTreeSet<_> = writers.filter(|manager| !is_person(manager)).collect();
+    if let Some(text) = marks::text(&Vec::from_iter(controllers)).filter(|_| !live.id.is_namespace()) {
+        set(body, &["metadata", "annotations", MENDED], text);
+    }
+    Ok(())
+}
+
+/// Warns of the values that admission changed in a write, and records them on the object for later plans.
+pub async fn note_rewrites(
+    on: &ClusterReconciler<'_>,
+    desired: &Object,
+    body: &Json,
+    written: &Live,
+) -> Result<(), Error> {
+    let (id, policy) = (&written.id, &on.options.drift);
+    let mut rewrites: Vec<_> = {
+        let differences = Comparison::new(desired, written, policy).differences();
+        // A transitional form, or a field that was spared, differs on purpose.
+        let as_declared =
+            differences.iter().filter(|change| change.path.within(body) == change.path.within(desired.manifest()));
+        as_declared.filter_map(|change| warnings::rewrite(id, change)).collect()
+    };
+    if let Some(warning) = warnings::of_rewrites(id, &rewrites, policy) {
+        on.warn(&warning.summary, warning.detail);
+    }
+    if id.is_namespace() {
+        // Other resources may declare labels of the same Namespace.
+        let recorded = marks::read::<Rewrite>(written, REWRITTEN).into_iter();
+        rewrites.extend(recorded.filter(|rewrite| rewrite.path.within(desired.manifest()).is_none()));
+    }
+    let record = marks::text(&rewrites);
+    if record.as_deref() != written.annotation(REWRITTEN) {
+        let patch = json!({"metadata": {"annotations": {REWRITTEN: record}}});
+        retry_while_dependency_missing(on, || on.cluster.merge(written, &patch)).await?;
+    }
+    Ok(())
+}
+
+/// The error for an object on which other managers keep writing the fields that an apply removes.
+pub fn never_settles(on: &ClusterReconciler<'_>, desired: &Object, last: &Live) -> Error {
+    let comparison = Comparison::new(desired, last, &on.options.drift);
+    let added = additions::all(&comparison);
+    let mut differences = comparison.differences().into_iter();
+    let advice = differences.find(|change| verdict::is_added(&comparison, change, &added)).map(|change| {
+        let manager = change.manager();
+        let rule = IgnoreRule::for_field(&last.id, &change.path, manager);
+        format!(". Stop that writer, or add {rule} to the provider's `ignore_drift`")
+    });
+    Error::Unusable(format!("someone else keeps changing it while it is written{}", advice.unwrap_or_default()))
+}
+
+/// Looks again at the objects whose drift an apply has mended, and warns of the fields that are back.
+pub async fn warn_of_returns(on: &ClusterReconciler<'_>, changes: &ChangeSet) {
+    let mended: Vec<_> = changes.objects().iter().filter(|diff| !drifted(diff).is_empty()).collect();
+    let is_by_hand = |change: &FieldChange| change.writer.as_ref().is_some_and(|writer| is_person(&writer.manager));
+    let pause = |change| if is_by_hand(change) { FOR_A_SCRIPT } else { FOR_A_CONTROLLER };
+    let Some(pause) = mended.iter().flat_map(|diff| drifted(diff)).map(pause).max() else { return };
+    tokio::time::sleep(pause).await;
+    let looks: Vec<_> = mended.into_iter().map(|diff| look_again(on, diff)).collect();
+    at_most(READS_AT_ONCE, looks).await;
+}
+
+async fn look_again(on: &ClusterReconciler<'_>, before: &ObjectDiff) {
+    let Some(live) = before.live() else { return };
+    let now = match on.cluster.get_again(live).await {
+        Ok(now) => ObjectDiff::new(before.desired().clone(), now.map(Arc::new), on.owner, on.options),
+        Err(error) => {
+            let detail =
+                format!("{} was mended, but could not be read again: {error}. Plan again to check it.", live.id);
+            return on.warn("A repair could not be checked", detail);
+        }
+    };
+    let was_mended = |change: &&FieldChange| drifted(before).iter().any(|former| former.path == change.path);
+    if let Some(warning) = warnings::of_returns(&live.id, &drifted(&now).iter().filter(was_mended).collect::<Vec<_>>())
+    {
+        on.warn(&warning.summary, warning.detail);
+    }
+}

@@ -1,0 +1,242 @@
+//! Waiting: for a request's dependencies, for a written object to work, and for a deleted one to go.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value as Json;
+
+use crate::cluster::rollout::{self, Obstacle, Progress};
+use crate::cluster::{Changes, Detail, Error, Kind, Live, ObjectId, Query};
+use crate::concurrency::at_most;
+use crate::kinds::{self, Health, Readiness, Wait, staged};
+use crate::reconcile::failure::{Failure, Reason};
+use crate::reconcile::observe::change_set::ObjectDiff;
+use crate::reconcile::reconciler::ClusterReconciler;
+use crate::syntax::json::Lookup;
+
+/// How long a missing CRD or namespace is waited for once no other resource is at work.
+pub(crate) const FOR_MISSING_DEPENDENCY: Duration = Duration::from_secs(8);
+
+/// How long a status that names a missing object is waited out once no other resource is at work.
+pub(crate) const FOR_BLOCKED_STATUS: Duration = Duration::from_secs(20);
+
+/// How long an object that was Active may be inactive for a reason that can pass, such as a worker's outage.
+const FOR_RECOVERY: Duration = Duration::from_secs(90);
+
+/// The most objects that are waited for at once on one cluster.
+pub(crate) const WAITS_AT_ONCE: usize = 8;
+
+/// Repeats a request while it fails for want of a webhook, a CRD or a namespace that may still be coming.
+pub async fn retry_while_dependency_missing<T, F>(
+    on: &ClusterReconciler<'_>,
+    request: impl Fn() -> F,
+) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let mut pause = Duration::from_millis(25);
+    loop {
+        match request().await {
+            Err(error) if on.is_out_of_time() => return Err(error),
+            Err(error)
+                if error.is_webhook_down() || (error.is_not_found() && !on.has_been_quiet(FOR_MISSING_DEPENDENCY)) =>
+            {
+                tracing::debug!(cluster = on.cluster.name(), %error, "waiting");
+            }
+            result => return result,
+        }
+        // No watch tells when a webhook starts to answer, so this polls.
+        tokio::time::sleep(pause).await;
+        pause = (pause * 3 / 2).min(Duration::from_secs(1));
+    }
+}
+
+/// Checks again whenever one of `watched` changes, until `check` is done or has failed, or the time is up.
+pub async fn for_condition<F>(
+    on: &ClusterReconciler<'_>,
+    id: &ObjectId,
+    watched: Vec<Query>,
+    advice: &'static str,
+    check: impl Fn() -> F,
+) -> Result<(), Failure>
+where
+    F: Future<Output = Result<Progress, Error>>,
+{
+    until(on, id, on.cluster.changes(watched), advice, check).await
+}
+
+async fn until<F>(
+    on: &ClusterReconciler<'_>,
+    id: &ObjectId,
+    mut changes: Changes<'_>,
+    advice: &'static str,
+    check: impl Fn() -> F,
+) -> Result<(), Failure>
+where
+    F: Future<Output = Result<Progress, Error>>,
+{
+    let (mut last_reason, mut grace) = (String::new(), Grace::default());
+    let (obstacle, timeout) = loop {
+        match retry_while_dependency_missing(on, &check).await.map_err(|error| on.failed(id, error))? {
+            Progress::Done => return Ok(()),
+            Progress::Failed(obstacle) => break (obstacle, None),
+            Progress::Waiting(obstacle) if on.is_out_of_time() => break (obstacle, Some(on.timeout)),
+            Progress::Waiting(obstacle) if grace.is_over(&obstacle) => break (obstacle, None),
+            Progress::Waiting(obstacle) if obstacle.reason != last_reason => {
+                on.log(&format!("waiting for {id}: {}", obstacle.reason));
+                last_reason = obstacle.reason;
+            }
+            Progress::Waiting(_) => {}
+        }
+        tokio::time::timeout(on.timeout.saturating_sub(on.started.elapsed()), changes.next()).await.ok();
+    };
+    Err(on.failure(id, Reason::NotReady { status: obstacle.explain(on.cluster).await, timeout, advice }))
+}
+
+/// The time that an obstacle has left. It keeps the longest grace seen, since a kubelet gives the cause of a failed pull
+/// for only a moment between back-offs.
+#[derive(Default)]
+struct Grace {
+    since: Option<Instant>,
+    longest: Duration,
+}
+
+impl Grace {
+    fn is_over(&mut self, obstacle: &Obstacle) -> bool {
+        let Some(grace) = obstacle.grace else { return false };
+        self.longest = self.longest.max(grace);
+        self.since.get_or_insert_with(Instant::now).elapsed() >= self.longest
+    }
+}
+
+/// The query that watches one object.
+pub fn watch(kind: &Kind, id: &ObjectId) -> Query {
+    Query::new(kind.clone(), Detail::Metadata).in_namespace(id.namespace.as_deref()).named(&id.name)
+}
+
+/// Done if there is no reason to wait.
+pub fn waiting_for(reason: Option<String>) -> Progress {
+    reason.map_or(Progress::Done, |reason| Progress::Waiting(reason.into()))
+}
+
+/// Waits stage by stage, so that the first failure reported is a cause and not its effect.
+pub async fn for_ready(on: &ClusterReconciler<'_>, objects: Vec<&ObjectDiff>) -> Result<(), Failure> {
+    for stage in staged(objects, |diff| kinds::of(diff.id()).stage) {
+        let waits = stage.iter().map(|diff| {
+            let object = diff.desired();
+            for_object(on, object.kind(), object.id(), object.manifest(), Past::Unknown)
+        });
+        Failure::gather(at_most(WAITS_AT_ONCE, waits).await)?;
+    }
+    Ok(())
+}
+
+/// Such an object is not waited for, since a fleet must be open to takeover during a worker's outage too.
+pub fn is_taken_over_inactive(on: &ClusterReconciler<'_>, diff: &ObjectDiff) -> bool {
+    diff.live().filter(|live| on.owner.foreign_owner(live).is_some()).is_some_and(|live| {
+        let health = kinds::of(&live.id).readiness.health(&live.json());
+        matches!(health, Health::Inactive(_) | Health::Blocked(_) | Health::ReadyIf { .. })
+    })
+}
+
+/// As [`for_ready`], for objects that worked before a change. They get less time to be inactive.
+pub(crate) async fn for_recovery(on: &ClusterReconciler<'_>, objects: &[Arc<Live>]) -> Result<(), Failure> {
+    for stage in staged(objects, |live| kinds::of(&live.id).stage) {
+        let waits = stage
+            .into_iter()
+            .map(|live| async move { for_object(on, &live.kind, &live.id, &live.json(), Past::Worked).await });
+        Failure::gather(at_most(WAITS_AT_ONCE, waits).await)?;
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Past {
+    Worked,
+    Unknown,
+}
+
+impl Past {
+    fn readiness(self, id: &ObjectId) -> Readiness {
+        let readiness = kinds::of(id).readiness;
+        if self == Self::Worked { readiness.once_active() } else { readiness }
+    }
+}
+
+async fn for_object(
+    on: &ClusterReconciler<'_>,
+    kind: &Kind,
+    id: &ObjectId,
+    form: &Json,
+    past: Past,
+) -> Result<(), Failure> {
+    match past.readiness(id).wait(form) {
+        Wait::Nothing => Ok(()),
+        Wait::Rollout => for_rollout(on, id, form).await,
+        Wait::Status { advice } => {
+            for_condition(on, id, vec![watch(kind, id)], advice, || status(on, kind, id, past)).await
+        }
+    }
+}
+
+async fn status(on: &ClusterReconciler<'_>, kind: &Kind, id: &ObjectId, past: Past) -> Result<Progress, Error> {
+    let Some(live) = on.cluster.get_by_id(kind, id).await? else {
+        return Ok(Progress::Failed("someone has deleted it".to_owned().into()));
+    };
+    let inactive = |reason: String| match past {
+        Past::Worked if on.cluster.has_answered_for(FOR_RECOVERY) => {
+            Progress::Waiting(Obstacle::from(reason).with_grace(FOR_RECOVERY))
+        }
+        _ => Progress::Waiting(reason.into()),
+    };
+    Ok(match past.readiness(id).health(&live.json()) {
+        Health::Ready => Progress::Done,
+        Health::Blocked(reason) if on.has_been_quiet(FOR_BLOCKED_STATUS) => Progress::Failed(reason.into()),
+        Health::Blocked(reason) | Health::Inactive(reason) => inactive(reason),
+        Health::Waiting(reason) => Progress::Waiting(reason.into()),
+        Health::ReadyIf { kind, id, passes, otherwise } => {
+            let other = on.cluster.get_by_id(&kind, &id).await?;
+            if other.is_some_and(|other| passes(&other.json())) { Progress::Done } else { inactive(otherwise) }
+        }
+    })
+}
+
+pub async fn for_rollout(on: &ClusterReconciler<'_>, id: &ObjectId, deployment: &Json) -> Result<(), Failure> {
+    let changes = on.cluster.changes([watch(&Kind::deployment(), id), rollout::pods_of(deployment)]);
+    until(on, id, changes.sifted(rollout::is_decisive), Wait::MEND, || rollout::progress(on.cluster, id)).await
+}
+
+/// Waits until the kinds of the CRDs among `objects` are served. Asking that is cheaper than reading a CRD's status,
+/// which comes with its schema.
+pub async fn for_crds(on: &ClusterReconciler<'_>, objects: &[&ObjectDiff]) -> Result<(), Failure> {
+    for crd in objects.iter().filter(|diff| diff.id().is_crd()) {
+        let manifest = crd.desired().manifest();
+        let served = || manifest.items(&["spec", "versions"]).filter(|version| version.at(&["served"]) == true);
+        let Some(version) = served().find(|version| version.at(&["storage"]) == true).or(served().next()) else {
+            continue;
+        };
+        let kind = Kind::of_crd(manifest, version.text(&["name"]));
+        let advice = "`kubectl describe` on the CRD says why it is not established.";
+        let check = || async {
+            Ok(waiting_for((!on.cluster.serves(&kind).await?).then(|| format!("{kind} is not served yet"))))
+        };
+        for_condition(on, crd.id(), Vec::new(), advice, check).await?;
+    }
+    Ok(())
+}
+
+/// Waits for an object to go, and gives it back if it is still there after `limit`.
+pub(crate) async fn for_deletion(
+    on: &ClusterReconciler<'_>,
+    live: &Live,
+    limit: Duration,
+) -> Result<Option<Live>, Error> {
+    let deadline = tokio::time::Instant::now() + limit.min(on.timeout);
+    let mut changes = on.cluster.changes([watch(&live.kind, &live.id)]);
+    loop {
+        let now = on.cluster.get_again(live).await?.filter(|now| now.metadata.uid == live.metadata.uid);
+        if now.is_none() || tokio::time::timeout_at(deadline, changes.next()).await.is_err() {
+            return Ok(now);
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The data sources.
+
+pub mod capacity;
+pub mod fleet_status;
