@@ -5,42 +5,22 @@
 //! Workloads, `predict` names the jobs affected, with no I/O. An [`Assessor`] does this for every resource of a run,
 //! adds the results up in one [`Impact`], and holds them to the provider's [`Disruption`].
 
-mod admission;
-mod amount;
 mod assessor;
-mod capacity;
-mod dispatch;
-mod edits;
-mod effect;
-mod job;
-mod pod_set;
+pub(crate) mod edits;
+pub(crate) mod effect;
 mod predict;
-mod preemption;
-mod queues;
-mod quota;
-mod reading;
-mod reasons;
-mod recorder;
-mod running;
-mod scope;
-mod settings;
-mod setup;
-mod site;
+pub(crate) mod site;
 mod summary;
-mod survey;
-mod usage;
+pub(crate) mod survey;
 mod verdict;
-mod waiting;
-mod warnings;
 mod wording;
-mod workload;
 
-pub use amount::{Amount, Amounts, FlavorResource, quantity};
+pub use crate::scheduler::amount::{Amount, Amounts, FlavorResource, quantity};
 pub use assessor::Assessor;
 pub use effect::{Effect, Named, Reason};
 pub use predict::{Affected, JobId, State};
 pub use summary::{Impact, Restart};
-pub use usage::QuotaUse;
+pub use survey::usage::QuotaUse;
 pub use verdict::Disruption;
 pub use wording::{explanation, figure, outcome};
 

@@ -21,5 +21,7 @@ pub mod release;
 pub mod report;
 pub mod resources;
 pub mod role;
+pub mod scheduler;
 pub mod schema;
+pub mod snapshot;
 pub mod syntax;

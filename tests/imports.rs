@@ -33,8 +33,10 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("fleet", &["cluster", "reconcile", "release"]),
     ("operator", &["cluster", "fleet", "kinds", "kueue", "reconcile", "release"]),
     ("multikueue", &["cluster", "fleet", "kueue", "reconcile"]),
-    ("impact", &["cluster", "fleet", "kueue", "operator", "reconcile", "release"]),
-    ("report", &["cluster", "fleet", "impact", "kinds", "kueue", "operator", "reconcile", "release"]),
+    ("scheduler", &["cluster", "impact", "kueue", "release", "snapshot"]),
+    ("snapshot", &["cluster", "impact", "kueue", "operator", "release", "scheduler"]),
+    ("impact", &["cluster", "fleet", "kueue", "operator", "reconcile", "release", "scheduler", "snapshot"]),
+    ("report", &["cluster", "fleet", "impact", "kinds", "kueue", "operator", "reconcile", "release", "scheduler"]),
     ("functions", &["kueue", "plugin", "schema"]),
     (
         "resources",

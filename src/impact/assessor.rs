@@ -6,24 +6,25 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::amount::FlavorResource;
+use super::edits;
 use super::effect::Effect;
 use super::predict::{JobId, Prediction, predict};
-use super::queues::Load;
-use super::reading::{Part, Reading};
-use super::scope::Needs;
-use super::setup::Edit;
 use super::site::Sites;
 use super::summary::{Impact, Restart};
+use super::survey::capacity;
+use super::survey::scope::Needs;
 use super::survey::{Edited, Known, Proposed, Survey, survey};
 use super::verdict::{Disruption, Verdict};
-use super::warnings;
-use super::{capacity, edits};
+use super::wording::warnings;
 use crate::cluster::{Cluster, Error, Kind, ObjectId};
 use crate::concurrency::each;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{Clusters, Guard, Proposal};
 use crate::reconcile::{Action, Phase};
+use crate::scheduler::amount::FlavorResource;
+use crate::scheduler::queues::Load;
+use crate::scheduler::setup::Edit;
+use crate::snapshot::reading::{Part, Reading};
 
 /// How old a reading may be when an apply asks for it. Kueue itself updates a queue's status once a second, and
 /// resources that are applied side by side can then share one reading.

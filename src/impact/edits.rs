@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::settings::Settings;
-use super::setup::Edit;
 use crate::cluster::{Live, ObjectId};
 use crate::kueue::lifecycle::GROUP;
 use crate::kueue::worker_role;
@@ -14,6 +12,8 @@ use crate::operator::{placed, running};
 use crate::reconcile::observe::diff::FieldPath;
 use crate::reconcile::{Action, ChangeSet, ObjectDiff, Options};
 use crate::release::{Operator, Version};
+use crate::scheduler::settings::Settings;
+use crate::scheduler::setup::Edit;
 use crate::syntax::json::{Lookup, set};
 
 pub type Edits = BTreeMap<ObjectId, Edit>;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::amount::{Amount, FlavorResource};
+use crate::scheduler::amount::{Amount, FlavorResource};
 
 /// The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

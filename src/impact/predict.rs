@@ -1,18 +1,21 @@
 //! From the fleet before and after a change, to the effects on its jobs. Pure.
 
+pub mod dispatch;
+pub mod running;
+pub mod waiting;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use super::amount::{self, Amounts};
-use super::dispatch::{self, Routes};
+use self::dispatch::Routes;
+use self::running::Rules;
 use super::effect::{Effect, Reason};
-use super::job::Job;
-use super::preemption::{self, Outside};
-use super::running::Rules;
 use super::site::{Sites, When};
-use super::waiting;
-use super::workload::{FullName, Time, Workload};
+use crate::scheduler::amount::{self, Amounts};
+use crate::scheduler::job::Job;
+use crate::scheduler::preemption::{self, Outside};
+use crate::scheduler::workload::{FullName, Time, Workload};
 
 /// What makes a job one job, though a manager and a worker both hold it, or it has several Workloads.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +87,7 @@ impl Affected {
         request: (&str, amount::Amount),
     ) -> Self {
         let job = Job {
-            id: super::workload::Owner { group: "".into(), kind: "".into(), name: "".into() },
+            id: crate::scheduler::workload::Owner { group: "".into(), kind: "".into(), name: "".into() },
             namespace: String::new(),
             queue: None,
             parent: None,

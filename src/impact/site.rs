@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::job::Job;
-use super::settings::Settings;
-use super::setup::Setup;
-use super::workload::{Time, Workload};
+use crate::scheduler::job::Job;
+use crate::scheduler::settings::Settings;
+use crate::scheduler::setup::Setup;
+use crate::scheduler::workload::{Time, Workload};
 
 #[derive(Default)]
 pub struct Site {

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::amount::{Amount, Amounts, FlavorResource};
-use super::capacity::Capacity;
 use super::effect::Effect;
 use super::predict::{Affected, JobId, Prediction};
-use super::usage::QuotaUse;
+use super::survey::capacity::Capacity;
+use super::survey::usage::QuotaUse;
 use crate::fleet::{Fleet, Role};
+use crate::scheduler::amount::{Amount, Amounts, FlavorResource};
 
 /// It includes the changes that were refused, so that a reviewer can see why.
 #[derive(Default)]

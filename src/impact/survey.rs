@@ -1,18 +1,22 @@
 //! Reads as much of the fleet as one resource's edits call for: the queues' statuses, then the other objects of the
 //! clusters that have jobs, then the Workloads within reach.
 
+pub mod capacity;
+pub mod scope;
+pub mod usage;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::scope::Scope;
+use self::usage::QuotaUse;
 use super::edits::Edits;
-use super::queues::Load;
-use super::reading::{Part, Reading};
-use super::scope::{self, Scope};
-use super::setup::Edit;
 use super::site::{Site, Sites};
-use super::usage::{self, QuotaUse};
 use crate::cluster::{Cluster, Error};
 use crate::concurrency::each;
 use crate::fleet::Clusters;
+use crate::scheduler::queues::Load;
+use crate::scheduler::setup::Edit;
+use crate::snapshot::reading::{Part, Reading};
 
 /// One resource's edits on one cluster.
 pub struct Proposed {

@@ -6,19 +6,21 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::amount::ONE;
-use super::job::Job;
+use super::Effect;
 use super::predict::{Prediction, predict};
-use super::queues::Load;
-use super::recorder::Recorder;
-use super::scope::Scope;
-use super::settings::Settings;
-use super::setup::{Edit, Loads, Setup};
 use super::site::{Site, Sites};
-use super::workload::{Time, Workload};
-use super::{Effect, usage, warnings};
+use super::survey::scope::Scope;
+use super::survey::usage;
+use super::wording::warnings;
 use crate::cluster::{Kind, ObjectId};
 use crate::kueue::{frameworks, lifecycle};
+use crate::scheduler::amount::ONE;
+use crate::scheduler::job::Job;
+use crate::scheduler::queues::Load;
+use crate::scheduler::settings::Settings;
+use crate::scheduler::setup::{Edit, Loads, Setup};
+use crate::scheduler::workload::{Time, Workload};
+use crate::snapshot::recorder::Recorder;
 use crate::syntax::json::{Lookup, remove, set};
 use crate::syntax::yaml::{self, Limits};
 
@@ -196,7 +198,7 @@ impl Case {
                     && before.queue_of(workload).is_some_and(|(queue, _)| queue == name)
             };
             let mut reserved = BTreeMap::new();
-            super::amount::add(
+            crate::scheduler::amount::add(
                 &mut reserved,
                 workloads.iter().filter(|one| is_here(one)).flat_map(|one| one.usage().to_vec()),
             );

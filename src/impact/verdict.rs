@@ -6,13 +6,13 @@ use serde::Deserialize;
 
 use super::effect::{Effect, Named, Reason};
 use super::predict::{Affected, JobId};
-use super::setup::Edit;
 use super::summary::Impact;
 use super::survey::{Edited, Survey};
-use super::warnings;
+use super::wording::warnings;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::Proposal;
 use crate::kueue::lifecycle::GROUP;
+use crate::scheduler::setup::Edit;
 
 /// The provider's attribute `disruption`.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

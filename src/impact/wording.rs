@@ -1,10 +1,13 @@
 //! The words for jobs that warnings and reports share.
 
-use super::amount::{Amount, quantity};
+pub mod reasons;
+pub mod warnings;
+
 use super::effect::Effect;
 use super::predict::{Affected, JobId, State};
 use super::summary::headline;
-use super::workload::Time;
+use crate::scheduler::amount::{Amount, quantity};
+use crate::scheduler::workload::Time;
 
 const MOST_REASONS: usize = 3;
 

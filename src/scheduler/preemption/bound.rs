@@ -8,10 +8,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::contest::{Contender, Contest, Holder};
-use crate::impact::amount::Amount;
-use crate::impact::queues::Policy;
-use crate::impact::quota::{Node, Slot, Tree};
-use crate::impact::workload::Workload;
+use crate::scheduler::amount::Amount;
+use crate::scheduler::queues::Policy;
+use crate::scheduler::quota::{Node, Slot, Tree};
+use crate::scheduler::workload::Workload;
 
 struct Crowd<'c, 'a> {
     contest: &'c Contest<'a>,

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::amount::{self, Amount, Amounts, FlavorResource, ONE};
-use super::effect::{Named, Reason};
 use super::pod_set::PodSet;
 use super::queues::{ClusterQueue, Controller, StopPolicy};
 use super::quota::{Node, Tree, Usage};
 use super::setup::{Root, Setup};
-use super::site::{Site, When};
 use super::workload::Workload;
+use crate::impact::effect::{Named, Reason};
+use crate::impact::site::{Site, When};
 use crate::kueue::selector;
 
 /// One flavor that would serve a pod set's requests in one resource group.

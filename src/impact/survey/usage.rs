@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::amount::{self, Amount, FlavorResource};
-use super::quota::Tree;
 use super::scope::Scope;
-use super::setup::{Edit, Setup};
-use super::workload::Workload;
+use crate::scheduler::amount::{self, Amount, FlavorResource};
+use crate::scheduler::quota::Tree;
+use crate::scheduler::setup::{Edit, Setup};
+use crate::scheduler::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QuotaUse {

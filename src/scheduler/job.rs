@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::amount::{self, Amounts};
 use super::pod_set::{PodSet, Template};
-use super::recorder::{Condition, Metadata, group_of, time};
 use super::workload::{Owner, Time};
 use crate::cluster::Kind;
+use crate::snapshot::recorder::{Condition, Metadata, group_of, time};
 
 #[derive(Clone, Debug)]
 pub struct Job {

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use crate::impact::admission::{Admission, Requests, inactivity};
-use crate::impact::queues::{ClusterQueue, Policy};
-use crate::impact::quota::{Node, Tree, Usage};
-use crate::impact::settings::FairSharing;
-use crate::impact::setup::Root;
 use crate::impact::site::{Site, When};
-use crate::impact::workload::{FullName, Time, Workload};
+use crate::scheduler::admission::{Admission, Requests, inactivity};
+use crate::scheduler::queues::{ClusterQueue, Policy};
+use crate::scheduler::quota::{Node, Tree, Usage};
+use crate::scheduler::settings::FairSharing;
+use crate::scheduler::setup::Root;
+use crate::scheduler::workload::{FullName, Time, Workload};
 
 /// What reaches a cluster's queues from the rest of the prediction.
 #[derive(Default)]

@@ -14,8 +14,8 @@ pub use contest::Outside;
 use self::contest::Contest;
 use super::admission::Admission;
 use super::settings::FairSharing;
-use super::site::{Site, When};
 use super::workload::Workload;
+use crate::impact::site::{Site, When};
 
 /// What a change may set off in one cluster.
 #[derive(Default)]

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::contest::{Contender, Contest, Holder};
-use crate::impact::amount::Amount;
-use crate::impact::queues::{Policy, Preemption};
-use crate::impact::quota::{Node, Slot, Tree, Usage};
-use crate::impact::settings::FairSharing;
+use crate::scheduler::amount::Amount;
+use crate::scheduler::queues::{Policy, Preemption};
+use crate::scheduler::quota::{Node, Slot, Tree, Usage};
+use crate::scheduler::settings::FairSharing;
 
 pub type Victims<'a> = Vec<Rc<Holder<'a>>>;
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::amount::{self, Amount, FlavorResource};
-use super::pod_set::{self, PodSet, ResourceList, Template};
-use super::workload::{Owner, Pods, Reservation, Time, Workload};
+use crate::scheduler::amount::{self, Amount, FlavorResource};
+use crate::scheduler::pod_set::{self, PodSet, ResourceList, Template};
+use crate::scheduler::workload::{Owner, Pods, Reservation, Time, Workload};
 
 /// A Workload as the API serves it, at v1beta1 or v1beta2.
 #[derive(Default, Deserialize)]

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::amount::quantity;
-use super::effect::Reason;
+use crate::impact::effect::Reason;
+use crate::scheduler::amount::quantity;
 
 impl Reason {
     /// How to have the change without its effect. For a job that would be lost, it is the safe way to the same end.

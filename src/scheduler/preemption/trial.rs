@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::contest::{Contender, Contest, Holder};
 use super::victims::{self, Victims};
-use crate::impact::admission::{Choice, Request};
-use crate::impact::amount::{self, Amount};
-use crate::impact::quota::{Node, Slot, Tree, Usage};
-use crate::impact::workload::Workload;
+use crate::scheduler::admission::{Choice, Request};
+use crate::scheduler::amount::{self, Amount};
+use crate::scheduler::quota::{Node, Slot, Tree, Usage};
+use crate::scheduler::workload::Workload;
 
 /// The most holders that a trial looks at. One that needs more gives up, and takes it that there is a preemption.
 const BUDGET: usize = 20_000_000;

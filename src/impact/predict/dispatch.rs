@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::effect::Reason;
-use super::setup::Setup;
-use super::site::{Site, Sites};
-use super::workload::Workload;
+use crate::impact::effect::Reason;
+use crate::impact::site::{Site, Sites};
+use crate::scheduler::setup::Setup;
+use crate::scheduler::workload::Workload;
 
 /// The workers to which the manager may send a job. Nothing if its queue does not dispatch.
 pub fn workers_for<'a>(

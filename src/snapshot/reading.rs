@@ -7,18 +7,18 @@ use std::time::Instant;
 use futures::future::try_join_all;
 use serde_json::Value as Json;
 
-use super::edits::ASSUMED_VERSION;
-use super::job::Job;
-use super::queues::Load;
 use super::recorder::Recorder;
-use super::scope::Needs;
-use super::settings::Settings;
-use super::setup::{Edit, Loads, Setup};
-use super::workload::Workload;
 use crate::cluster::{Cluster, Detail, Error, Kind, ObjectId, Query};
+use crate::impact::edits::ASSUMED_VERSION;
+use crate::impact::survey::scope::Needs;
 use crate::kueue::lifecycle::{self, QUEUE_LABEL};
 use crate::operator::running;
 use crate::release::KUEUE;
+use crate::scheduler::job::Job;
+use crate::scheduler::queues::Load;
+use crate::scheduler::settings::Settings;
+use crate::scheduler::setup::{Edit, Loads, Setup};
+use crate::scheduler::workload::Workload;
 use crate::syntax::json::Lookup;
 
 /// With more queues or namespaces than this, one list for all of them is cheaper than a list for each.

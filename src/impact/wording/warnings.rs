@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use super::effect::Effect;
-use super::predict::{Affected, JobId};
-use super::summary::{Restart, in_order};
-use super::usage::QuotaUse;
-use super::wording::{explanation, figure, outcome};
-use super::workload::{Time, Workload};
+use super::{explanation, figure, outcome};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostic;
+use crate::impact::effect::Effect;
+use crate::impact::predict::{Affected, JobId};
+use crate::impact::summary::{Restart, in_order};
+use crate::impact::survey::usage::QuotaUse;
+use crate::scheduler::workload::{Time, Workload};
 use crate::syntax::prose::listed;
 
 /// The most jobs, quotas or clusters that one diagnostic lists.

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::admission::Admission;
 use super::dispatch;
-use super::effect::{Effect, Reason};
 use super::running::{Verdict, abandons};
-use super::site::{Site, Sites, When};
-use super::workload::{LocalQueueName, Workload};
+use crate::impact::effect::{Effect, Reason};
+use crate::impact::site::{Site, Sites, When};
+use crate::scheduler::admission::Admission;
+use crate::scheduler::workload::{LocalQueueName, Workload};
 
 /// The waiting jobs' prospects at one time.
 struct Outlook<'a> {

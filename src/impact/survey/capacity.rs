@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::amount::{Amount, FlavorResource};
-use super::edits::Edits;
-use super::setup::{Edit, Labels};
 use crate::cluster::{Cluster, Error, View};
+use crate::impact::edits::Edits;
 use crate::kueue::lifecycle;
+use crate::scheduler::amount::{Amount, FlavorResource};
+use crate::scheduler::setup::{Edit, Labels};
 use crate::syntax::json::Lookup;
 
 /// It has no entry for a flavor that the cluster lacks.

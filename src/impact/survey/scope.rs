@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::admission::inactivity;
-use super::queues::{ClusterQueue, Load};
-use super::running::{recounts_ray, stricter_timeouts};
-use super::setup::{Edit, Loads, Setup};
-use super::workload::{LocalQueueName, Workload};
 use crate::cluster::Kind;
+use crate::impact::predict::running::{recounts_ray, stricter_timeouts};
 use crate::kueue::frameworks;
+use crate::scheduler::admission::inactivity;
+use crate::scheduler::queues::{ClusterQueue, Load};
+use crate::scheduler::setup::{Edit, Loads, Setup};
+use crate::scheduler::workload::{LocalQueueName, Workload};
 
 /// The reach of a change on one cluster.
 pub struct Scope {

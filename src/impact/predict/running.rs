@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-use super::amount::FlavorResource;
-use super::effect::{Effect, Named, Reason};
-use super::job::Job;
-use super::queues::{ClusterQueue, StopPolicy};
-use super::settings::{Settings, Timeouts};
-use super::setup::Setup;
-use super::site::Site;
-use super::workload::{Owner, Pods, Time, Workload};
+use crate::impact::effect::{Effect, Named, Reason};
+use crate::impact::site::Site;
 use crate::kueue::frameworks;
 use crate::release::Version;
+use crate::scheduler::amount::FlavorResource;
+use crate::scheduler::job::Job;
+use crate::scheduler::queues::{ClusterQueue, StopPolicy};
+use crate::scheduler::settings::{Settings, Timeouts};
+use crate::scheduler::setup::Setup;
+use crate::scheduler::workload::{Owner, Pods, Time, Workload};
 
 pub type Verdict = (Effect, Reason);
 

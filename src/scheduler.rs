@@ -1,0 +1,12 @@
+//! The model of Kueue: queues, quota, Workloads, admission, preemption and dispatch. Pure.
+
+pub mod admission;
+pub mod amount;
+pub mod job;
+pub mod pod_set;
+pub mod preemption;
+pub mod queues;
+pub mod quota;
+pub mod settings;
+pub mod setup;
+pub mod workload;

@@ -1,0 +1,4 @@
+//! Reads a cluster's queues and Workloads into the model of `scheduler`.
+
+pub mod reading;
+pub mod recorder;
