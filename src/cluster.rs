@@ -14,7 +14,7 @@ mod write;
 pub use error::Error;
 pub use node::{Allocatable, Nodes, Sum};
 pub use object::fields;
-pub use object::kind::{Kind, served_versions, storage_version};
+pub use object::kind::{Kind, group_of, served_versions, storage_version};
 pub use object::live::{Detail, Likeness, Live};
 pub use object::metadata::FieldOwner;
 pub use object::{InvalidObject, Object, ObjectId, STAMP_PREFIX, is_an_owners_mark};

@@ -1,6 +1,7 @@
 //! What the provider knows of Kueue, JobSet and accelerators. Pure.
 
 pub mod accelerators;
+pub mod api;
 pub mod config;
 pub mod frameworks;
 pub mod install;

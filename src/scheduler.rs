@@ -2,7 +2,6 @@
 
 pub mod admission;
 pub mod amount;
-pub mod job;
 pub mod pod_set;
 pub mod preemption;
 pub mod queues;

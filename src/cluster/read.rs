@@ -3,13 +3,9 @@
 pub mod pages;
 pub mod query;
 
-use std::sync::Arc;
-
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::discovery::collection::escape;
-use super::discovery::unserved;
 use super::object::live::garbled;
 use super::transport::client::ApiRequest;
 use super::{Cluster, Detail, Error, Kind, Listing, Live, ObjectId, Query};
@@ -62,14 +58,22 @@ impl Cluster {
 
     /// The version at which a query is served, the query's own for choice, and the answer there.
     pub async fn first_served(&self, query: &Query, view: View) -> Result<Option<(Kind, Listing)>, Error> {
-        match self.list(query, view).await {
+        self.at_first_served(query, |query| async move { self.list(&query, view).await }).await
+    }
+
+    async fn at_first_served<T, Read: Future<Output = Result<T, Error>>>(
+        &self,
+        query: &Query,
+        read: impl Fn(Query) -> Read,
+    ) -> Result<Option<(Kind, T)>, Error> {
+        match read(query.clone()).await {
             Err(Error::NotServed(_)) => {}
-            listed => return Ok(Some((query.kind.clone(), listed?))),
+            answer => return Ok(Some((query.kind.clone(), answer?))),
         }
         for kind in self.other_versions(&query.kind).await? {
-            match self.list(&query.at(kind.clone()), view).await {
+            match read(query.at(kind.clone())).await {
                 Err(Error::NotServed(_)) => {}
-                listed => return Ok(Some((kind, listed?))),
+                answer => return Ok(Some((kind, answer?))),
             }
         }
         Ok(None)
@@ -94,34 +98,10 @@ impl Cluster {
     }
 
     async fn fetch(&self, query: &Query) -> Result<Listing, Error> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: Cursor,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        #[derive(Deserialize)]
-        struct Cursor {
-            #[serde(default, rename = "continue")]
-            next: String,
-        }
-        let first = format!("{}limit=1000", query.path(&self.collection(&query.kind).await?));
-        let mut call = ApiRequest::get(first.clone(), "list", &query.kind.name);
-        if query.detail == Detail::Metadata {
-            call.accept = METADATA_LIST;
-        }
         let mut found = Vec::new();
-        loop {
-            let body = self.send(&call).await.map_err(|error| unserved(error, &query.kind))?;
-            let page: Page<'_> = serde_json::from_slice(&body).map_err(garbled)?;
-            for item in page.items.into_iter().flatten() {
-                found.push(Arc::new(Live::read(&query.kind, item, query.detail)?));
-            }
-            if page.metadata.next.is_empty() {
-                return Ok(found.into());
-            }
-            call.path = format!("{first}&continue={}", escape(&page.metadata.next));
-        }
+        let keep = |item: Box<RawValue>| found.push(Live::read(&query.kind, &item, query.detail).map(Into::into));
+        self.each_item(query, None, true, keep).await?;
+        found.into_iter().collect()
     }
 }
 

@@ -12,8 +12,7 @@ use super::predict::{JobId, Prediction, predict};
 use super::site::Sites;
 use super::summary::{Impact, Restart};
 use super::survey::capacity;
-use super::survey::scope::Needs;
-use super::survey::{Edited, Known, Proposed, Survey, survey};
+use super::survey::{Edited, FleetSurvey, Known, Proposed, survey};
 use super::verdict::{Disruption, Verdict};
 use super::wording::warnings;
 use crate::cluster::{Cluster, Error, Kind, ObjectId};
@@ -24,7 +23,7 @@ use crate::reconcile::{Action, Phase};
 use crate::scheduler::amount::FlavorResource;
 use crate::scheduler::queues::Load;
 use crate::scheduler::setup::Edit;
-use crate::snapshot::reading::{Part, Reading};
+use crate::snapshot::reading::{Needs, Part, Reading};
 
 /// How old a reading may be when an apply asks for it. Kueue itself updates a queue's status once a second, and
 /// resources that are applied side by side can then share one reading.
@@ -33,11 +32,11 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 /// One for each run of the provider.
 pub struct Assessor {
     limits: Disruption,
-    run: Mutex<Run>,
+    run: Mutex<Assessment>,
 }
 
 #[derive(Default)]
-struct Run {
+struct Assessment {
     impact: Impact,
     clusters: BTreeMap<String, Known>,
     /// The jobs in `impact` whose cause was refused. Another change that affects them must answer for them again.
@@ -152,7 +151,7 @@ fn edited(proposal: &Proposal<'_>) -> Edited {
     all.filter(|(_, proposed)| !proposed.edits.is_empty()).collect()
 }
 
-impl Run {
+impl Assessment {
     fn accept(&mut self, edited: Edited) {
         for (cluster, proposed) in edited {
             self.clusters.entry(cluster).or_default().edits.extend(proposed.edits);
@@ -231,7 +230,7 @@ impl Run {
         named
     }
 
-    fn add_quotas(&mut self, survey: &Survey) -> Diagnostics {
+    fn add_quotas(&mut self, survey: &FleetSurvey) -> Diagnostics {
         let mut exceeded = Vec::new();
         for quota in &survey.quotas {
             let known = self.impact.quotas.entry((quota.queue.clone(), quota.of.clone())).or_default();

@@ -11,15 +11,12 @@ use crate::kueue::worker_role;
 use crate::operator::{placed, running};
 use crate::reconcile::observe::diff::FieldPath;
 use crate::reconcile::{Action, ChangeSet, ObjectDiff, Options};
-use crate::release::{Operator, Version};
-use crate::scheduler::settings::Settings;
+use crate::release::Operator;
+use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::Edit;
 use crate::syntax::json::{Lookup, set};
 
 pub type Edits = BTreeMap<ObjectId, Edit>;
-
-/// The release that a controller is taken for if its image does not tell.
-pub const ASSUMED_VERSION: Version = Version::new(0, 19, 0);
 
 /// `operator` is the one that the resource installs.
 pub fn of(changes: &ChangeSet, operator: Option<&Operator>, options: &Options) -> Edits {
@@ -92,6 +89,6 @@ fn controller(changes: &ChangeSet, operator: &Operator) -> Option<Edit> {
     }
     let version = operator.version_in(deployment.desired().manifest());
     let configuration = running::configuration_in(operator, config_map.desired().manifest())?;
-    let settings = Settings::read(version.unwrap_or(ASSUMED_VERSION), &operator.namespace, &configuration);
+    let settings = KueueSettings::read(version, &operator.namespace, &configuration);
     Some(Edit::Kueue(Some(settings.into())))
 }

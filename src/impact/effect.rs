@@ -1,8 +1,7 @@
 //! What a change does to a job, and why.
 
-use std::fmt;
-
-use crate::scheduler::amount::{Amount, FlavorResource};
+use crate::kueue::objects::Reference;
+use crate::scheduler::admission::Inadmissible;
 
 /// The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,37 +30,10 @@ impl Effect {
     }
 }
 
-/// One of Kueue's objects. A LocalQueue's name has its namespace before it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Named {
-    pub kind: &'static str,
-    pub name: String,
-}
-
-impl Named {
-    pub fn new(kind: &'static str, name: &str) -> Self {
-        Self { kind, name: name.to_owned() }
-    }
-
-    pub fn queue(name: &str) -> Self {
-        Self::new("ClusterQueue", name)
-    }
-
-    pub fn local_queue((namespace, name): &(impl fmt::Display, impl fmt::Display)) -> Self {
-        Self { kind: "LocalQueue", name: format!("{namespace}/{name}") }
-    }
-}
-
-impl fmt::Display for Named {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
-    }
-}
-
 /// Why a job is affected. It holds the names of objects, flavors and resources, and nothing from a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
-    Drained(Named),
+pub enum EffectReason {
+    Drained(Reference),
     /// Its ClusterQueue drains, and its LocalQueue opens or closes in the same run.
     DrainedUnlessClosed(String),
     Preempted {
@@ -73,31 +45,7 @@ pub enum Reason {
     PodsReadyUnreported,
     RayRecounted,
 
-    Held(Named),
-    Missing(Named),
-    Inactive {
-        queue: String,
-        lacks: Named,
-    },
-    ChecksConflict(String),
-    CohortCycle(String),
-    NamespaceRefused {
-        queue: String,
-        namespace: String,
-    },
-    NotCovered {
-        queue: String,
-        resource: String,
-    },
-    NoFlavor(String),
-    AboveCeiling {
-        queue: String,
-        of: FlavorResource,
-        ceiling: Amount,
-    },
-    BehindHead(String),
-    NoWorker(Option<Box<Reason>>),
-    KueueUninstalled,
+    Inadmissible(Inadmissible),
 
     FlavorReplaced {
         queue: String,
@@ -125,17 +73,18 @@ pub enum Reason {
     Uninstalled(String),
 }
 
-impl Reason {
+impl EffectReason {
     /// The object that is at fault, where it is one of Kueue's.
-    pub fn object(&self) -> Option<Named> {
+    pub fn object(&self) -> Option<Reference> {
         match self {
-            Self::Drained(object) | Self::Held(object) | Self::Missing(object) => Some(object.clone()),
-            Self::NoWorker(reason) => reason.as_ref()?.object(),
-            Self::CohortCycle(cohort) => Some(Named::new("Cohort", cohort)),
-            Self::WorkerLeaves(worker) | Self::WorkerReplaced(worker) => Some(Named::new("MultiKueueCluster", worker)),
-            Self::Preempted { by_queue: queue }
-            | Self::Inactive { queue, .. }
-            | Self::QueueReplaced { old: queue, .. } => Some(Named::queue(queue)),
+            Self::Drained(object) => Some(object.clone()),
+            Self::Inadmissible(why) => why.object(),
+            Self::WorkerLeaves(worker) | Self::WorkerReplaced(worker) => {
+                Some(Reference::new("MultiKueueCluster", worker))
+            }
+            Self::Preempted { by_queue: queue } | Self::QueueReplaced { old: queue, .. } => {
+                Some(Reference::queue(queue))
+            }
             _ => None,
         }
     }

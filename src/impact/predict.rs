@@ -1,8 +1,9 @@
 //! From the fleet before and after a change, to the effects on its jobs. Pure.
 
-pub mod dispatch;
+mod dispatch;
 pub mod running;
-pub mod waiting;
+mod upheaval;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
@@ -10,12 +11,11 @@ use std::sync::Arc;
 
 use self::dispatch::Routes;
 use self::running::Rules;
-use super::effect::{Effect, Reason};
+use super::effect::{Effect, EffectReason};
 use super::site::{Sites, When};
 use crate::scheduler::amount::{self, Amounts};
-use crate::scheduler::job::Job;
-use crate::scheduler::preemption::{self, Outside};
-use crate::scheduler::workload::{FullName, Time, Workload};
+use crate::scheduler::preemption::Outside;
+use crate::scheduler::workload::{FullName, Job, Time, Workload};
 
 /// What makes a job one job, though a manager and a worker both hold it, or it has several Workloads.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,13 +31,13 @@ pub struct JobId {
 #[derive(Clone, Debug)]
 pub struct Affected {
     pub effect: Effect,
-    pub reason: Arc<Reason>,
+    pub reason: Arc<EffectReason>,
     /// Where it runs or waits.
     pub cluster: Arc<str>,
     /// Its ClusterQueue, if it has one.
     pub queue: Option<Arc<str>>,
     pub state: State,
-    records: Vec<Record>,
+    records: Vec<JobRecord>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub enum State {
 }
 
 #[derive(Clone, Debug)]
-enum Record {
+enum JobRecord {
     Workload(Arc<Workload>),
     Job(Arc<Job>),
 }
@@ -70,8 +70,8 @@ impl Affected {
         let mut total = Amounts::new();
         for record in &self.records {
             match record {
-                Record::Workload(workload) => amount::add(&mut total, workload.requests()),
-                Record::Job(job) => amount::add(&mut total, job.requests.iter().cloned()),
+                JobRecord::Workload(workload) => amount::add(&mut total, workload.requests()),
+                JobRecord::Job(job) => amount::add(&mut total, job.requests.iter().cloned()),
             }
         }
         total
@@ -81,30 +81,21 @@ impl Affected {
     #[cfg(test)]
     pub fn fake(
         effect: Effect,
-        reason: Reason,
+        reason: EffectReason,
         at: (&str, &str),
         state: State,
         request: (&str, amount::Amount),
     ) -> Self {
-        let job = Job {
-            id: crate::scheduler::workload::Owner { group: "".into(), kind: "".into(), name: "".into() },
-            namespace: String::new(),
-            queue: None,
-            parent: None,
-            created: 0,
-            is_copy: false,
-            is_unready: false,
-            requests: [(request.0.to_owned(), request.1)].into(),
-        };
-        let (cluster, queue, records) = (at.0.into(), Some(at.1.into()), vec![Record::Job(job.into())]);
+        let job = Job { requests: [(request.0.to_owned(), request.1)].into(), ..Job::default() };
+        let (cluster, queue, records) = (at.0.into(), Some(at.1.into()), vec![JobRecord::Job(job.into())]);
         Self { effect, reason: reason.into(), cluster, queue, state, records }
     }
 
     /// The names of the Workloads through which it is affected.
     pub fn workloads(&self) -> impl Iterator<Item = &str> {
         self.records.iter().filter_map(|record| match record {
-            Record::Workload(workload) => Some(&*workload.name),
-            Record::Job(_) => None,
+            JobRecord::Workload(workload) => Some(&*workload.name),
+            JobRecord::Job(_) => None,
         })
     }
 }
@@ -113,12 +104,12 @@ impl Affected {
 struct Tally<'a> {
     sites: &'a Sites,
     hits: BTreeMap<(&'a str, FullName<'a>), Hit<'a>>,
-    reasons: BTreeSet<Arc<Reason>>,
+    reasons: BTreeSet<Arc<EffectReason>>,
 }
 
 struct Hit<'a> {
     effect: Effect,
-    reason: Arc<Reason>,
+    reason: Arc<EffectReason>,
     cluster: &'a str,
     workload: &'a Workload,
 }
@@ -142,7 +133,7 @@ pub fn predict(sites: &Sites) -> Prediction {
     }
     tally.add_preemptions();
     let mut prediction = tally.into_jobs();
-    let reason = Arc::new(Reason::NewlyManaged);
+    let reason = Arc::new(EffectReason::NewlyManaged);
     for (cluster, job) in suspended {
         let home = sites.home(cluster, job.is_copy);
         let (kind, name) = (job.id.kind.clone(), job.id.name.clone());
@@ -153,14 +144,14 @@ pub fn predict(sites: &Sites) -> Prediction {
             cluster: cluster.into(),
             queue: None,
             state: State::RunningSince(job.created),
-            records: vec![Record::Job(Arc::new(job.clone()))],
+            records: vec![JobRecord::Job(Arc::new(job.clone()))],
         });
     }
     prediction
 }
 
 impl<'a> Tally<'a> {
-    fn add(&mut self, cluster: &'a str, workload: &'a Workload, effect: Effect, reason: Reason) {
+    fn add(&mut self, cluster: &'a str, workload: &'a Workload, effect: Effect, reason: EffectReason) {
         let key = (self.sites.home(cluster, workload.is_copy), workload.full_name());
         if self.hits.get(&key).is_none_or(|hit| effect < hit.effect) {
             let reason = self.reasons.get(&reason).cloned().unwrap_or_else(|| Arc::new(reason));
@@ -186,9 +177,9 @@ impl<'a> Tally<'a> {
                     leaving: leaving.map(|workload| workload.full_name()).collect(),
                     arriving: self.arriving(cluster, &dispatched),
                 };
-                let upheaval = preemption::upheaval(site, &outside);
+                let upheaval = upheaval::of(site, &outside);
                 for (victim, queue) in upheaval.victims.into_iter().filter(|(victim, _)| victim.is_running()) {
-                    self.add(cluster, victim, Effect::AtRisk, Reason::Preempted { by_queue: queue.to_owned() });
+                    self.add(cluster, victim, Effect::AtRisk, EffectReason::Preempted { by_queue: queue.to_owned() });
                 }
                 if sites.is_manager(cluster) {
                     dispatched = upheaval.admitted;
@@ -204,8 +195,8 @@ impl<'a> Tally<'a> {
     fn may_be_evicted(&self, cluster: &'a str, workload: &'a Workload) -> bool {
         let key = (self.sites.home(cluster, workload.is_copy), workload.full_name());
         self.hits.get(&key).is_some_and(|hit| match *hit.reason {
-            Reason::Preempted { .. } => hit.cluster != cluster,
-            Reason::WorkerLeaves(_) | Reason::WorkerLacksCrd { .. } | Reason::MultiKueueAdded(_) => {
+            EffectReason::Preempted { .. } => hit.cluster != cluster,
+            EffectReason::WorkerLeaves(_) | EffectReason::WorkerLacksCrd { .. } | EffectReason::MultiKueueAdded(_) => {
                 hit.cluster == cluster
             }
             _ => matches!(hit.effect, Effect::Stopped | Effect::AtRisk),
@@ -244,7 +235,8 @@ impl<'a> Tally<'a> {
         let mut shared = |name: &'a str| names.entry(name).or_insert_with(|| name.into()).clone();
         let mut jobs = Prediction::new();
         for ((home, name), Hit { effect, reason, cluster, workload }) in self.hits {
-            let Some(record) = records.get(&(cluster, name)).map(|record| Record::Workload((*record).clone())) else {
+            let Some(record) = records.get(&(cluster, name)).map(|record| JobRecord::Workload((*record).clone()))
+            else {
                 continue;
             };
             // A copy has no owner until the worker admits it.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::scheduler::job::Job;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::admission::Admission;
+use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::Setup;
-use crate::scheduler::workload::{Time, Workload};
+use crate::scheduler::workload::{Job, Time, Workload};
 
 #[derive(Default)]
 pub struct Site {
@@ -42,18 +42,18 @@ impl Site {
     }
 
     /// Kueue's settings before and after, if it runs at both times.
-    pub fn settings(&self) -> Option<(&Settings, &Settings)> {
+    pub fn settings(&self) -> Option<(&KueueSettings, &KueueSettings)> {
         Some((self.before.kueue.as_deref()?, self.after.running_kueue()?))
     }
 
-    /// Whether the requests that Kueue has recorded for a waiting job hold at that time.
-    pub fn keeps_requests(&self, when: When) -> bool {
-        when == When::Before || self.settings().is_none_or(|(before, after)| before.counting == after.counting)
+    pub fn admission(&self, when: When) -> Admission<'_> {
+        let counts_alike = self.settings().is_none_or(|(before, after)| before.counting == after.counting);
+        Admission::new(self.setup(when), when == When::Before || counts_alike)
     }
 
     /// A Workload's priority, which follows a new value of its class.
     pub fn priority(&self, workload: &Workload, when: When) -> i32 {
-        let follows = when == When::After && self.after.kueue.as_deref().is_none_or(Settings::rewrites_priorities);
+        let follows = when == When::After && self.after.kueue.as_deref().is_none_or(KueueSettings::rewrites_priorities);
         let class = workload.priority_class.as_deref().filter(|_| follows);
         let value = class.and_then(|class| {
             self.after.priorities.get(class).filter(|value| self.before.priorities.get(class) != Some(value))

@@ -7,7 +7,7 @@ pub mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::scope::Scope;
+use self::scope::ChangeScope;
 use self::usage::QuotaUse;
 use super::edits::Edits;
 use super::site::{Site, Sites};
@@ -36,7 +36,7 @@ pub struct Known {
 }
 
 #[derive(Default)]
-pub struct Survey {
+pub struct FleetSurvey {
     pub sites: Sites,
     pub quotas: Vec<QuotaUse>,
     /// The clusters on which the effect cannot be told.
@@ -47,7 +47,7 @@ struct Surveyor<'a> {
     clusters: &'a Clusters,
     known: &'a mut BTreeMap<String, Known>,
     proposed: &'a Edited,
-    scopes: BTreeMap<String, Scope>,
+    scopes: BTreeMap<String, ChangeScope>,
     failed: BTreeMap<String, Error>,
 }
 
@@ -58,7 +58,7 @@ pub async fn survey(
     manager: Option<&str>,
     known: &mut BTreeMap<String, Known>,
     proposed: &Edited,
-) -> Survey {
+) -> FleetSurvey {
     let mut surveyor = Surveyor { clusters, known, proposed, scopes: BTreeMap::new(), failed: BTreeMap::new() };
     let edited: Names = proposed.keys().cloned().collect();
     surveyor.read(&edited.iter().cloned().chain(manager.map(str::to_owned)).collect(), &[Part::Queues]).await;
@@ -157,10 +157,10 @@ impl Surveyor<'_> {
         if watches_more || workers.iter().any(|name| self.edits_any(name, |edit| matches!(edit, Edit::Crd(_, None)))) {
             self.read(&workers, &[Part::Crds]).await;
             self.scope(&workers).await;
-            self.scopes.get_mut(manager).into_iter().for_each(Scope::add_dispatched);
+            self.scopes.get_mut(manager).into_iter().for_each(ChangeScope::add_dispatched);
         }
         loop {
-            let reached = self.scopes.values().flat_map(Scope::local_queues).cloned().collect();
+            let reached = self.scopes.values().flat_map(ChangeScope::local_queues).cloned().collect();
             let Some(shared) = self.scopes.get(manager).map(|scope| scope.dispatching(&reached)) else { return };
             if shared.is_empty() {
                 return;
@@ -172,11 +172,11 @@ impl Surveyor<'_> {
         }
     }
 
-    async fn finish(mut self, manager: Option<&str>) -> Survey {
+    async fn finish(mut self, manager: Option<&str>) -> FleetSurvey {
         async fn site(
             cluster: &Cluster,
             reading: &mut Reading,
-            scope: &Scope,
+            scope: &ChangeScope,
             feeds_preemption: bool,
         ) -> Result<Site, Error> {
             let (mut needs, mut jobs) = (scope.needs(feeds_preemption), Vec::new());
@@ -205,7 +205,7 @@ impl Surveyor<'_> {
             reads.push(site(cluster, &mut known.reading, scope, workers_preempt && is_manager(cluster.name())));
         }
         let sites = each(reads).await;
-        let mut survey = Survey::default();
+        let mut survey = FleetSurvey::default();
         (survey.sites.manager, survey.sites.now) = (manager.map(str::to_owned), jiff::Timestamp::now().as_second());
         for (name, site) in names.into_iter().zip(sites) {
             match site {
@@ -231,7 +231,7 @@ impl Surveyor<'_> {
 }
 
 impl Known {
-    fn scope(&self, proposed: Option<&Proposed>) -> Scope {
+    fn scope(&self, proposed: Option<&Proposed>) -> ChangeScope {
         let Reading { setup, loads, .. } = &self.reading;
         let own = proposed.map(|proposed| &proposed.edits);
         let others = self.edits.iter().filter(|(id, _)| own.is_none_or(|own| !own.contains_key(id)));
@@ -242,6 +242,6 @@ impl Known {
             Some(own) => setup.edited(others.into_iter().chain(own.values()), loads).into(),
             None => earlier.clone(),
         };
-        Scope::new(setup.clone(), &earlier, after, loads.clone())
+        ChangeScope::new(setup.clone(), &earlier, after, loads.clone())
     }
 }

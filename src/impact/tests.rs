@@ -9,18 +9,17 @@ use serde_json::{Value as Json, json};
 use super::Effect;
 use super::predict::{Prediction, predict};
 use super::site::{Site, Sites};
-use super::survey::scope::Scope;
+use super::survey::scope::ChangeScope;
 use super::survey::usage;
 use super::wording::warnings;
 use crate::cluster::{Kind, ObjectId};
 use crate::kueue::{frameworks, lifecycle};
 use crate::scheduler::amount::ONE;
-use crate::scheduler::job::Job;
 use crate::scheduler::queues::Load;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::{Edit, Loads, Setup};
-use crate::scheduler::workload::{Time, Workload};
-use crate::snapshot::recorder::Recorder;
+use crate::scheduler::workload::{Job, Time, Workload};
+use crate::snapshot::recorder::{Recorder, running_job};
 use crate::syntax::json::{Lookup, remove, set};
 use crate::syntax::yaml::{self, Limits};
 
@@ -110,7 +109,7 @@ fn edit(cluster: &str, key: &str, spec: &Json) -> Edit {
             let settings = |mut json: Json| {
                 let version = remove(&mut json, &["version"]).unwrap().text(&[]).parse().unwrap();
                 let namespace = remove(&mut json, &["namespace"]).unwrap();
-                Settings::read(version, namespace.text(&[]), &json).into()
+                KueueSettings::read(Some(version), namespace.text(&[]), &json).into()
             };
             return Edit::Kueue(spec.map(settings));
         }
@@ -185,7 +184,7 @@ impl Case {
         served.filter_map(|json| recorder.record(Deserialize::deserialize(json).unwrap())).map(Arc::new).collect()
     }
 
-    fn scope(&self, cluster: &str, workloads: &[Arc<Workload>]) -> Scope {
+    fn scope(&self, cluster: &str, workloads: &[Arc<Workload>]) -> ChangeScope {
         let objects = self.objects_on(cluster);
         let mut before = Setup::default();
         objects.iter().for_each(|(key, spec)| before.set(&edit(cluster, key, spec)));
@@ -215,14 +214,14 @@ impl Case {
         lay(&mut next, cluster, &self.change);
         let changed = next.iter().filter(|(key, spec)| objects.get(*key) != Some(spec));
         let after = before.edited(&changed.map(|(key, spec)| edit(cluster, key, spec)).collect::<Vec<_>>(), &loads);
-        Scope::new(before.clone().into(), &before, after.into(), loads.into())
+        ChangeScope::new(before.clone().into(), &before, after.into(), loads.into())
     }
 
     /// The sites hold only what a run would read.
     fn survey(&self) -> (Sites, Vec<usage::QuotaUse>) {
         let workloads: BTreeMap<_, _> = self.clusters().iter().map(|name| (*name, self.workloads_on(name))).collect();
         let mut scopes: BTreeMap<_, _> = workloads.iter().map(|(name, all)| (*name, self.scope(name, all))).collect();
-        let reached = scopes.values().flat_map(Scope::local_queues).cloned().collect();
+        let reached = scopes.values().flat_map(ChangeScope::local_queues).cloned().collect();
         if let Some(manager) = scopes.get_mut(MANAGER) {
             if self.change.keys().any(|key| key.contains("CRD") || key.contains("Kueue ") || key.ends_with("Kueue")) {
                 manager.add_dispatched();
@@ -337,7 +336,7 @@ impl JobCase {
         let json =
             merged(json!({"metadata": metadata, "spec": {"template": self.template()}}), self.unqueued.as_ref()?);
         let (kind, names_queue) = read.get_key_value(&self.kind()?)?;
-        Job::running(kind, Deserialize::deserialize(json).unwrap()).filter(|job| !names_queue || job.queue.is_some())
+        running_job(kind, Deserialize::deserialize(json).unwrap()).filter(|job| !names_queue || job.queue.is_some())
     }
 }
 

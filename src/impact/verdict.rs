@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::effect::{Effect, Named, Reason};
+use super::effect::{Effect, EffectReason};
 use super::predict::{Affected, JobId};
 use super::summary::Impact;
-use super::survey::{Edited, Survey};
+use super::survey::{Edited, FleetSurvey};
 use super::wording::warnings;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::Proposal;
 use crate::kueue::lifecycle::GROUP;
+use crate::kueue::objects::Reference;
 use crate::scheduler::setup::Edit;
 
 /// The provider's attribute `disruption`.
@@ -26,7 +27,7 @@ pub struct Verdict<'a> {
     pub limits: Disruption,
     pub proposal: &'a Proposal<'a>,
     pub edited: &'a Edited,
-    pub survey: &'a Survey,
+    pub survey: &'a FleetSurvey,
 }
 
 impl Verdict<'_> {
@@ -37,12 +38,12 @@ impl Verdict<'_> {
         }
         let at_fault = job.and_then(|job| job.reason.object());
         if let Some(connection) =
-            at_fault.as_ref().filter(|_| job.is_some_and(|job| matches!(*job.reason, Reason::WorkerReplaced(_))))
+            at_fault.as_ref().filter(|_| job.is_some_and(|job| matches!(*job.reason, EffectReason::WorkerReplaced(_))))
         {
             return connection.to_string();
         }
-        let queue = job.and_then(|job| job.queue.as_deref()).map(Named::queue);
-        let is_own_queue_first = job.is_some_and(|job| matches!(*job.reason, Reason::Preempted { .. }));
+        let queue = job.and_then(|job| job.queue.as_deref()).map(Reference::queue);
+        let is_own_queue_first = job.is_some_and(|job| matches!(*job.reason, EffectReason::Preempted { .. }));
         let candidates = if is_own_queue_first { [queue, at_fault] } else { [at_fault, queue] };
         let changed =
             candidates.into_iter().flatten().map(|named| named.to_string()).find(|name| objects.contains(name));
@@ -79,7 +80,8 @@ impl Verdict<'_> {
 
     /// Whether the job's worker has left `clusters`, and the manager cannot reach it either.
     fn is_beyond_reach(&self, job: &Affected) -> bool {
-        let (Reason::WorkerLeaves(worker), Some((_, manager))) = (&*job.reason, self.survey.sites.manager()) else {
+        let (EffectReason::WorkerLeaves(worker), Some((_, manager))) = (&*job.reason, self.survey.sites.manager())
+        else {
             return false;
         };
         let mut connections = manager.before.connections.values().filter(|connection| connection.worker == *worker);

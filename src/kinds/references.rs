@@ -1,10 +1,10 @@
 //! How objects depend on each other: what an object names, and which kinds can name it.
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use crate::cluster::{Kind, ObjectId};
 use crate::kueue::lifecycle::{self, GROUP};
-use crate::kueue::objects::{flavor_names, references};
+use crate::kueue::objects::{LINKS, links};
 use crate::role::Role;
 use crate::syntax::json::Lookup;
 
@@ -18,60 +18,38 @@ pub struct Dependency {
 
 /// What must exist for an object to work on a cluster of this role.
 pub fn dependencies(id: &ObjectId, object: &Json, role: Role) -> Vec<Dependency> {
-    let all = references(id, object).into_iter().filter(|_| id.group == GROUP).filter_map(|named| {
-        let if_missing = match (id.kind.as_str(), named.kind.as_str()) {
-            ("ClusterQueue", "ResourceFlavor") => "FlavorNotFound",
-            ("ClusterQueue", _) => "AdmissionCheckNotFound",
-            ("LocalQueue", _) => "ClusterQueueDoesNotExist",
-            ("AdmissionCheck", "MultiKueueConfig") => "BadConfig",
-            ("AdmissionCheck", _) => "BadParametersRef",
-            // A manager leaves placement to the workers.
-            ("ResourceFlavor", _) if role == Role::Worker => "TopologyNotFound",
-            _ => return None,
-        };
-        let kind = Kind::new(object.text(&["apiVersion"]), &named.kind);
-        Some(Dependency { id: ObjectId::new(&kind, None, &named.name), kind, if_missing })
+    // A manager leaves placement to the workers.
+    let is_needed = id.group == GROUP && (id.kind != "ResourceFlavor" || role == Role::Worker);
+    let needed = links(&id.kind, object).filter(|(link, ..)| is_needed && !link.if_missing.is_empty());
+    let all = needed.map(|(link, kind, name)| {
+        let kind = Kind::new(object.text(&["apiVersion"]), kind);
+        Dependency { id: ObjectId::new(&kind, None, name), kind, if_missing: link.if_missing }
     });
     all.collect()
 }
 
 /// Whether `object`, whose id is `id`, names `other`.
 pub fn names(id: &ObjectId, object: &Json, other: &ObjectId) -> bool {
-    if id.is(GROUP, "MultiKueueCluster") {
-        return other.is("", "Secret") && lifecycle::kubeconfig_secret(object) == Some(&other.name);
-    }
-    id.group == GROUP
-        && other.group == GROUP
-        && references(id, object).iter().any(|named| named.kind == other.kind && named.name == other.name)
+    id.group == GROUP && links(&id.kind, object).any(|(_, kind, name)| is_of(other, kind) && name == other.name)
+}
+
+fn is_of(id: &ObjectId, kind: &str) -> bool {
+    id.is(if kind == "Secret" { "" } else { GROUP }, kind)
 }
 
 /// The kind whose objects stop being Active when an object of this kind is wrong or gone.
 pub fn named_by(id: &ObjectId) -> Option<Kind> {
-    Some(lifecycle::kind(match (id.group.as_str(), id.kind.as_str()) {
-        ("", "Secret") => "MultiKueueCluster",
-        (GROUP, "MultiKueueCluster") => "MultiKueueConfig",
-        (GROUP, "MultiKueueConfig" | "ProvisioningRequestConfig") => "AdmissionCheck",
-        (GROUP, "Topology") => "ResourceFlavor",
-        (GROUP, "AdmissionCheck" | "ResourceFlavor") => "ClusterQueue",
-        (GROUP, "ClusterQueue") => "LocalQueue",
-        _ => return None,
-    }))
+    LINKS.iter().find(|link| is_of(id, link.to)).map(|link| lifecycle::kind(link.from))
 }
 
 /// The part of an object that decides whether it, and whatever names it, can be Active. A quota is not part of it.
 pub fn wiring(id: &ObjectId, object: &Json) -> Json {
-    let spec = object.at(&["spec"]);
-    match (id.group.as_str(), id.kind.as_str()) {
-        ("", "Secret") => object.at(&["data", "kubeconfig"]).clone(),
-        (GROUP, "MultiKueueCluster" | "MultiKueueConfig") => spec.clone(),
-        (GROUP, "AdmissionCheck") => spec["parameters"].clone(),
-        (GROUP, "ResourceFlavor") => spec["topologyName"].clone(),
-        (GROUP, "LocalQueue") => spec["clusterQueue"].clone(),
-        (GROUP, "ClusterQueue") => {
-            json!([Vec::from_iter(flavor_names(spec)), spec["admissionChecks"], spec["admissionChecksStrategy"]])
-        }
-        _ => Json::Null,
+    if id.is("", "Secret") {
+        return object.at(&["data", "kubeconfig"]).clone();
     }
+    let kind = if id.group == GROUP { &*id.kind } else { "" };
+    let fields = LINKS.iter().filter(|link| link.from == kind).flat_map(|link| link.wiring);
+    links(kind, object).map(|(.., name)| name.into()).chain(fields.map(|field| object["spec"][field].clone())).collect()
 }
 
 /// Whether a queue is stopped on purpose, so that nobody expects it to admit anything.
@@ -81,6 +59,8 @@ pub fn is_stopped(object: &Json) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn id(kind: &str) -> ObjectId {

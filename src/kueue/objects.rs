@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 pub use api::{KINDS, RENAMED, choices};
 pub use crd::{crd_name, declares, is_of_a_strict_release, refused_transitions};
 pub use quantities::normalise;
-pub use references::{Reference, check_names, cohort_name, flavor_names, references};
+pub use references::{LINKS, Reference, links, references};
 pub use violation::{Ground, Violation, Written};
 
 pub use super::lifecycle::{API_VERSION, GROUP};

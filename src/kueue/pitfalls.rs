@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::accelerators::{self, GPU_RESOURCE, TPU_RESOURCE};
+use super::api::queue::{self, ResourceGroup};
 use super::tolerations::{Taint, Toleration};
 use crate::syntax::json::Lookup;
 use crate::syntax::quantity::Quantity;
@@ -56,8 +57,8 @@ pub fn cancelled_taint(name: &str, flavor: &Json) -> Option<Pitfall> {
 
 /// The pitfalls of a ClusterQueue's spec. `flavors` has specs by name; nothing is assumed of one that it lacks.
 pub fn of_queue(spec: &Json, flavors: &BTreeMap<&str, &Json>) -> Vec<Pitfall> {
-    let can_borrow = super::objects::cohort_name(spec).is_some();
-    let groups = spec.items(&["resourceGroups"]).map(|group| Group::read(group, flavors, can_borrow));
+    let can_borrow = queue::cohort_name(spec).is_some();
+    let groups = queue::resource_groups(spec).map(|group| Group::read(group, flavors, can_borrow));
     let (groups, partial): (Vec<_>, Vec<_>) = groups.partition(|group| group.is_whole);
     let all = || groups.iter().flat_map(|group| &group.flavors);
     let is_mixed = all().any(Flavor::is_topology_aware) && !all().all(Flavor::is_topology_aware);
@@ -90,19 +91,18 @@ struct Flavor<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn read(group: &'a Json, specs: &BTreeMap<&str, &'a Json>, can_borrow: bool) -> Self {
-        let is_zero = |value: &Json| Quantity::from_json(value) == Ok(Quantity::ZERO);
-        let owned = |quota: &&Json| !is_zero(&quota["nominalQuota"]);
-        let offered = |quota: &&Json| owned(quota) || (can_borrow && !is_zero(&quota["borrowingLimit"]));
-        let flavors = group.items(&["flavors"]).filter_map(|flavor| {
-            let (name, quotas) = (flavor["name"].as_str()?, flavor.items(&["resources"]).as_slice());
-            let offers = quotas.iter().filter(offered).filter_map(|quota| quota["name"].as_str()).collect();
-            let owns_chips = quotas.iter().filter(owned).any(|quota| CHIPS.iter().any(|chip| quota["name"] == *chip));
-            Some(Flavor { name, spec: specs.get(name)?, offers, owns_chips })
+    fn read(group: ResourceGroup<'a>, specs: &BTreeMap<&str, &'a Json>, can_borrow: bool) -> Self {
+        let flavors = group.flavors.iter().filter_map(|flavor| {
+            let (mut offers, mut owns_chips) = (Vec::new(), false);
+            for (resource, quota) in flavor.quotas() {
+                let (owns, borrows) = (quota.nominal != Quantity::ZERO, quota.borrowing_limit != Some(Quantity::ZERO));
+                offers.extend((owns || (can_borrow && borrows)).then_some(resource));
+                owns_chips |= owns && CHIPS.contains(&resource);
+            }
+            Some(Flavor { name: flavor.name, spec: specs.get(flavor.name)?, offers, owns_chips })
         });
-        let resources = group.items(&["coveredResources"]).filter_map(Json::as_str).collect();
         let flavors: Vec<_> = flavors.collect();
-        Self { resources, is_whole: flavors.len() == group.items(&["flavors"]).len(), flavors }
+        Self { resources: group.covered, is_whole: flavors.len() == group.flavors.len(), flavors }
     }
 
     fn is_chips(&self) -> bool {

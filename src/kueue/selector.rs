@@ -19,9 +19,9 @@ struct Selector {
     match_expressions: Option<Vec<Requirement>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(expecting = "a map with `key`, `operator` and `values`")]
-struct Requirement {
+pub struct Requirement {
     key: String,
     operator: String,
     values: Option<Vec<String>>,
@@ -64,6 +64,17 @@ impl Requirement {
                 Err(format!("The operator {operator} on {key:?} takes no `values`. Remove them."))
             }
             _ => Err(format!("{operator:?} is not an operator.{}", suggest::hint(operator, OPERATORS.iter().copied()))),
+        }
+    }
+
+    /// As a pod's node affinity, which can also compare numbers. Labels that lack the key do not rule the pod out.
+    pub fn allows(&self, labels: &BTreeMap<String, String>) -> bool {
+        let Some(value) = labels.get(&self.key) else { return true };
+        let numbers = || Some((value.parse::<i64>().ok()?, self.values.as_ref()?.first()?.parse::<i64>().ok()?));
+        match self.operator.as_str() {
+            "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+            "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+            _ => self.holds(labels),
         }
     }
 

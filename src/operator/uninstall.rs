@@ -1,15 +1,15 @@
 //! Removes a controller from one cluster.
 
-use serde::Deserialize;
-use serde_json::Value as Json;
+use serde::de::IgnoredAny;
 
 use super::leftovers;
 use crate::cluster::{Detail, Query};
 use crate::diagnostic::Diagnostic;
+use crate::kueue::api::JobObject;
+use crate::kueue::api::job::JobStatus;
 use crate::reconcile::write::prune;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
 use crate::release::Operator;
-use crate::syntax::json::Lookup;
 use crate::syntax::prose::listed;
 
 pub async fn apply(on: &ClusterReconciler<'_>, operator: &Operator, changes: &ChangeSet) -> Result<(), Failure> {
@@ -21,32 +21,6 @@ pub async fn apply(on: &ClusterReconciler<'_>, operator: &Operator, changes: &Ch
     prune::objects(on, &crds).await
 }
 
-/// As much of a job as tells its name and whether it has ended.
-#[derive(Deserialize)]
-struct Job {
-    metadata: Name,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Deserialize)]
-struct Name {
-    namespace: String,
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
-struct Status {
-    #[serde(default)]
-    conditions: Json,
-    /// An AppWrapper's, or a RayJob's.
-    #[serde(default, alias = "jobDeploymentStatus")]
-    phase: Json,
-}
-
-/// The conditions and phases in which a job of any kind has ended.
-const ENDS: [&str; 5] = ["Finished", "Complete", "Completed", "Succeeded", "Failed"];
-
 /// Warns of the jobs that would lose their controller, or that they cannot be listed. Neither stops the destroy.
 pub async fn unfinished_jobs(
     on: &ClusterReconciler<'_>,
@@ -56,10 +30,8 @@ pub async fn unfinished_jobs(
     changes.to_prune().iter().find(|live| live.id == operator.deployment_id())?;
     let (cluster, mut names) = (on.cluster.name(), Vec::new());
     for kind in operator.job_kinds() {
-        let visit = |Job { metadata, status }| {
-            let has_ended =
-                |condition: &Json| condition.text(&["status"]) == "True" && ENDS.contains(&condition.text(&["type"]));
-            if !status.conditions.items(&[]).any(has_ended) && !ENDS.contains(&status.phase.text(&[])) {
+        let visit = |JobObject { metadata, status, .. }: JobObject<IgnoredAny, JobStatus>| {
+            if !status.has_ended() {
                 names.push(format!("{}/{}", metadata.namespace, metadata.name));
             }
         };

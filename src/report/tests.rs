@@ -7,7 +7,8 @@ use super::model::{Recorded, Report};
 use super::{Reporter, fields, json};
 use crate::cluster::{FIELD_MANAGER, Live, Object};
 use crate::fleet::{Fleet, Member, Role};
-use crate::impact::{Affected, Effect, FlavorResource, Impact, JobId, Named, QuotaUse, Reason, Restart, State};
+use crate::impact::{Affected, Effect, EffectReason, FlavorResource, Impact, JobId, QuotaUse, Restart, State};
+use crate::kueue::objects::Reference;
 use crate::reconcile::{ObjectDiff, Options, Owner};
 use crate::release::{KUEUE, Operator};
 
@@ -99,7 +100,7 @@ impl Sample {
 
     fn stop(&mut self, cluster: &str, kind: &str, name: &str, gpus: i128, age: i64) {
         let id = JobId { home: "manager".into(), namespace: "ml".into(), kind: kind.into(), name: name.into() };
-        let (reason, state) = (Reason::Drained(Named::queue("research")), State::RunningSince(NOW - age));
+        let (reason, state) = (EffectReason::Drained(Reference::queue("research")), State::RunningSince(NOW - age));
         let job = Affected::fake(Effect::Stopped, reason, (cluster, "research"), state, (GPU, gpus * 1000));
         self.impact.jobs.insert(id, job);
     }

@@ -34,7 +34,7 @@ pub fn stop_policy() -> Attribute {
     )
 }
 
-/// A list of [`Toleration`].
+/// A list of [`crate::kueue::tolerations::Toleration`].
 pub fn tolerations() -> Shape {
     Shape::list(Shape::Object(vec![
         Attribute::optional("key", Shape::Formatted(check_key), "The taint's key. Unset or empty for every key."),
@@ -62,22 +62,6 @@ fn empty_or_one_of(text: &str, choices: &[&str]) -> Result<(), String> {
         return Ok(());
     }
     Err(format!("{text:?} is not allowed.{}", suggest::hint(text, choices.iter().copied())))
-}
-
-/// Go drops an empty string, so none is written.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all(serialize = "camelCase"))]
-pub struct Toleration {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub key: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub operator: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub value: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub effect: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub toleration_seconds: Option<i64>,
 }
 
 /// A [`LabelSelector`].

@@ -1,30 +1,60 @@
 //! What a waiting job asks of a cluster's quota, and whether the cluster could ever admit it.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::amount::{self, Amount, Amounts, FlavorResource, ONE};
 use super::pod_set::PodSet;
-use super::queues::{ClusterQueue, Controller, StopPolicy};
-use super::quota::{Node, Tree, Usage};
+use super::queues::{CheckController, ClusterQueue, StopPolicy};
+use super::quota::{Tree, TreeNode, Usage};
 use super::setup::{Root, Setup};
 use super::workload::Workload;
-use crate::impact::effect::{Named, Reason};
-use crate::impact::site::{Site, When};
+use crate::kueue::objects::Reference;
 use crate::kueue::selector;
 
+/// Why a waiting job can never be admitted. It holds names of objects, flavors and resources, and nothing from a pod.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Inadmissible {
+    Held(Reference),
+    Missing(Reference),
+    Inactive { queue: String, lacks: Reference },
+    ChecksConflict(String),
+    CohortCycle(String),
+    NamespaceRefused { queue: String, namespace: String },
+    NotCovered { queue: String, resource: String },
+    NoFlavor(String),
+    AboveCeiling { queue: String, of: FlavorResource, ceiling: Amount },
+    BehindHead(String),
+    NoWorker(Option<Box<Inadmissible>>),
+    KueueUninstalled,
+}
+
+impl Inadmissible {
+    /// The object that is at fault, where it is one of Kueue's.
+    pub fn object(&self) -> Option<Reference> {
+        match self {
+            Self::Held(object) | Self::Missing(object) => Some(object.clone()),
+            Self::NoWorker(reason) => reason.as_ref()?.object(),
+            Self::CohortCycle(cohort) => Some(Reference::new("Cohort", cohort)),
+            Self::Inactive { queue, .. } => Some(Reference::queue(queue)),
+            _ => None,
+        }
+    }
+}
+
 /// One flavor that would serve a pod set's requests in one resource group.
-pub struct Choice {
+pub struct FlavorChoice {
     pub usage: Usage,
     /// Whether it needs room on the nodes as well as quota.
     pub is_placed: bool,
 }
 
 /// For each pod set and resource group, the choices in the queue's order.
-pub type Request = Vec<Vec<Choice>>;
+pub type QuotaRequest = Vec<Vec<FlavorChoice>>;
 
 /// The requests that a job would settle for: its whole self, and then the least that partial admission allows.
-pub type Requests = Rc<[Request]>;
+pub type QuotaRequests = Rc<[QuotaRequest]>;
 
 /// One cluster's rules of admission, at one time.
 pub struct Admission<'a> {
@@ -33,12 +63,12 @@ pub struct Admission<'a> {
     pub members: BTreeMap<Root<'a>, Vec<&'a str>>,
     trees: BTreeMap<Root<'a>, Tree<'a>>,
     /// By queue and the address of the pod sets, which like Workloads share.
-    known: HashMap<(&'a str, usize), Result<Requests, Reason>>,
+    known: HashMap<(&'a str, usize), Result<QuotaRequests, Inadmissible>>,
 }
 
 impl<'a> Admission<'a> {
-    pub fn new(site: &'a Site, when: When) -> Self {
-        let (setup, keeps_requests) = (site.setup(when), site.keeps_requests(when));
+    /// `keeps_requests` tells whether the requests that Kueue has recorded for waiting jobs hold under this setup.
+    pub fn new(setup: &'a Setup, keeps_requests: bool) -> Self {
         Self { setup, keeps_requests, members: setup.trees(), trees: BTreeMap::new(), known: HashMap::new() }
     }
 
@@ -49,18 +79,18 @@ impl<'a> Admission<'a> {
     }
 
     /// The ClusterQueue in which a job stands in line, or why it stands in none that moves.
-    pub fn line_of(&self, workload: &Workload) -> Result<(&'a str, &'a ClusterQueue), Reason> {
+    pub fn line_of(&self, workload: &Workload) -> Result<(&'a str, &'a ClusterQueue), Inadmissible> {
         let setup = self.setup;
         if setup.removed.kueue {
-            return Err(Reason::KueueUninstalled);
+            return Err(Inadmissible::KueueUninstalled);
         }
-        let named = || Named::local_queue(&workload.local_queue);
-        let local = setup.local_queues.get(&workload.local_queue).ok_or_else(|| Reason::Missing(named()))?;
+        let named = || Reference::local_queue(workload.namespace(), &workload.local_queue.1);
+        let local = setup.local_queues.get(&workload.local_queue).ok_or_else(|| Inadmissible::Missing(named()))?;
         if local.stop_policy != StopPolicy::None {
-            return Err(Reason::Held(named()));
+            return Err(Inadmissible::Held(named()));
         }
         let name = local.cluster_queue.as_str();
-        let queue = setup.queues.get(name).ok_or_else(|| Reason::Missing(Named::queue(name)))?;
+        let queue = setup.queues.get(name).ok_or_else(|| Inadmissible::Missing(Reference::queue(name)))?;
         inactivity(setup, name, queue).map_or(Ok((name, queue)), Err)
     }
 
@@ -70,10 +100,10 @@ impl<'a> Admission<'a> {
         workload: &Workload,
         name: &'a str,
         queue: &'a ClusterQueue,
-    ) -> Result<Requests, Reason> {
+    ) -> Result<QuotaRequests, Inadmissible> {
         if !selector::matches(&queue.namespace_selector, &self.setup.labels_of(workload.namespace())) {
             let namespace = workload.namespace().to_owned();
-            return Err(Reason::NamespaceRefused { queue: name.to_owned(), namespace });
+            return Err(Inadmissible::NamespaceRefused { queue: name.to_owned(), namespace });
         }
         let key = (name, workload.pod_sets.as_ptr().addr());
         if let Some(known) = self.known.get(&key) {
@@ -95,29 +125,53 @@ impl<'a> Admission<'a> {
     }
 
     /// Why a job that holds no quota here can never be given any.
-    pub fn obstacle(&mut self, workload: &Workload) -> Option<Reason> {
+    pub fn obstacle(&mut self, workload: &Workload) -> Option<Inadmissible> {
         self.line_of(workload).and_then(|(name, queue)| self.requests(workload, name, queue)).err()
+    }
+
+    /// For each of the cluster's waiting jobs, given with its priority, why it can never be admitted.
+    pub fn obstacles(&mut self, waiting: &[(&Workload, i32)]) -> Vec<Option<Inadmissible>> {
+        let place = |(workload, priority): &(&Workload, i32)| (Reverse(*priority), workload.created);
+        // In each StrictFIFO queue, the place of the first job that will never fit.
+        let (mut found, mut blocked) = (Vec::new(), BTreeMap::new());
+        for job @ (workload, _) in waiting {
+            let line = self.line_of(workload);
+            let obstacle = if workload.reservation.is_some() { line.clone().err() } else { self.obstacle(workload) };
+            let line = line.ok().filter(|(_, queue)| queue.is_strict_fifo && workload.reservation.is_none());
+            // Kueue sets aside a job from a namespace that the queue refuses, even in a StrictFIFO queue.
+            let blocks =
+                obstacle.as_ref().is_some_and(|reason| !matches!(reason, Inadmissible::NamespaceRefused { .. }));
+            if blocks && let Some((name, _)) = line {
+                let first = blocked.entry(name).or_insert(place(job));
+                *first = place(job).min(*first);
+            }
+            found.push((obstacle, line.map(|(name, _)| name)));
+        }
+        let behind_head =
+            |queue: &str, job| (*blocked.get(queue)? <= place(job)).then(|| Inadmissible::BehindHead(queue.into()));
+        found.into_iter().zip(waiting).map(|((own, line), job)| own.or_else(|| behind_head(line?, job))).collect()
     }
 }
 
 /// Why a queue admits nothing. The scheduler does not see such a queue, so its jobs cannot be preempted either.
-pub fn inactivity(setup: &Setup, name: &str, queue: &ClusterQueue) -> Option<Reason> {
-    let lacking =
-        |kind, lacked: &str| Some(Reason::Inactive { queue: name.to_owned(), lacks: Named::new(kind, lacked) });
+pub fn inactivity(setup: &Setup, name: &str, queue: &ClusterQueue) -> Option<Inadmissible> {
+    let lacking = |kind, lacked: &str| {
+        Some(Inadmissible::Inactive { queue: name.to_owned(), lacks: Reference::new(kind, lacked) })
+    };
     if queue.is_terminating {
-        return Some(Reason::Missing(Named::queue(name)));
+        return Some(Inadmissible::Missing(Reference::queue(name)));
     }
     if queue.stop_policy != StopPolicy::None {
-        return Some(Reason::Held(Named::queue(name)));
+        return Some(Inadmissible::Held(Reference::queue(name)));
     }
     if let Root::Cycle(cohort) = setup.root_of(name, queue) {
-        return Some(Reason::CohortCycle(cohort.to_owned()));
+        return Some(Inadmissible::CohortCycle(cohort.to_owned()));
     }
     let multikueue = setup.multikueue_check(queue);
     for flavor in queue.flavors() {
         let Some(found) = setup.flavors.get(flavor) else { return lacking("ResourceFlavor", flavor) };
         let topology = found.topology_name.as_ref().filter(|_| multikueue.is_none());
-        if let Some(topology) = topology.filter(|topology| !setup.topologies.contains(*topology)) {
+        if let Some(topology) = topology.filter(|topology| !setup.topologies.contains_key(*topology)) {
             return lacking("Topology", topology);
         }
     }
@@ -129,14 +183,14 @@ pub fn inactivity(setup: &Setup, name: &str, queue: &ClusterQueue) -> Option<Rea
             None => found.is_active,
         };
         let conflicts = match found.controller {
-            Controller::MultiKueue(_) => {
+            CheckController::MultiKueue(_) => {
                 multikueue != Some(check) || !(only.is_empty() || queue.flavors().all(|flavor| only.contains(flavor)))
             }
-            Controller::Provisioning => multikueue.is_some(),
-            Controller::Other => false,
+            CheckController::Provisioning => multikueue.is_some(),
+            CheckController::Other => false,
         };
         if conflicts {
-            return Some(Reason::ChecksConflict(name.to_owned()));
+            return Some(Inadmissible::ChecksConflict(name.to_owned()));
         }
         if !is_active {
             return lacking("AdmissionCheck", check);
@@ -152,14 +206,14 @@ struct Offer<'a> {
     tree: &'a Tree<'a>,
     name: &'a str,
     queue: &'a ClusterQueue,
-    node: Node,
+    node: TreeNode,
 }
 
 impl Offer<'_> {
-    fn request(&self, pod_sets: &[PodSet], count: impl Fn(&PodSet) -> u32) -> Result<Request, Reason> {
+    fn request(&self, pod_sets: &[PodSet], count: impl Fn(&PodSet) -> u32) -> Result<QuotaRequest, Inadmissible> {
         // What earlier pod sets took, each on the first flavor that could hold it.
         let mut taken = BTreeMap::new();
-        let mut request = Request::new();
+        let mut request = QuotaRequest::new();
         for pod_set in pod_sets {
             let asked = self.amounts(pod_set, count(pod_set))?;
             for group in &self.queue.groups {
@@ -167,14 +221,15 @@ impl Offer<'_> {
                 if part.is_empty() {
                     continue;
                 }
-                let (mut choices, mut first, mut refusal) = (Vec::new(), None, Reason::NoFlavor(self.name.to_owned()));
+                let (mut choices, mut first, mut refusal) =
+                    (Vec::new(), None, Inadmissible::NoFlavor(self.name.to_owned()));
                 for (flavor, is_placed) in group.flavors.iter().filter_map(|flavor| self.suits(pod_set, flavor)) {
                     let wanted =
                         part.iter().map(|(resource, amount)| (FlavorResource::new(flavor, resource), **amount));
                     let wanted: Vec<_> = wanted.collect();
                     if self.excess(&wanted, &BTreeMap::new()).is_none() {
                         let usage = wanted.iter().filter_map(|(of, amount)| Some((self.tree.slot(of)?, *amount)));
-                        choices.push(Choice { usage: usage.collect(), is_placed });
+                        choices.push(FlavorChoice { usage: usage.collect(), is_placed });
                     }
                     match self.excess(&wanted, &taken) {
                         Some(excess) => refusal = excess,
@@ -189,7 +244,7 @@ impl Offer<'_> {
     }
 
     /// What so many pods of a set count against quota.
-    fn amounts(&self, pod_set: &PodSet, count: u32) -> Result<Amounts, Reason> {
+    fn amounts(&self, pod_set: &PodSet, count: u32) -> Result<Amounts, Inadmissible> {
         let counting = self.setup.kueue.as_ref().map(|kueue| &kueue.counting);
         let per_pod = match pod_set.recorded.as_ref().filter(|_| self.keeps_requests && pod_set.count > 0) {
             Some(total) => {
@@ -205,7 +260,7 @@ impl Offer<'_> {
             if is_covered(&resource) {
                 asked.insert(resource, total);
             } else if total > 0 && !counting.is_some_and(|counting| counting.ignores_undeclared) {
-                return Err(Reason::NotCovered { queue: self.name.to_owned(), resource });
+                return Err(Inadmissible::NotCovered { queue: self.name.to_owned(), resource });
             }
         }
         Ok(asked)
@@ -225,11 +280,15 @@ impl Offer<'_> {
         (agrees && pod_set.accepts(self.setup.flavors.get(name)?)).then_some((name, is_placed))
     }
 
-    fn excess(&self, wanted: &[(FlavorResource, Amount)], taken: &BTreeMap<FlavorResource, Amount>) -> Option<Reason> {
+    fn excess(
+        &self,
+        wanted: &[(FlavorResource, Amount)],
+        taken: &BTreeMap<FlavorResource, Amount>,
+    ) -> Option<Inadmissible> {
         wanted.iter().find_map(|(of, amount)| {
             let ceiling = self.tree.slot(of).map_or(0, |slot| self.tree.ceiling(self.node, slot));
             let exceeds = amount + taken.get(of).copied().unwrap_or_default() > ceiling;
-            exceeds.then(|| Reason::AboveCeiling { queue: self.name.to_owned(), of: of.clone(), ceiling })
+            exceeds.then(|| Inadmissible::AboveCeiling { queue: self.name.to_owned(), of: of.clone(), ceiling })
         })
     }
 }

@@ -27,9 +27,18 @@ impl FlavorResource {
     }
 }
 
-/// Nothing for what is not a quantity. Kueue counts no further than 64 bits, and neither does this.
+/// Nothing for what is not a quantity.
 pub fn read(quantity: &Json) -> Option<Amount> {
-    Some(Quantity::from_json(quantity).ok()?.thousandths().clamp(0, Amount::from(i64::MAX) * ONE))
+    Quantity::from_json(quantity).ok().map(of)
+}
+
+/// Kueue counts no further than 64 bits, and neither does this.
+pub fn of(quantity: Quantity) -> Amount {
+    quantity.thousandths().clamp(0, Amount::from(i64::MAX) * ONE)
+}
+
+pub fn all(list: &BTreeMap<String, Json>) -> impl Iterator<Item = (String, Amount)> {
+    list.iter().filter_map(|(resource, quantity)| Some((resource.clone(), read(quantity)?)))
 }
 
 /// Kueue counts CPU in thousandths, and rounds every other resource up to whole units.

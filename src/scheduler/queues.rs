@@ -3,23 +3,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::amount::{self, Amount, FlavorResource, ONE};
+use crate::kueue::api::queue::{self, FlavorFigures, ResourceQuota};
 use crate::kueue::lifecycle::{MULTIKUEUE_CONTROLLER, PROVISIONING_CONTROLLER, WORKER_ANNOTATION, kubeconfig_secret};
-use crate::kueue::objects::cohort_name;
 use crate::syntax::json::Lookup;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum StopPolicy {
+    #[default]
     None,
     Hold,
     HoldAndDrain,
 }
 
 /// Which running jobs a waiting job may preempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Policy {
+    #[default]
     Never,
     LowerPriority,
     LowerOrNewerEqualPriority,
@@ -41,23 +44,16 @@ pub struct Fungibility {
     pub prefers_preemption: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Quota {
-    pub nominal: Amount,
-    pub borrowing_limit: Option<Amount>,
-    pub lending_limit: Option<Amount>,
-}
-
 /// A ClusterQueue's or a Cohort's place in a cohort tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Share {
     pub parent: Option<String>,
-    pub quotas: BTreeMap<FlavorResource, Quota>,
+    pub quotas: BTreeMap<FlavorResource, ResourceQuota<Amount>>,
     pub weight: Amount,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ResourceGroup {
+pub struct FlavorGroup {
     pub resources: BTreeSet<String>,
     pub flavors: Vec<String>,
 }
@@ -65,7 +61,7 @@ pub struct ResourceGroup {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterQueue {
     pub share: Share,
-    pub groups: Vec<ResourceGroup>,
+    pub groups: Vec<FlavorGroup>,
     pub stop_policy: StopPolicy,
     pub namespace_selector: Json,
     pub preemption: Preemption,
@@ -78,7 +74,8 @@ pub struct ClusterQueue {
     pub is_terminating: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct LocalQueue {
     pub cluster_queue: String,
     pub stop_policy: StopPolicy,
@@ -94,7 +91,7 @@ pub struct Load {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Controller {
+pub enum CheckController {
     /// With the name of its MultiKueueConfig.
     MultiKueue(String),
     Provisioning,
@@ -103,13 +100,13 @@ pub enum Controller {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Check {
-    pub controller: Controller,
+    pub controller: CheckController,
     pub is_active: bool,
 }
 
 /// A MultiKueueCluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Connection {
+pub struct WorkerConnection {
     /// The worker's name in the provider's `clusters`.
     pub worker: String,
     pub secret: Option<String>,
@@ -117,33 +114,8 @@ pub struct Connection {
     pub is_down: bool,
 }
 
-fn texts<'a>(json: &'a Json, path: &[&str]) -> impl Iterator<Item = String> + use<'a> {
-    json.items(path).filter_map(Json::as_str).map(str::to_owned)
-}
-
-fn is_inactive(object: &Json) -> bool {
-    object.condition("Active").is_some_and(|condition| condition.text(&["status"]) == "False")
-}
-
-impl StopPolicy {
-    fn read(spec: &Json) -> Self {
-        match spec.text(&["stopPolicy"]) {
-            "Hold" => Self::Hold,
-            "HoldAndDrain" => Self::HoldAndDrain,
-            _ => Self::None,
-        }
-    }
-}
-
-impl Policy {
-    fn read(text: &str) -> Self {
-        match text {
-            "LowerPriority" => Self::LowerPriority,
-            "LowerOrNewerEqualPriority" => Self::LowerOrNewerEqualPriority,
-            "Any" => Self::Any,
-            _ => Self::Never,
-        }
-    }
+pub(super) fn or_default<'a, T: Default + Deserialize<'a>>(json: &'a Json) -> T {
+    T::deserialize(json).unwrap_or_default()
 }
 
 impl Preemption {
@@ -151,8 +123,8 @@ impl Preemption {
         let borrowing = json.at(&["borrowWithinCohort"]);
         let threshold = borrowing.at(&["maxPriorityThreshold"]).as_i64().unwrap_or(i64::MAX);
         Self {
-            within_queue: Policy::read(json.text(&["withinClusterQueue"])),
-            reclaim: Policy::read(json.text(&["reclaimWithinCohort"])),
+            within_queue: or_default(&json["withinClusterQueue"]),
+            reclaim: or_default(&json["reclaimWithinCohort"]),
             while_borrowing: (borrowing.text(&["policy"]) == "LowerPriority").then_some(threshold),
         }
     }
@@ -165,21 +137,17 @@ impl Preemption {
 impl Share {
     pub fn read(object: &Json) -> Self {
         let spec = object.at(&["spec"]);
-        let flavors = spec.items(&["resourceGroups"]).flat_map(|group| group.items(&["flavors"]));
-        let quotas = flavors.flat_map(|flavor| {
-            flavor.items(&["resources"]).map(move |quota| {
-                let resource = quota.text(&["name"]);
-                let read = |field| amount::read(quota.at(&[field])).map(|amount| amount::rounded(resource, amount));
-                let quota = Quota {
-                    nominal: read("nominalQuota").unwrap_or_default(),
-                    borrowing_limit: read("borrowingLimit"),
-                    lending_limit: read("lendingLimit"),
-                };
-                (FlavorResource::new(flavor.text(&["name"]), resource), quota)
+        let quotas = queue::flavors(spec).flat_map(|flavor| {
+            flavor.quotas().map(move |(resource, quota)| {
+                let counted = |quantity| amount::rounded(resource, amount::of(quantity));
+                let (borrowing_limit, lending_limit) =
+                    (quota.borrowing_limit.map(counted), quota.lending_limit.map(counted));
+                let quota = ResourceQuota { nominal: counted(quota.nominal), borrowing_limit, lending_limit };
+                (FlavorResource::new(flavor.name, resource), quota)
             })
         });
         Self {
-            parent: cohort_name(spec).filter(|name| !name.is_empty()).map(str::to_owned),
+            parent: queue::cohort_name(spec).filter(|name| !name.is_empty()).map(str::to_owned),
             quotas: quotas.collect(),
             weight: amount::read(spec.at(&["fairSharing", "weight"])).unwrap_or(ONE),
         }
@@ -193,17 +161,16 @@ impl Share {
 impl ClusterQueue {
     pub fn read(object: &Json) -> Self {
         let spec = object.at(&["spec"]);
-        let group = |group: &Json| ResourceGroup {
-            resources: texts(group, &["coveredResources"]).collect(),
-            flavors: group.items(&["flavors"]).map(|flavor| flavor.text(&["name"]).to_owned()).collect(),
+        let owned = |names: Vec<&str>| names.into_iter().map(str::to_owned).collect();
+        let group = |group: queue::ResourceGroup<'_>| FlavorGroup {
+            resources: owned(group.covered),
+            flavors: group.flavors.iter().map(|flavor| flavor.name.to_owned()).collect(),
         };
-        let rules = spec.items(&["admissionChecksStrategy", "admissionChecks"]);
-        let rules = rules.map(|rule| (rule.text(&["name"]).to_owned(), texts(rule, &["onFlavors"]).collect()));
         let fungibility = spec.at(&["flavorFungibility"]);
         Self {
             share: Share::read(object),
-            groups: spec.items(&["resourceGroups"]).map(group).collect(),
-            stop_policy: StopPolicy::read(spec),
+            groups: queue::resource_groups(spec).map(group).collect(),
+            stop_policy: or_default(&spec["stopPolicy"]),
             namespace_selector: spec.at(&["namespaceSelector"]).clone(),
             preemption: Preemption::read(spec.at(&["preemption"])),
             fungibility: Fungibility {
@@ -213,7 +180,7 @@ impl ClusterQueue {
             },
             is_strict_fifo: spec.text(&["queueingStrategy"]) == "StrictFIFO",
             orders_by_usage: spec.text(&["admissionScope", "admissionMode"]) == "UsageBasedAdmissionFairSharing",
-            checks: rules.chain(texts(spec, &["admissionChecks"]).map(|name| (name, BTreeSet::new()))).collect(),
+            checks: queue::checks(spec).map(|(name, only)| (name.to_owned(), owned(only))).collect(),
             is_terminating: !object.at(&["metadata", "deletionTimestamp"]).is_null(),
         }
     }
@@ -238,31 +205,20 @@ impl ClusterQueue {
     }
 }
 
-impl LocalQueue {
-    pub fn read(object: &Json) -> Self {
-        let spec = object.at(&["spec"]);
-        Self { cluster_queue: spec.text(&["clusterQueue"]).to_owned(), stop_policy: StopPolicy::read(spec) }
-    }
-}
-
 impl Load {
     pub fn read(object: &Json) -> Self {
         let status = object.at(&["status"]);
-        let reserved = status.at(&["flavorsReservation"]).as_array().map(|flavors| {
-            let totals = flavors.iter().flat_map(|flavor| {
-                flavor.items(&["resources"]).filter_map(move |used| {
-                    let of = FlavorResource::new(flavor.text(&["name"]), used.text(&["name"]));
-                    Some((of, amount::read(used.at(&["total"]))?))
-                })
-            });
-            totals.collect()
+        let flavors = &status["flavorsReservation"];
+        let totals = FlavorFigures::list(flavors).flat_map(|flavor| {
+            let of = move |resource| FlavorResource::new(flavor.name, resource);
+            flavor.entries().filter_map(move |(resource, used)| Some((of(resource), amount::read(&used["total"])?)))
         });
         let count = |field| status.at(&[field]).as_u64();
         Self {
             pending: count("pendingWorkloads"),
             reserving: count("reservingWorkloads").max(count("admittedWorkloads")),
             admitted: count("admittedWorkloads"),
-            reserved,
+            reserved: flavors.is_array().then(|| totals.collect()),
         }
     }
 
@@ -293,27 +249,24 @@ impl Check {
     /// A check with no verdict yet, as one that is only planned, is taken to become active.
     pub fn read(object: &Json) -> Self {
         let controller = match object.text(&["spec", "controllerName"]) {
-            MULTIKUEUE_CONTROLLER => Controller::MultiKueue(object.text(&["spec", "parameters", "name"]).to_owned()),
-            PROVISIONING_CONTROLLER => Controller::Provisioning,
-            _ => Controller::Other,
+            MULTIKUEUE_CONTROLLER => {
+                CheckController::MultiKueue(object.text(&["spec", "parameters", "name"]).to_owned())
+            }
+            PROVISIONING_CONTROLLER => CheckController::Provisioning,
+            _ => CheckController::Other,
         };
         let is_planned = object.at(&["metadata", "uid"]).is_null();
         Self { controller, is_active: is_planned || object.holds("Active") }
     }
 }
 
-impl Connection {
+impl WorkerConnection {
     pub fn read(object: &Json) -> Self {
         let annotated = object.at(&["metadata", "annotations", WORKER_ANNOTATION]).as_str();
         Self {
             worker: annotated.unwrap_or(object.text(&["metadata", "name"])).to_owned(),
             secret: kubeconfig_secret(object).map(str::to_owned),
-            is_down: is_inactive(object),
+            is_down: object.condition("Active").is_some_and(|condition| condition["status"] == "False"),
         }
     }
-}
-
-/// A MultiKueueConfig's connections.
-pub fn connections_of(object: &Json) -> Vec<String> {
-    texts(object, &["spec", "clusters"]).collect()
 }

@@ -9,44 +9,40 @@ use std::rc::Rc;
 use super::amount::{Amount, FlavorResource, ONE};
 use super::queues::Share;
 use super::setup::Setup;
+use crate::kueue::api::queue::ResourceQuota;
 
 /// The position of a queue or a cohort in its tree.
-pub type Node = usize;
+pub type TreeNode = usize;
 
 /// The position of a [`FlavorResource`] among those that the tree has quota for.
-pub type Slot = usize;
+pub type QuotaSlot = usize;
 
-pub type Usage = Vec<(Slot, Amount)>;
+pub type Usage = Vec<(QuotaSlot, Amount)>;
 
 #[derive(Clone)]
 pub struct Tree<'a> {
-    shape: Rc<Shape<'a>>,
+    shape: Rc<TreeShape<'a>>,
     /// By node.
-    usage: Vec<BTreeMap<Slot, Amount>>,
+    usage: Vec<BTreeMap<QuotaSlot, Amount>>,
 }
 
 #[derive(Default)]
-struct Shape<'a> {
-    nodes: Vec<Limits>,
-    queues: BTreeMap<&'a str, Node>,
-    slots: BTreeMap<&'a FlavorResource, Slot>,
+struct TreeShape<'a> {
+    nodes: Vec<NodeLimits>,
+    queues: BTreeMap<&'a str, TreeNode>,
+    slots: BTreeMap<&'a FlavorResource, QuotaSlot>,
     /// By slot.
     resources: Vec<&'a str>,
 }
 
-struct Limits {
-    parent: Option<Node>,
+struct NodeLimits {
+    parent: Option<TreeNode>,
     weight: Amount,
-    cells: BTreeMap<Slot, Cell>,
+    cells: BTreeMap<QuotaSlot, Cell>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    /// Its own quota, and what its children lend.
-    quota: Amount,
-    borrowing_limit: Option<Amount>,
-    lending_limit: Option<Amount>,
-}
+/// Its `nominal` is a node's own quota, and what its children lend.
+type Cell = ResourceQuota<Amount>;
 
 /// How much of its cohort's resources a node borrows, for its weight. Fair sharing preempts from the highest. Any
 /// borrowing at a weight of zero is above all other.
@@ -58,22 +54,21 @@ pub struct DominantShare {
 
 impl Cell {
     fn kept(self) -> Amount {
-        self.lending_limit.map_or(0, |limit| (self.quota - limit).max(0))
+        self.lending_limit.map_or(0, |limit| (self.nominal - limit).max(0))
     }
 }
 
-impl<'a> Shape<'a> {
-    fn add(&mut self, share: Option<&'a Share>, parent: Option<Node>) -> Node {
+impl<'a> TreeShape<'a> {
+    fn add(&mut self, share: Option<&'a Share>, parent: Option<TreeNode>) -> TreeNode {
         let mut cells = BTreeMap::new();
         for (of, quota) in share.iter().flat_map(|share| &share.quotas) {
             let slot = *self.slots.entry(of).or_insert_with(|| {
                 self.resources.push(&of.resource);
                 self.resources.len() - 1
             });
-            let (borrowing_limit, lending_limit) = (quota.borrowing_limit, quota.lending_limit);
-            cells.insert(slot, Cell { quota: quota.nominal, borrowing_limit, lending_limit });
+            cells.insert(slot, *quota);
         }
-        self.nodes.push(Limits { parent, weight: share.map_or(ONE, |share| share.weight), cells });
+        self.nodes.push(NodeLimits { parent, weight: share.map_or(ONE, |share| share.weight), cells });
         self.nodes.len() - 1
     }
 }
@@ -81,7 +76,7 @@ impl<'a> Shape<'a> {
 impl<'a> Tree<'a> {
     /// The tree of these queues, with nothing in use.
     pub fn new(setup: &'a Setup, queues: &[&'a str]) -> Self {
-        let (mut shape, mut cohorts) = (Shape::default(), BTreeMap::new());
+        let (mut shape, mut cohorts) = (TreeShape::default(), BTreeMap::new());
         for (name, queue) in queues.iter().filter_map(|name| Some((*name, setup.queues.get(*name)?))) {
             let mut parent = None;
             for cohort in setup.ancestors(&queue.share).into_iter().rev() {
@@ -95,55 +90,55 @@ impl<'a> Tree<'a> {
         for node in (0..shape.nodes.len()).rev() {
             let Some(parent) = shape.nodes[node].parent else { continue };
             for (slot, cell) in shape.nodes[node].cells.clone() {
-                shape.nodes[parent].cells.entry(slot).or_default().quota += cell.quota - cell.kept();
+                shape.nodes[parent].cells.entry(slot).or_default().nominal += cell.nominal - cell.kept();
             }
         }
         Self { usage: vec![BTreeMap::new(); shape.nodes.len()], shape: Rc::new(shape) }
     }
 
-    pub fn node(&self, queue: &str) -> Option<Node> {
+    pub fn node(&self, queue: &str) -> Option<TreeNode> {
         self.shape.queues.get(queue).copied()
     }
 
-    pub fn slot(&self, of: &FlavorResource) -> Option<Slot> {
+    pub fn slot(&self, of: &FlavorResource) -> Option<QuotaSlot> {
         self.shape.slots.get(of).copied()
     }
 
-    pub fn parent(&self, node: Node) -> Option<Node> {
+    pub fn parent(&self, node: TreeNode) -> Option<TreeNode> {
         self.shape.nodes[node].parent
     }
 
     /// The node and then its ancestors.
-    pub fn path(&self, node: Node) -> impl Iterator<Item = Node> {
+    pub fn path(&self, node: TreeNode) -> impl Iterator<Item = TreeNode> {
         std::iter::successors(Some(node), |node| self.parent(*node))
     }
 
     /// The node and its ancestors, as far as they are not above the other node too.
-    pub fn branch(&self, node: Node, other: Node) -> impl Iterator<Item = Node> {
+    pub fn branch(&self, node: TreeNode, other: TreeNode) -> impl Iterator<Item = TreeNode> {
         self.path(node).take_while(move |node| self.path(other).all(|above| above != *node))
     }
 
-    fn cell(&self, node: Node, slot: Slot) -> Cell {
+    fn cell(&self, node: TreeNode, slot: QuotaSlot) -> Cell {
         self.shape.nodes[node].cells.get(&slot).copied().unwrap_or_default()
     }
 
-    pub fn quota(&self, node: Node, slot: Slot) -> Amount {
-        self.cell(node, slot).quota
+    pub fn quota(&self, node: TreeNode, slot: QuotaSlot) -> Amount {
+        self.cell(node, slot).nominal
     }
 
-    fn used(&self, node: Node, slot: Slot) -> Amount {
+    fn used(&self, node: TreeNode, slot: QuotaSlot) -> Amount {
         self.usage[node].get(&slot).copied().unwrap_or_default()
     }
 
-    pub fn take(&mut self, node: Node, usage: &[(Slot, Amount)]) {
+    pub fn take(&mut self, node: TreeNode, usage: &[(QuotaSlot, Amount)]) {
         usage.iter().for_each(|(slot, amount)| self.change(node, *slot, *amount));
     }
 
-    pub fn release(&mut self, node: Node, usage: &[(Slot, Amount)]) {
+    pub fn release(&mut self, node: TreeNode, usage: &[(QuotaSlot, Amount)]) {
         usage.iter().for_each(|(slot, amount)| self.change(node, *slot, -amount));
     }
 
-    fn change(&mut self, node: Node, slot: Slot, by: Amount) {
+    fn change(&mut self, node: TreeNode, slot: QuotaSlot, by: Amount) {
         let kept = self.cell(node, slot).kept();
         let used = self.usage[node].entry(slot).or_default();
         let pooled = (*used + by - kept).max(0) - (*used - kept).max(0);
@@ -154,39 +149,39 @@ impl<'a> Tree<'a> {
     }
 
     /// What is left of the quota that the node keeps for itself.
-    pub fn kept_free(&self, node: Node, slot: Slot) -> Amount {
+    pub fn kept_free(&self, node: TreeNode, slot: QuotaSlot) -> Amount {
         (self.cell(node, slot).kept() - self.used(node, slot)).max(0)
     }
 
     /// What the node can take now. It is below zero where usage stands above the quota.
-    pub fn available(&self, node: Node, slot: Slot) -> Amount {
+    pub fn available(&self, node: TreeNode, slot: QuotaSlot) -> Amount {
         let (cell, used) = (self.cell(node, slot), self.used(node, slot));
-        let Some(parent) = self.parent(node) else { return cell.quota - used };
-        let most = cell.borrowing_limit.map_or(Amount::MAX, |limit| cell.quota + limit - used.max(cell.kept()));
+        let Some(parent) = self.parent(node) else { return cell.nominal - used };
+        let most = cell.borrowing_limit.map_or(Amount::MAX, |limit| cell.nominal + limit - used.max(cell.kept()));
         self.kept_free(node, slot) + self.available(parent, slot).min(most)
     }
 
     /// What the node could take if nothing ran.
-    pub fn ceiling(&self, node: Node, slot: Slot) -> Amount {
+    pub fn ceiling(&self, node: TreeNode, slot: QuotaSlot) -> Amount {
         let cell = self.cell(node, slot);
-        let Some(parent) = self.parent(node) else { return cell.quota };
-        let most = cell.borrowing_limit.map_or(Amount::MAX, |limit| cell.quota + limit);
+        let Some(parent) = self.parent(node) else { return cell.nominal };
+        let most = cell.borrowing_limit.map_or(Amount::MAX, |limit| cell.nominal + limit);
         (cell.kept() + self.ceiling(parent, slot)).min(most)
     }
 
-    pub fn borrows_with(&self, node: Node, slot: Slot, more: Amount) -> bool {
+    pub fn borrows_with(&self, node: TreeNode, slot: QuotaSlot, more: Amount) -> bool {
         self.used(node, slot) + more > self.quota(node, slot)
     }
 
-    pub fn borrows(&self, node: Node, slot: Slot) -> bool {
+    pub fn borrows(&self, node: TreeNode, slot: QuotaSlot) -> bool {
         self.borrows_with(node, slot, 0)
     }
 
-    pub fn borrows_anything(&self, node: Node) -> bool {
+    pub fn borrows_anything(&self, node: TreeNode) -> bool {
         self.shape.nodes[node].cells.keys().any(|slot| self.borrows(node, *slot))
     }
 
-    pub fn dominant_share(&self, node: Node) -> DominantShare {
+    pub fn dominant_share(&self, node: TreeNode) -> DominantShare {
         let limits = &self.shape.nodes[node];
         let mut borrowed = BTreeMap::<&str, Amount>::new();
         for slot in limits.cells.keys().copied().filter(|slot| self.borrows(node, *slot)) {

@@ -16,16 +16,19 @@ use crate::syntax::json::Lookup;
 const SECOND: i64 = 1_000_000_000;
 const DEFAULT_PODS_READY_TIMEOUT: Time = 30 * 60;
 
+/// The release that a controller is taken for if its image does not tell.
+const ASSUMED_VERSION: Version = Version::new(0, 19, 0);
+
 /// From this release `recoveryTimeout` defaults to `timeout`, and a new value of a WorkloadPriorityClass reaches the
 /// Workloads that exist.
 const V0_16: Version = Version::new(0, 16, 0);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Settings {
+pub struct KueueSettings {
     pub version: Version,
     /// Where the controller runs, and so where it looks for the Secrets of MultiKueue.
     pub namespace: String,
-    pub jobs: Jobs,
+    pub jobs: ManagedJobs,
     pub counting: Counting,
     pub fair_sharing: Option<FairSharing>,
     pub pods_ready: Option<Timeouts>,
@@ -33,7 +36,7 @@ pub struct Settings {
 
 /// Which jobs Kueue manages.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Jobs {
+pub struct ManagedJobs {
     frameworks: BTreeSet<String>,
     /// The kinds, as `Kind.version.group`, that it watches on every worker if it is a manager.
     dispatched: BTreeSet<String>,
@@ -67,16 +70,17 @@ pub struct Timeouts {
     pub recovery: Option<Time>,
 }
 
-impl Settings {
+impl KueueSettings {
     /// The settings of a controller of this release, in this namespace, that loads this Configuration.
-    pub fn read(version: Version, namespace: &str, json: &Json) -> Self {
+    pub fn read(version: Option<Version>, namespace: &str, json: &Json) -> Self {
+        let version = version.unwrap_or(ASSUMED_VERSION);
         let config = Config::loaded(Target { operator: KUEUE.clone(), version }, json.clone());
         let resources = json.at(&["resources"]);
-        let prefixes = resources.items(&["excludeResourcePrefixes"]).filter_map(Json::as_str);
+        let prefixes = resources.texts(&["excludeResourcePrefixes"]);
         Self {
             version,
             namespace: namespace.to_owned(),
-            jobs: Jobs::read(&config, namespace, json),
+            jobs: ManagedJobs::read(&config, namespace, json),
             counting: Counting {
                 ignores_undeclared: resources.text(&["quotaCheckStrategy"]) == "IgnoreUndeclared",
                 excluded_prefixes: prefixes.map(str::to_owned).collect(),
@@ -92,7 +96,7 @@ impl Settings {
     }
 }
 
-impl Jobs {
+impl ManagedJobs {
     fn read(config: &Config, namespace: &str, json: &Json) -> Self {
         let mut frameworks: BTreeSet<_> = config.listed_frameworks().into_iter().map(str::to_owned).collect();
         if frameworks.is_empty() {
@@ -166,7 +170,7 @@ impl FairSharing {
     fn read(json: &Json) -> Option<Self> {
         let block = json.at(&["fairSharing"]);
         let needs_switch = json.text(&["apiVersion"]).ends_with("/v1beta1");
-        let strategies: Vec<_> = block.items(&["preemptionStrategies"]).filter_map(Json::as_str).collect();
+        let strategies: Vec<_> = block.texts(&["preemptionStrategies"]).collect();
         (block.is_object() && (!needs_switch || block.at(&["enable"]) == true)).then_some(match strategies[..] {
             ["LessThanOrEqualToFinalShare"] => Self::FinalShare,
             ["LessThanInitialShare"] => Self::InitialShare,

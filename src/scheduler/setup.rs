@@ -3,36 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::pod_set::Flavor;
-use super::queues::{self, Check, ClusterQueue, Connection, Controller, Load, LocalQueue, Share, StopPolicy};
-use super::settings::Settings;
+use super::pod_set::FlavorSpec;
+use super::queues::{
+    Check, CheckController, ClusterQueue, Load, LocalQueue, Share, StopPolicy, WorkerConnection, or_default,
+};
+use super::settings::KueueSettings;
 use super::workload::{LocalQueueName, Workload};
 use crate::cluster::{Kind, ObjectId};
 use crate::kueue::lifecycle::GROUP;
 use crate::kueue::selector::NAMESPACE_NAME;
-use crate::syntax::json::Lookup;
 
-pub type Labels = BTreeMap<String, String>;
+pub type NamespaceLabels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
     pub queues: BTreeMap<String, Arc<ClusterQueue>>,
     pub local_queues: BTreeMap<LocalQueueName, Arc<LocalQueue>>,
     pub cohorts: BTreeMap<String, Arc<Share>>,
-    pub flavors: BTreeMap<String, Arc<Flavor>>,
-    pub topologies: BTreeSet<String>,
+    pub flavors: BTreeMap<String, Arc<FlavorSpec>>,
+    pub topologies: BTreeMap<String, ()>,
     pub checks: BTreeMap<String, Check>,
     pub priorities: BTreeMap<String, i32>,
     /// Each MultiKueueConfig's connections.
     pub groups: BTreeMap<String, Vec<String>>,
-    pub connections: BTreeMap<String, Connection>,
-    pub namespaces: BTreeMap<String, Arc<Labels>>,
-    pub crds: BTreeSet<String>,
+    pub connections: BTreeMap<String, WorkerConnection>,
+    pub namespaces: BTreeMap<String, Arc<NamespaceLabels>>,
+    pub crds: BTreeMap<String, ()>,
     /// Unset if no controller was found.
-    pub kueue: Option<Arc<Settings>>,
+    pub kueue: Option<Arc<KueueSettings>>,
     /// What the edits have removed that is otherwise taken to be there.
     pub removed: Removed,
 }
@@ -56,17 +56,17 @@ pub enum Edit {
     Queue(String, Option<Arc<ClusterQueue>>),
     LocalQueue(LocalQueueName, Option<Arc<LocalQueue>>),
     Cohort(String, Option<Arc<Share>>),
-    Flavor(String, Option<Arc<Flavor>>),
+    Flavor(String, Option<Arc<FlavorSpec>>),
     Topology(String, Option<()>),
     Check(String, Option<Check>),
     Priority(String, Option<i32>),
     Group(String, Option<Vec<String>>),
-    Connection(String, Option<Connection>),
-    Namespace(String, Option<Arc<Labels>>),
+    Connection(String, Option<WorkerConnection>),
+    Namespace(String, Option<Arc<NamespaceLabels>>),
     Crd(String, Option<()>),
     SecretDeleted(ObjectId),
     WorkerReplaced(String),
-    Kueue(Option<Arc<Settings>>),
+    Kueue(Option<Arc<KueueSettings>>),
     Uninstalled { operator: String, jobs: Vec<Kind> },
 }
 
@@ -88,22 +88,17 @@ impl Edit {
             (GROUP, "ClusterQueue") => Self::Queue(name, object.map(|json| ClusterQueue::read(json).into())),
             (GROUP, "LocalQueue") => {
                 let name = (id.namespace.as_deref().unwrap_or("default").into(), name.into());
-                Self::LocalQueue(name, object.map(|json| LocalQueue::read(json).into()))
+                Self::LocalQueue(name, object.map(|json| Arc::new(or_default(&json["spec"]))))
             }
             (GROUP, "Cohort") => Self::Cohort(name, object.map(|json| Share::read(json).into())),
-            (GROUP, "ResourceFlavor") => Self::Flavor(
-                name,
-                object.map(|json| Flavor::deserialize(json.at(&["spec"])).unwrap_or_default().into()),
-            ),
+            (GROUP, "ResourceFlavor") => Self::Flavor(name, object.map(|json| Arc::new(or_default(&json["spec"])))),
             (GROUP, "Topology") => Self::Topology(name, object.map(drop)),
             (GROUP, "AdmissionCheck") => Self::Check(name, object.map(Check::read)),
-            (GROUP, "WorkloadPriorityClass") => {
-                Self::Priority(name, object.map(|json| i32::deserialize(json.at(&["value"])).unwrap_or_default()))
-            }
-            (GROUP, "MultiKueueConfig") => Self::Group(name, object.map(queues::connections_of)),
-            (GROUP, "MultiKueueCluster") => Self::Connection(name, object.map(Connection::read)),
+            (GROUP, "WorkloadPriorityClass") => Self::Priority(name, object.map(|json| or_default(&json["value"]))),
+            (GROUP, "MultiKueueConfig") => Self::Group(name, object.map(|json| or_default(&json["spec"]["clusters"]))),
+            (GROUP, "MultiKueueCluster") => Self::Connection(name, object.map(WorkerConnection::read)),
             ("", "Namespace") => {
-                let mut labels = Labels::deserialize(object?.at(&["metadata", "labels"])).unwrap_or_default();
+                let mut labels: NamespaceLabels = or_default(&object?["metadata"]["labels"]);
                 labels.insert(NAMESPACE_NAME.to_owned(), name.clone());
                 Self::Namespace(name, Some(labels.into()))
             }
@@ -121,12 +116,10 @@ fn put<K: Ord + Clone, V: Clone>(map: &mut BTreeMap<K, V>, key: &K, value: &Opti
     };
 }
 
-fn mark(set: &mut BTreeSet<String>, name: &str, is_there: bool) {
-    if is_there {
-        set.insert(name.to_owned())
-    } else {
-        set.remove(name)
-    };
+fn keep<'a, V: Clone>(next: &mut BTreeMap<String, V>, last: &BTreeMap<String, V>, used: impl Iterator<Item = &'a str>) {
+    for (name, object) in used.filter_map(|name| last.get_key_value(name)) {
+        next.entry(name.clone()).or_insert_with(|| object.clone());
+    }
 }
 
 impl Setup {
@@ -136,15 +129,15 @@ impl Setup {
             Edit::LocalQueue(name, queue) => put(&mut self.local_queues, name, queue),
             Edit::Cohort(name, cohort) => put(&mut self.cohorts, name, cohort),
             Edit::Flavor(name, flavor) => put(&mut self.flavors, name, flavor),
-            Edit::Topology(name, topology) => mark(&mut self.topologies, name, topology.is_some()),
+            Edit::Topology(name, topology) => put(&mut self.topologies, name, topology),
             Edit::Check(name, check) => put(&mut self.checks, name, check),
             Edit::Priority(name, value) => put(&mut self.priorities, name, value),
             Edit::Group(name, group) => put(&mut self.groups, name, group),
             Edit::Connection(name, connection) => put(&mut self.connections, name, connection),
             Edit::Namespace(name, labels) => put(&mut self.namespaces, name, labels),
-            Edit::Crd(name, crd) => mark(&mut self.crds, name, crd.is_some()),
+            Edit::Crd(name, crd) => put(&mut self.crds, name, crd),
             Edit::SecretDeleted(id) => self.removed.secrets.extend([id.clone()]),
-            Edit::WorkerReplaced(name) => mark(&mut self.removed.workers, name, true),
+            Edit::WorkerReplaced(name) => self.removed.workers.extend([name.clone()]),
             Edit::Kueue(None) => self.removed.kueue = true,
             Edit::Kueue(settings) => (self.kueue, self.removed.kueue) = (settings.clone(), false),
             Edit::Uninstalled { operator, jobs } => {
@@ -164,20 +157,19 @@ impl Setup {
             }
         }
         for queue in after.queues.values() {
-            for (name, flavor) in queue.flavors().filter_map(|name| self.flavors.get_key_value(name)) {
-                after.flavors.entry(name.clone()).or_insert_with(|| flavor.clone());
-            }
-            for (name, check) in queue.checks.keys().filter_map(|name| self.checks.get_key_value(name)) {
-                after.checks.entry(name.clone()).or_insert_with(|| check.clone());
-            }
+            keep(&mut after.flavors, &self.flavors, queue.flavors());
+            keep(&mut after.checks, &self.checks, queue.checks.keys().map(String::as_str));
         }
-        let named = after.flavors.values().filter_map(|flavor| flavor.topology_name.as_ref());
-        after.topologies.extend(named.filter(|name| self.topologies.contains(*name)).cloned());
+        keep(
+            &mut after.topologies,
+            &self.topologies,
+            after.flavors.values().filter_map(|it| it.topology_name.as_deref()),
+        );
         after
     }
 
     /// Kueue's settings, unless no controller was found or the edits have removed it.
-    pub fn running_kueue(&self) -> Option<&Settings> {
+    pub fn running_kueue(&self) -> Option<&KueueSettings> {
         self.kueue.as_deref().filter(|_| !self.removed.kueue)
     }
 
@@ -226,14 +218,14 @@ impl Setup {
         self.local_queues.get(local_queue).is_some_and(|local| local.stop_policy == StopPolicy::None)
     }
 
-    pub fn labels_of(&self, namespace: &str) -> Arc<Labels> {
+    pub fn labels_of(&self, namespace: &str) -> Arc<NamespaceLabels> {
         let bare = || Arc::new([(NAMESPACE_NAME.to_owned(), namespace.to_owned())].into());
         self.namespaces.get(namespace).cloned().unwrap_or_else(bare)
     }
 
     /// The connections over which a MultiKueue check dispatches. Nothing for any other check.
     pub fn connections_of(&self, check: &str) -> Option<&[String]> {
-        let Controller::MultiKueue(group) = &self.checks.get(check)?.controller else { return None };
+        let CheckController::MultiKueue(group) = &self.checks.get(check)?.controller else { return None };
         Some(self.groups.get(group).map_or(&[], Vec::as_slice))
     }
 

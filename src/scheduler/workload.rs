@@ -1,12 +1,10 @@
-//! A compact record of an unfinished Workload.
+//! Compact records of an unfinished Workload, and of a job itself.
 
 use std::sync::Arc;
 
 use super::amount::{self, Amount, Amounts, FlavorResource};
 use super::pod_set::PodSet;
-
-/// Seconds since the Unix epoch.
-pub type Time = i64;
+pub use crate::kueue::api::Time;
 
 /// A Workload's namespace and name, which are the same on a manager and on its workers.
 pub type FullName<'a> = (&'a str, &'a str);
@@ -19,7 +17,7 @@ pub struct Workload {
     pub name: Box<str>,
     pub uid: Box<str>,
     pub local_queue: LocalQueueName,
-    pub owner: Option<Owner>,
+    pub owner: Option<JobName>,
     pub created: Time,
     pub priority: i32,
     /// Its WorkloadPriorityClass. A pod's PriorityClass is read only once, and so does not count.
@@ -34,9 +32,26 @@ pub struct Workload {
     pub pods: Pods,
 }
 
+/// A running job, for what its Workload does not tell, and for jobs that have none.
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    pub id: JobName,
+    pub namespace: String,
+    /// The LocalQueue that its label names.
+    pub queue: Option<String>,
+    /// The group and kind of the object that controls it, as a JobSet controls its Jobs.
+    pub parent: Option<(String, String)>,
+    pub created: Time,
+    pub is_copy: bool,
+    /// Whether its status shows fewer ready pods than it needs. Only a Job's and a JobSet's status is understood.
+    pub is_unready: bool,
+    /// Known for a Job and a JobSet, and otherwise empty.
+    pub requests: Box<[(String, Amount)]>,
+}
+
 /// The job that a Workload stands for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Owner {
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JobName {
     pub group: Arc<str>,
     pub kind: Arc<str>,
     pub name: Box<str>,

@@ -7,18 +7,15 @@ use std::time::Instant;
 use futures::future::try_join_all;
 use serde_json::Value as Json;
 
-use super::recorder::Recorder;
+use super::recorder::{Recorder, running_job};
 use crate::cluster::{Cluster, Detail, Error, Kind, ObjectId, Query};
-use crate::impact::edits::ASSUMED_VERSION;
-use crate::impact::survey::scope::Needs;
 use crate::kueue::lifecycle::{self, QUEUE_LABEL};
 use crate::operator::running;
 use crate::release::KUEUE;
-use crate::scheduler::job::Job;
 use crate::scheduler::queues::Load;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::{Edit, Loads, Setup};
-use crate::scheduler::workload::Workload;
+use crate::scheduler::workload::{Job, LocalQueueName, Workload};
 use crate::syntax::json::Lookup;
 
 /// With more queues or namespaces than this, one list for all of them is cheaper than a list for each.
@@ -48,6 +45,26 @@ enum Selection {
     ReservedIn(Option<String>),
 }
 
+/// The Workloads to read.
+#[derive(Default)]
+pub struct Needs {
+    pub everything: bool,
+    pub reserved_in: BTreeSet<String>,
+    pub waiting_in: BTreeSet<LocalQueueName>,
+    /// The queues of whole cohort trees, of which all Workloads are among them.
+    pub contested: BTreeSet<String>,
+}
+
+impl Needs {
+    pub fn includes(&self, workload: &Workload) -> bool {
+        self.everything
+            || match workload.reserved_in() {
+                Some(queue) => self.reserved_in.contains(queue),
+                None => self.waiting_in.contains(&workload.local_queue),
+            }
+    }
+}
+
 pub struct Reading {
     pub started: Instant,
     pub setup: Arc<Setup>,
@@ -67,23 +84,24 @@ impl Default for Reading {
     }
 }
 
-/// Every object of a kind as an edit, and what `also` takes from it.
-async fn edits_of<T>(cluster: &Cluster, query: Query, also: fn(&Json) -> T) -> Result<Vec<(Edit, T)>, Error> {
-    let mut found = Vec::new();
+/// Every object of a kind as an edit, and each ClusterQueue's status.
+async fn edits_of(cluster: &Cluster, query: Query) -> Result<(Vec<Edit>, Loads), Error> {
+    let (mut edits, mut loads) = (Vec::new(), Loads::new());
     let visit = |object: Json| {
         let namespace = object.at(&["metadata", "namespace"]).as_str();
         let id = ObjectId::new(&query.kind, namespace, object.text(&["metadata", "name"]));
-        found.extend(Edit::of(&id, Some(&object)).map(|edit| (edit, also(&object))));
+        edits.extend(Edit::of(&id, Some(&object)));
+        loads.extend((id.kind == "ClusterQueue").then(|| (id.name, Load::read(&object))));
     };
     cluster.scan(&query, None, visit).await?;
-    Ok(found)
+    Ok((edits, loads))
 }
 
-async fn settings(cluster: &Cluster) -> Result<Option<Settings>, Error> {
+async fn settings(cluster: &Cluster) -> Result<Option<KueueSettings>, Error> {
     let Some(kueue) = running::first(cluster, &KUEUE).await? else { return Ok(None) };
     let Some((_, configuration)) = kueue.configuration(cluster).await? else { return Ok(None) };
     let namespace = kueue.deployment.id.namespace.as_deref().unwrap_or_default();
-    Ok(Some(Settings::read(kueue.image.version().unwrap_or(ASSUMED_VERSION), namespace, &configuration)))
+    Ok(Some(KueueSettings::read(kueue.image.version(), namespace, &configuration)))
 }
 
 impl Reading {
@@ -98,17 +116,8 @@ impl Reading {
 
     /// [`Part::Objects`] must come after [`Part::Queues`], which tells what is worth asking for.
     async fn fetch(&mut self, cluster: &Cluster, part: Part) -> Result<(), Error> {
-        let of_kueue = |kind: &str| lifecycle::query(kind);
         let queries = match part {
-            Part::Queues => {
-                for (edit, load) in edits_of(cluster, of_kueue("ClusterQueue"), Load::read).await? {
-                    if let Edit::Queue(name, _) = &edit {
-                        Arc::make_mut(&mut self.loads).insert(name.clone(), load);
-                    }
-                    Arc::make_mut(&mut self.setup).set(&edit);
-                }
-                return Ok(());
-            }
+            Part::Queues => vec![lifecycle::query("ClusterQueue")],
             Part::Controller => {
                 Arc::make_mut(&mut self.setup).kueue = settings(cluster).await?.map(Arc::new);
                 return Ok(());
@@ -116,11 +125,13 @@ impl Reading {
             Part::Crds => vec![Query::new(Kind::crd(), Detail::Metadata)],
             Part::Objects => {
                 let kinds = QUEUE_KINDS.into_iter().chain(MANAGER_KINDS).filter(|_| !self.loads.is_empty());
-                kinds.map(of_kueue).chain([Query::new(Kind::namespace(), Detail::Metadata)]).collect()
+                kinds.map(lifecycle::query).chain([Query::new(Kind::namespace(), Detail::Metadata)]).collect()
             }
         };
-        let lists = try_join_all(queries.into_iter().map(|query| edits_of(cluster, query, |_| ()))).await?;
-        lists.into_iter().flatten().for_each(|(edit, ())| Arc::make_mut(&mut self.setup).set(&edit));
+        for (edits, loads) in try_join_all(queries.into_iter().map(|query| edits_of(cluster, query))).await? {
+            edits.iter().for_each(|edit| Arc::make_mut(&mut self.setup).set(edit));
+            Arc::make_mut(&mut self.loads).extend(loads);
+        }
         Ok(())
     }
 
@@ -184,7 +195,7 @@ impl Reading {
         let query = Query::new(kind.clone(), Detail::Full);
         let query = if names_queue { query.labelled(QUEUE_LABEL.to_owned()) } else { query };
         let mut jobs = Vec::new();
-        cluster.scan(&query, None, |served| jobs.extend(Job::running(kind, served).map(Arc::new))).await?;
+        cluster.scan(&query, None, |served| jobs.extend(running_job(kind, served).map(Arc::new))).await?;
         Ok(self.jobs.entry(key).or_insert(jobs).clone())
     }
 }

@@ -13,6 +13,10 @@ pub trait Lookup {
         self.at(path).as_array().map(|items| items.iter()).unwrap_or_default()
     }
 
+    fn texts<'a>(&'a self, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a, Self> {
+        self.items(path).filter_map(Json::as_str)
+    }
+
     fn entries<'a>(&'a self, path: &[&str]) -> std::iter::Flatten<std::option::IntoIter<&'a Map<String, Json>>> {
         self.at(path).as_object().into_iter().flatten()
     }

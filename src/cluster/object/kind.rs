@@ -14,6 +14,10 @@ pub struct Kind {
     pub name: String,
 }
 
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 impl Kind {
     pub fn new(api_version: &str, name: &str) -> Self {
         Self { api_version: api_version.to_owned(), name: name.to_owned() }
@@ -50,7 +54,7 @@ impl Kind {
 
     /// Empty for the core group.
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
     }
 }
 

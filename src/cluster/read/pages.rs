@@ -1,9 +1,9 @@
-//! Lists that may be too long to hold. Each object is handed over as its page arrives, and the page is then dropped.
+//! The pages of a list. Each object is handed over as its page arrives, and the page is then dropped.
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::METADATA_LIST;
 use crate::cluster::discovery::collection::escape;
@@ -15,6 +15,7 @@ use crate::cluster::{Cluster, Detail, Error, Kind, Live, Nodes, Query};
 /// The objects in the first page. Their size decides how many each later page holds.
 const FIRST_PAGE: usize = 100;
 const PAGE_BYTES: usize = 2 << 20;
+const HELD_PAGE: usize = 1000;
 
 /// Bounds the pages in flight, however many clusters are read at once. A list's first page takes one permit, since a
 /// fleet has thousands of short lists. A long first page is small too until it is decoded, as the server compresses it.
@@ -64,19 +65,11 @@ impl Cluster {
         &self,
         query: &Query,
         fields: Option<&str>,
-        mut visit: impl FnMut(T),
+        visit: impl FnMut(T),
     ) -> Result<(), Error> {
-        match self.scan_version(query, fields, &mut visit).await {
-            Err(Error::NotServed(_)) => {}
-            scanned => return scanned,
-        }
-        for kind in self.other_versions(&query.kind).await? {
-            match self.scan_version(&query.at(kind), fields, &mut visit).await {
-                Err(Error::NotServed(_)) => {}
-                scanned => return scanned,
-            }
-        }
-        Ok(())
+        let visit = &Mutex::new(visit);
+        let read = |query| async move { self.each_item(&query, fields, false, &mut *visit.lock().await).await };
+        self.at_first_served(query, read).await.map(drop)
     }
 
     /// The nodes as this process first saw them, so that all uses share one reading.
@@ -100,31 +93,34 @@ impl Cluster {
         garbled.map_or(Ok(()), Err)
     }
 
-    async fn scan_version<T: DeserializeOwned>(
+    /// A list that the caller holds whole comes in large pages, which need no permit.
+    pub(super) async fn each_item<T: DeserializeOwned>(
         &self,
         query: &Query,
         fields: Option<&str>,
-        visit: &mut impl FnMut(T),
+        is_held: bool,
+        mut visit: impl FnMut(T),
     ) -> Result<(), Error> {
         let selector = fields.map(|fields| format!("fieldSelector={}&", escape(fields))).unwrap_or_default();
         let path = query.path(&self.collection(&query.kind).await?) + &selector;
-        let mut call = ApiRequest::get(format!("{path}limit={FIRST_PAGE}"), "list", &query.kind.name);
+        let (limit, mut permits) = if is_held { (HELD_PAGE, 0) } else { (FIRST_PAGE, 1) };
+        let mut call = ApiRequest::get(format!("{path}limit={limit}"), "list", &query.kind.name);
         if query.detail == Detail::Metadata {
             call.accept = METADATA_LIST;
         }
-        let mut permits = 1;
         loop {
             let _turn = IN_FLIGHT.acquire_many(permits).await;
             let body = self.send(&call).await.map_err(|error| unserved(error, &query.kind))?;
             let Page { metadata, items } = decode::<Page<T>>(&body)?;
             let items = items.unwrap_or_default();
-            let limit = (PAGE_BYTES * items.len() / body.len().max(1)).clamp(10, 2000);
-            items.into_iter().for_each(&mut *visit);
+            let fitting = (PAGE_BYTES * items.len() / body.len().max(1)).clamp(10, 2000);
+            items.into_iter().for_each(&mut visit);
             if metadata.next.is_empty() {
                 return Ok(());
             }
+            let limit;
+            (limit, permits) = if is_held { (HELD_PAGE, 0) } else { (fitting, FULL_PAGE) };
             call.path = format!("{path}limit={limit}&continue={}", escape(&metadata.next));
-            permits = FULL_PAGE;
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::impact::effect::Reason;
+use crate::impact::effect::EffectReason;
 use crate::impact::site::{Site, Sites};
 use crate::scheduler::setup::Setup;
 use crate::scheduler::workload::Workload;
@@ -30,14 +30,14 @@ impl<'a> Routes<'a> {
         let (last, next) = (manager.before.worker_crds(), manager.after.worker_crds());
         let dropped = sites.by_cluster.iter().filter_map(|(worker, site)| {
             // Every cluster with Kueue has CRDs, so none means that they were not read.
-            let was_whole = !site.before.crds.is_empty() && last.is_subset(&site.before.crds);
-            Some((worker.as_str(), next.difference(&site.after.crds).next().filter(|_| was_whole)?.clone()))
+            let was_whole = !site.before.crds.is_empty() && last.iter().all(|crd| site.before.crds.contains_key(crd));
+            Some((worker.as_str(), next.iter().find(|crd| was_whole && !site.after.crds.contains_key(*crd))?.clone()))
         });
         Self { sites, manager, dropped: dropped.collect() }
     }
 
     /// Why the manager will no longer follow a job that it has dispatched.
-    pub fn cut(&self, workload: &Workload) -> Option<Reason> {
+    pub fn cut(&self, workload: &Workload) -> Option<EffectReason> {
         let Site { before, after, .. } = self.manager;
         let connection = workload.dispatched_to.as_deref().filter(|_| workload.reservation.is_some())?;
         let worker = self.sites.worker(connection);
@@ -51,13 +51,13 @@ impl<'a> Routes<'a> {
                 && !(leads_there(after, check) && next.is_none_or(|next| leads_there(after, next)))
         });
         if loses_check || (before.has_connection(connection) && !after.has_connection(connection)) {
-            return Some(Reason::WorkerLeaves(worker.to_owned()));
+            return Some(EffectReason::WorkerLeaves(worker.to_owned()));
         }
         // A cluster that the manager has lost already may be replaced.
         if after.removed.workers.contains(worker) && before.connections.get(connection).is_some_and(|one| !one.is_down)
         {
-            return Some(Reason::WorkerReplaced(worker.to_owned()));
+            return Some(EffectReason::WorkerReplaced(worker.to_owned()));
         }
-        Some(Reason::WorkerLacksCrd { worker: worker.to_owned(), crd: self.dropped.get(worker)?.clone() })
+        Some(EffectReason::WorkerLacksCrd { worker: worker.to_owned(), crd: self.dropped.get(worker)?.clone() })
     }
 }

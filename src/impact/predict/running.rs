@@ -2,18 +2,18 @@
 
 use std::collections::HashSet;
 
-use crate::impact::effect::{Effect, Named, Reason};
+use crate::impact::effect::{Effect, EffectReason};
 use crate::impact::site::Site;
 use crate::kueue::frameworks;
+use crate::kueue::objects::Reference;
 use crate::release::Version;
 use crate::scheduler::amount::FlavorResource;
-use crate::scheduler::job::Job;
 use crate::scheduler::queues::{ClusterQueue, StopPolicy};
-use crate::scheduler::settings::{Settings, Timeouts};
+use crate::scheduler::settings::{KueueSettings, Timeouts};
 use crate::scheduler::setup::Setup;
-use crate::scheduler::workload::{Owner, Pods, Time, Workload};
+use crate::scheduler::workload::{Job, JobName, Pods, Time, Workload};
 
-pub type Verdict = (Effect, Reason);
+pub type Harm = (Effect, EffectReason);
 
 /// The release that began to count Ray's sidecars.
 const COUNTS_RAY_SIDECARS: Version = Version::new(0, 19, 0);
@@ -25,11 +25,11 @@ pub struct Rules<'a> {
     unready: HashSet<(&'a str, &'a str, &'a str)>,
 }
 
-fn key<'a>(namespace: &'a str, owner: &'a Owner) -> (&'a str, &'a str, &'a str) {
+fn key<'a>(namespace: &'a str, owner: &'a JobName) -> (&'a str, &'a str, &'a str) {
     (namespace, &owner.kind, &owner.name)
 }
 
-pub fn recounts_ray(before: &Settings, after: &Settings) -> bool {
+pub fn recounts_ray(before: &KueueSettings, after: &KueueSettings) -> bool {
     before.version < COUNTS_RAY_SIDECARS && after.version >= COUNTS_RAY_SIDECARS
 }
 
@@ -43,26 +43,29 @@ pub fn stricter_timeouts(before: &Setup, after: &Setup) -> Option<Timeouts> {
 
 /// Why nothing on this cluster will watch the job any more. If it waits, Kueue still admits its Workload, which then
 /// holds quota for a job that never starts.
-pub fn abandons(site: &Site, workload: &Workload) -> Option<Reason> {
+pub fn abandons(site: &Site, workload: &Workload) -> Option<EffectReason> {
     let Site { before, after, .. } = site;
     let owner = workload.owner.as_ref()?;
     let mut uninstalled = after.removed.operators.iter();
     if let Some((_, operator)) = uninstalled.find(|((group, kind), _)| **group == *owner.group && **kind == *owner.kind)
     {
-        return Some(Reason::Uninstalled(operator.clone()));
+        return Some(EffectReason::Uninstalled(operator.clone()));
     }
     let (last, next) = site.settings()?;
     let framework = frameworks::of_kind(&owner.group, &owner.kind);
     let is_dispatched = before.dispatches(workload);
-    let manages = |kueue: &Settings| {
+    let manages = |kueue: &KueueSettings| {
         framework.is_none_or(|framework| kueue.jobs.has(framework))
             && (!is_dispatched || kueue.jobs.dispatches(&owner.group, &owner.kind))
     };
     if manages(last) && !manages(next) {
-        return Some(Reason::FrameworkRemoved(framework.map_or(&*owner.kind, |framework| framework.name).to_owned()));
+        return Some(EffectReason::FrameworkRemoved(
+            framework.map_or(&*owner.kind, |framework| framework.name).to_owned(),
+        ));
     }
-    let covers = |kueue: &Settings, setup: &Setup| kueue.jobs.covers(&setup.labels_of(workload.namespace()), true);
-    (covers(last, before) && !covers(next, after)).then(|| Reason::NamespaceUnmanaged(workload.namespace().to_owned()))
+    let covers = |kueue: &KueueSettings, setup: &Setup| kueue.jobs.covers(&setup.labels_of(workload.namespace()), true);
+    (covers(last, before) && !covers(next, after))
+        .then(|| EffectReason::NamespaceUnmanaged(workload.namespace().to_owned()))
 }
 
 impl<'a> Rules<'a> {
@@ -72,7 +75,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The gravest effect on a Workload.
-    pub fn verdict(&self, workload: &Workload) -> Option<Verdict> {
+    pub fn verdict(&self, workload: &Workload) -> Option<Harm> {
         // A copy that waits on one worker may go to another, so its job is judged with those that await dispatch.
         let stays = workload.reservation.is_some() || !workload.is_copy;
         let any = [
@@ -93,7 +96,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The job gains or loses its MultiKueue check. Kueue settles when a job is created whether MultiKueue runs it.
-    fn multikueue(&self, workload: &Workload) -> Option<Verdict> {
+    fn multikueue(&self, workload: &Workload) -> Option<Harm> {
         let Site { before, after, .. } = self.site;
         let has_check = |setup: &Setup, queue: &ClusterQueue| {
             queue.checks_for(workload.usage()).any(|check| setup.connections_of(check).is_some())
@@ -104,14 +107,14 @@ impl<'a> Rules<'a> {
         match (has_check(before, last), has_check(after, next)) {
             (false, true) if !bears_check => {
                 let effect = if workload.reservation.is_some() { Effect::Lost } else { Effect::Stranded };
-                Some((effect, Reason::MultiKueueAdded(queue)))
+                Some((effect, EffectReason::MultiKueueAdded(queue)))
             }
             // The check is only late if the queue lists one that does not exist yet.
             (true, false) if next.checks.keys().all(|check| after.checks.contains_key(check)) => {
                 let unlisted = workload.usage().first().filter(|_| after.multikueue_check(next).is_some());
                 let reason = match unlisted {
-                    Some((held, _)) => Reason::FlavorLeavesMultiKueue { queue, old: held.flavor.clone() },
-                    None => Reason::MultiKueueRemoved(queue),
+                    Some((held, _)) => EffectReason::FlavorLeavesMultiKueue { queue, old: held.flavor.clone() },
+                    None => EffectReason::MultiKueueRemoved(queue),
                 };
                 Some((Effect::Lost, reason))
             }
@@ -121,7 +124,7 @@ impl<'a> Rules<'a> {
 
     /// The job's flavor leaves its queue while a flavor that may have the same nodes has quota. Or it has left already,
     /// and such a flavor gains quota.
-    fn flavor_replaced(&self, workload: &Workload) -> Option<Verdict> {
+    fn flavor_replaced(&self, workload: &Workload) -> Option<Harm> {
         let Site { before, after, .. } = self.site;
         let name = workload.reserved_in().filter(|_| workload.is_running())?;
         let (last, next) = (before.queues.get(name)?, after.queues.get(name)?);
@@ -132,12 +135,15 @@ impl<'a> Rules<'a> {
         };
         workload.usage().iter().filter(|(held, _)| !next.lists(&held.flavor)).find_map(|(held, _)| {
             let (old, new) = (&held.flavor, &next.share.quotas.keys().find(|offered| replaces(held, offered))?.flavor);
-            Some((Effect::Lost, Reason::FlavorReplaced { queue: name.to_owned(), old: old.clone(), new: new.clone() }))
+            Some((
+                Effect::Lost,
+                EffectReason::FlavorReplaced { queue: name.to_owned(), old: old.clone(), new: new.clone() },
+            ))
         })
     }
 
     /// The job's queue goes, and a new one has quota that may be on the same nodes.
-    fn queue_replaced(&self, workload: &Workload) -> Option<Verdict> {
+    fn queue_replaced(&self, workload: &Workload) -> Option<Harm> {
         let Site { before, after, .. } = self.site;
         let old = workload.reserved_in().filter(|_| workload.is_running())?;
         if before.queues.get(old)?.is_terminating || !after.queues.get(old)?.is_terminating {
@@ -149,7 +155,7 @@ impl<'a> Rules<'a> {
         };
         let (new, _) =
             after.queues.iter().find(|(name, queue)| !before.queues.contains_key(*name) && offers_again(queue))?;
-        Some((Effect::Lost, Reason::QueueReplaced { old: old.to_owned(), new: new.clone() }))
+        Some((Effect::Lost, EffectReason::QueueReplaced { old: old.to_owned(), new: new.clone() }))
     }
 
     fn may_be_the_same(&self, held: &FlavorResource, offered: &FlavorResource) -> bool {
@@ -159,34 +165,35 @@ impl<'a> Rules<'a> {
     }
 
     /// Kueue finds a job's ClusterQueue through its LocalQueue, and only while that is open.
-    fn drained(&self, workload: &Workload) -> Option<Verdict> {
+    fn drained(&self, workload: &Workload) -> Option<Harm> {
         let Site { before, after, .. } = self.site;
         let local = &workload.local_queue;
         let local_drains = |setup: &Setup| {
             setup.local_queues.get(local).is_some_and(|queue| queue.stop_policy == StopPolicy::HoldAndDrain)
         };
         if local_drains(after) {
-            return (!local_drains(before)).then(|| (Effect::Stopped, Reason::Drained(Named::local_queue(local))));
+            return (!local_drains(before))
+                .then(|| (Effect::Stopped, EffectReason::Drained(Reference::local_queue(&local.0, &local.1))));
         }
         let drains = |(_, queue): &(&str, &ClusterQueue)| queue.stop_policy == StopPolicy::HoldAndDrain;
         let (name, _) = after.queue_of(workload).filter(drains)?;
         let is_open = |setup: &Setup| local.1.is_empty() || setup.is_open(local);
         let drained_before = before.queue_of(workload).filter(drains).is_some();
         match (is_open(before), is_open(after)) {
-            (true, true) if !drained_before => Some((Effect::Stopped, Reason::Drained(Named::queue(name)))),
+            (true, true) if !drained_before => Some((Effect::Stopped, EffectReason::Drained(Reference::queue(name)))),
             (false, true) if !before.local_queues.contains_key(local) => {
-                Some((Effect::Stopped, Reason::Drained(Named::queue(name))))
+                Some((Effect::Stopped, EffectReason::Drained(Reference::queue(name))))
             }
             (true, false) if drained_before => None,
-            (true, false) | (false, true) => Some((Effect::AtRisk, Reason::DrainedUnlessClosed(name.to_owned()))),
+            (true, false) | (false, true) => Some((Effect::AtRisk, EffectReason::DrainedUnlessClosed(name.to_owned()))),
             _ => None,
         }
     }
 
-    fn pods_not_ready(&self, workload: &Workload, admitted: Time) -> Option<Verdict> {
+    fn pods_not_ready(&self, workload: &Workload, admitted: Time) -> Option<Harm> {
         let timeouts = stricter_timeouts(&self.site.before, &self.site.after)?;
         let is_overdue = self.now - admitted >= timeouts.start;
-        let stopped = (Effect::Stopped, Reason::PodsNotReady);
+        let stopped = (Effect::Stopped, EffectReason::PodsNotReady);
         match (workload.pods, &workload.owner) {
             (Pods::Ready, _) => None,
             (Pods::RecoveringSince(since), _) => (self.now - since >= timeouts.recovery?).then_some(stopped),
@@ -197,11 +204,11 @@ impl<'a> Rules<'a> {
             (Pods::Unreported, Some(owner)) if self.unready.contains(&key(workload.namespace(), owner)) => {
                 Some(stopped)
             }
-            (Pods::Unreported, Some(_)) => Some((Effect::AtRisk, Reason::PodsReadyUnreported)),
+            (Pods::Unreported, Some(_)) => Some((Effect::AtRisk, EffectReason::PodsReadyUnreported)),
         }
     }
 
-    fn check_added(&self, workload: &Workload) -> Option<Verdict> {
+    fn check_added(&self, workload: &Workload) -> Option<Harm> {
         let Site { before, after, .. } = self.site;
         let ((_, last), (_, next)) = (before.queue_of(workload)?, after.queue_of(workload)?);
         let is_new = |check: &&str| {
@@ -209,13 +216,13 @@ impl<'a> Rules<'a> {
                 && after.connections_of(check).is_none()
                 && after.checks.get(*check).is_none_or(|check| check.is_active)
         };
-        Some((Effect::AtRisk, Reason::CheckAdded(next.checks_for(workload.usage()).find(is_new)?.to_owned())))
+        Some((Effect::AtRisk, EffectReason::CheckAdded(next.checks_for(workload.usage()).find(is_new)?.to_owned())))
     }
 
-    fn ray(&self, workload: &Workload) -> Option<Verdict> {
+    fn ray(&self, workload: &Workload) -> Option<Harm> {
         let (before, after) = self.site.settings()?;
         let is_ray = workload.owner.as_ref().is_some_and(|owner| &*owner.group == "ray.io");
-        (is_ray && recounts_ray(before, after)).then_some((Effect::AtRisk, Reason::RayRecounted))
+        (is_ray && recounts_ray(before, after)).then_some((Effect::AtRisk, EffectReason::RayRecounted))
     }
 
     /// The running jobs that Kueue starts to manage. It finds no Workload for them, and suspends them.

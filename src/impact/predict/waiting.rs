@@ -1,13 +1,12 @@
 //! The jobs that wait, could have run, and no longer can: nothing will admit them, or nothing will start them.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::dispatch;
-use super::running::{Verdict, abandons};
-use crate::impact::effect::{Effect, Reason};
+use super::running::{Harm, abandons};
+use crate::impact::effect::{Effect, EffectReason};
 use crate::impact::site::{Site, Sites, When};
-use crate::scheduler::admission::Admission;
+use crate::scheduler::admission::{Admission, Inadmissible};
 use crate::scheduler::workload::{LocalQueueName, Workload};
 
 /// The waiting jobs' prospects at one time.
@@ -16,9 +15,9 @@ struct Outlook<'a> {
     when: When,
     admissions: BTreeMap<(&'a str, When), Admission<'a>>,
     /// By LocalQueue and the address of the pod sets, why no worker could admit such a job.
-    undispatchable: HashMap<(&'a str, &'a str, usize), Option<Reason>>,
+    undispatchable: HashMap<(&'a str, &'a str, usize), Option<Inadmissible>>,
     /// Why a worker that admitted such a job would never start it.
-    abandoned: HashMap<Arrival<'a>, Option<Reason>>,
+    abandoned: HashMap<Arrival<'a>, Option<EffectReason>>,
 }
 
 /// All that decides which workers a job may reach, and what becomes of it there. Like jobs share one answer.
@@ -49,7 +48,7 @@ fn waiting(sites: &Sites) -> impl Iterator<Item = (&str, &Site, Vec<&Workload>)>
 }
 
 /// The waiting jobs that the change strands or loses, each with its cluster.
-pub fn harmed(sites: &Sites) -> Vec<(&str, &Workload, Verdict)> {
+pub fn harmed(sites: &Sites) -> Vec<(&str, &Workload, Harm)> {
     let (mut before, mut after) = (Outlook::new(sites, When::Before), Outlook::new(sites, When::After));
     let mut harmed = Vec::new();
     for (cluster, site, waiting) in waiting(sites) {
@@ -57,7 +56,8 @@ pub fn harmed(sites: &Sites) -> Vec<(&str, &Workload, Verdict)> {
             before.obstacles(cluster, site, &waiting).into_iter().zip(after.obstacles(cluster, site, &waiting));
         for (workload, (earlier, later)) in waiting.into_iter().zip(obstacles) {
             let lost = after.abandoned_on_arrival(cluster, site, workload).map(|reason| (Effect::Lost, reason));
-            let stranded = later.filter(|_| earlier.is_none()).map(|reason| (Effect::Stranded, reason));
+            let stranded =
+                later.filter(|_| earlier.is_none()).map(|why| (Effect::Stranded, EffectReason::Inadmissible(why)));
             harmed.extend(lost.or(stranded).map(|verdict| (cluster, workload, verdict)));
         }
     }
@@ -70,45 +70,23 @@ impl<'a> Outlook<'a> {
     }
 
     fn admission(&mut self, cluster: &'a str, site: &'a Site, when: When) -> &mut Admission<'a> {
-        self.admissions.entry((cluster, when)).or_insert_with(|| Admission::new(site, when))
+        self.admissions.entry((cluster, when)).or_insert_with(|| site.admission(when))
     }
 
     /// For each of a cluster's waiting jobs, why it can never be admitted.
-    fn obstacles(&mut self, cluster: &'a str, site: &'a Site, waiting: &[&'a Workload]) -> Vec<Option<Reason>> {
+    fn obstacles(&mut self, cluster: &'a str, site: &'a Site, waiting: &[&'a Workload]) -> Vec<Option<Inadmissible>> {
         let when = self.when;
-        let place = |workload: &Workload| (Reverse(site.priority(workload, when)), workload.created);
-        let mut obstacles = Vec::new();
-        // In each StrictFIFO queue, the place of the first job that will never fit.
-        let (mut lines, mut blocked) = (Vec::new(), BTreeMap::new());
-        for workload in waiting {
-            let admission = self.admission(cluster, site, when);
-            let line = admission.line_of(workload);
-            let obstacle = match &line {
-                Err(reason) => Some(reason.clone()),
-                Ok(_) if workload.reservation.is_some() => None,
-                Ok((name, queue)) => admission.requests(workload, name, queue).err(),
-            };
-            let line = line.ok().filter(|(_, queue)| queue.is_strict_fifo && workload.reservation.is_none());
-            // Kueue sets aside a job from a namespace that the queue refuses, even in a StrictFIFO queue.
-            let blocks = obstacle.as_ref().is_some_and(|reason| !matches!(reason, Reason::NamespaceRefused { .. }));
-            if let Some((name, _)) = line.filter(|_| blocks) {
-                let first = blocked.entry(name).or_insert(place(workload));
-                *first = place(workload).min(*first);
-            }
-            lines.push(line.map(|(name, _)| name));
-            obstacles.push(obstacle.or_else(|| self.no_worker(cluster, site, workload)));
-        }
-        for ((obstacle, line), workload) in obstacles.iter_mut().zip(lines).zip(waiting) {
-            if let Some(queue) = line.filter(|queue| blocked.get(queue).is_some_and(|first| *first <= place(workload)))
-            {
-                obstacle.get_or_insert_with(|| Reason::BehindHead(queue.to_owned()));
-            }
-        }
-        obstacles
+        let ranked: Vec<_> = waiting.iter().map(|workload| (*workload, site.priority(workload, when))).collect();
+        let obstacles = self.admission(cluster, site, when).obstacles(&ranked).into_iter().zip(waiting);
+        let gravest = obstacles.map(|(own, workload)| match own {
+            None | Some(Inadmissible::BehindHead(_)) => self.no_worker(cluster, site, workload).or(own),
+            _ => own,
+        });
+        gravest.collect()
     }
 
     /// Why none of the workers that a manager's job may go to could ever admit it. A worker that was not read might.
-    fn no_worker(&mut self, cluster: &str, site: &'a Site, workload: &'a Workload) -> Option<Reason> {
+    fn no_worker(&mut self, cluster: &str, site: &'a Site, workload: &'a Workload) -> Option<Inadmissible> {
         let (sites, when) = (self.sites, self.when);
         let workers = dispatch::workers_for(sites, site.setup(when), workload).filter(|_| sites.is_manager(cluster))?;
         let key = (workload.namespace(), &*workload.local_queue.1, workload.pod_sets.as_ptr().addr());
@@ -122,13 +100,19 @@ impl<'a> Outlook<'a> {
         });
         // The reason to give is that of a worker that could have admitted the job.
         let obstacles: Option<Vec<_>> = obstacles.collect();
-        let reason = obstacles.map(|all| Reason::NoWorker(all.into_iter().max().map(|(_, reason)| Box::new(reason))));
+        let reason =
+            obstacles.map(|all| Inadmissible::NoWorker(all.into_iter().max().map(|(_, reason)| Box::new(reason))));
         self.undispatchable.insert(key, reason.clone());
         reason
     }
 
     /// Why a job that awaits dispatch may be admitted by a worker and then never start.
-    fn abandoned_on_arrival(&mut self, cluster: &'a str, site: &'a Site, workload: &'a Workload) -> Option<Reason> {
+    fn abandoned_on_arrival(
+        &mut self,
+        cluster: &'a str,
+        site: &'a Site,
+        workload: &'a Workload,
+    ) -> Option<EffectReason> {
         let (sites, when, owner) = (self.sites, self.when, workload.owner.as_ref()?);
         let key = Arrival {
             cluster,

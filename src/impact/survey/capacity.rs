@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
-
 use crate::cluster::{Cluster, Error, View};
 use crate::impact::edits::Edits;
 use crate::kueue::lifecycle;
 use crate::scheduler::amount::{Amount, FlavorResource};
-use crate::scheduler::setup::{Edit, Labels};
-use crate::syntax::json::Lookup;
+use crate::scheduler::setup::{Edit, Setup};
 
 /// It has no entry for a flavor that the cluster lacks.
 pub type Capacity = BTreeMap<FlavorResource, Amount>;
@@ -21,19 +18,15 @@ pub async fn of(
     wanted: &BTreeSet<FlavorResource>,
 ) -> Result<Capacity, Error> {
     let live = cluster.list_any_version(&lifecycle::query("ResourceFlavor"), View::Shared).await?;
-    let labels_of = |flavor: &str| {
-        let edited = edits.into_iter().flat_map(|all| all.values()).find_map(|edit| match edit {
-            Edit::Flavor(name, Some(edited)) if name == flavor => Some(edited.node_labels.clone()),
-            _ => None,
-        });
-        edited.or_else(|| {
-            let json = live.iter().find(|live| live.id.name == flavor)?.json();
-            Some(Labels::deserialize(json.at(&["spec", "nodeLabels"])).unwrap_or_default())
-        })
-    };
+    let mut setup = Setup::default();
+    live.iter().filter_map(|live| Edit::of(&live.id, Some(&live.json()))).for_each(|edit| setup.set(&edit));
+    let written = edits.into_iter().flat_map(Edits::values).filter(|edit| matches!(edit, Edit::Flavor(_, Some(_))));
+    written.for_each(|edit| setup.set(edit));
     let nodes = cluster.nodes().await?;
     let amount = |of: &FlavorResource| {
-        Some(nodes.sum(&labels_of(&of.flavor)?).allocatable.remove(&of.resource).unwrap_or_default())
+        Some(
+            nodes.sum(&setup.flavors.get(&of.flavor)?.node_labels).allocatable.remove(&of.resource).unwrap_or_default(),
+        )
     };
     Ok(wanted.iter().filter_map(|of| Some((of.clone(), amount(of)?))).collect())
 }

@@ -9,10 +9,11 @@ use crate::kueue::frameworks;
 use crate::scheduler::admission::inactivity;
 use crate::scheduler::queues::{ClusterQueue, Load};
 use crate::scheduler::setup::{Edit, Loads, Setup};
-use crate::scheduler::workload::{LocalQueueName, Workload};
+use crate::scheduler::workload::LocalQueueName;
+use crate::snapshot::reading::Needs;
 
 /// The reach of a change on one cluster.
-pub struct Scope {
+pub struct ChangeScope {
     pub before: Arc<Setup>,
     /// With the edits of the whole run so far.
     pub after: Arc<Setup>,
@@ -27,25 +28,6 @@ pub struct Scope {
     everything: bool,
     /// The kinds of job to read, each with whether only those that name a queue matter.
     pub job_kinds: BTreeMap<Kind, bool>,
-}
-
-/// The Workloads that a prediction needs from one cluster.
-#[derive(Default)]
-pub struct Needs {
-    pub everything: bool,
-    pub reserved_in: BTreeSet<String>,
-    pub waiting_in: BTreeSet<LocalQueueName>,
-    pub contested: BTreeSet<String>,
-}
-
-impl Needs {
-    pub fn includes(&self, workload: &Workload) -> bool {
-        self.everything
-            || match workload.reserved_in() {
-                Some(queue) => self.reserved_in.contains(queue),
-                None => self.waiting_in.contains(&workload.local_queue),
-            }
-    }
 }
 
 /// Whether the statuses of the ClusterQueues alone show that these edits affect no job of their cluster.
@@ -67,7 +49,7 @@ fn changed<'a, K: Ord, V: PartialEq>(a: &'a BTreeMap<K, V>, b: &'a BTreeMap<K, V
     a.keys().chain(b.keys()).filter(|key| a.get(key) != b.get(key)).collect()
 }
 
-impl Scope {
+impl ChangeScope {
     /// `earlier` is the setup with the edits of the run's other resources, whose reach has been judged already.
     pub fn new(before: Arc<Setup>, earlier: &Setup, after: Arc<Setup>, loads: Arc<Loads>) -> Self {
         let [direct, touched, linked] = Default::default();
@@ -104,7 +86,7 @@ impl Scope {
             || connections(earlier) != connections(&after);
         let has_new_topology = |flavor: &str| {
             let topology = after.flavors.get(flavor).and_then(|flavor| flavor.topology_name.as_ref());
-            topology.is_some_and(|name| earlier.topologies.contains(name) != after.topologies.contains(name))
+            topology.is_some_and(|name| earlier.topologies.contains_key(name) != after.topologies.contains_key(name))
         };
         for (name, queue) in &after.queues {
             let mut ancestors = earlier.ancestors(&queue.share).into_iter().chain(after.ancestors(&queue.share));
@@ -142,7 +124,7 @@ impl Scope {
                     || (next.jobs.without_queue_name && !last.jobs.without_queue_name)
                     || relabelled.iter().filter(|name| earlier.namespaces.contains_key(**name)).any(takes_in)
             });
-            if widens && framework.crd().is_none_or(|crd| self.before.crds.contains(&crd)) {
+            if widens && framework.crd().is_none_or(|crd| self.before.crds.contains_key(&crd)) {
                 self.job_kinds.insert(framework.job_kind(), !next.jobs.without_queue_name);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::scope::Scope;
+use super::scope::ChangeScope;
 use crate::scheduler::amount::{self, Amount, FlavorResource};
 use crate::scheduler::quota::Tree;
 use crate::scheduler::setup::{Edit, Setup};
@@ -41,7 +41,7 @@ fn trees<'a>(setup: &'a Setup, queues: &BTreeSet<String>) -> BTreeMap<&'a str, R
     trees
 }
 
-pub fn changes(cluster: &str, scope: &Scope, workloads: &[Arc<Workload>]) -> Vec<QuotaUse> {
+pub fn changes(cluster: &str, scope: &ChangeScope, workloads: &[Arc<Workload>]) -> Vec<QuotaUse> {
     let mut held = BTreeMap::<&str, BTreeMap<FlavorResource, Amount>>::new();
     for (queue, workload) in workloads.iter().filter_map(|workload| Some((workload.reserved_in()?, workload))) {
         amount::add(held.entry(queue).or_default(), workload.usage().iter().cloned());

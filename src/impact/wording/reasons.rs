@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use crate::impact::effect::Reason;
+use crate::impact::effect::EffectReason;
+use crate::scheduler::admission::Inadmissible;
 use crate::scheduler::amount::quantity;
 
-impl Reason {
+impl EffectReason {
     /// How to have the change without its effect. For a job that would be lost, it is the safe way to the same end.
     pub fn advice(&self) -> Option<String> {
         Some(match self {
@@ -20,8 +21,8 @@ impl Reason {
                 "Start with a `timeout` above the age of the oldest job, and lower it in a later apply.".to_owned()
             }
             Self::RayRecounted => "Let them finish before the upgrade.".to_owned(),
-            Self::Held(_) => "Waiting jobs can be admitted again when the hold is lifted.".to_owned(),
-            Self::NoWorker(reason) => reason.as_ref()?.advice()?,
+            Self::Inadmissible(Inadmissible::Held(_)) => "Waiting jobs can be admitted again when the hold is lifted.".to_owned(),
+            Self::Inadmissible(Inadmissible::NoWorker(why)) => Self::Inadmissible(*why.clone()?).advice()?,
             Self::FlavorReplaced { old, .. } | Self::FlavorLeavesMultiKueue { old, .. } => format!(
                 "To replace a flavor, keep {old} in the queue and in the configuration, and declare the new \
                  flavor beside it. List the new one first in the queue with a quota of 0, and move quota to it as the \
@@ -61,7 +62,7 @@ impl Reason {
 }
 
 /// A whole sentence.
-impl fmt::Display for Reason {
+impl fmt::Display for EffectReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Drained(queue) => write!(f, "`stop_policy = \"HoldAndDrain\"` on {queue} evicts its jobs."),
@@ -93,42 +94,7 @@ impl fmt::Display for Reason {
                 f,
                 "Kueue 0.19 counts Ray's autoscaler and submitter sidecars, and requeues a running job that has one."
             ),
-            Self::Held(queue) => write!(f, "{queue} is held by its `stop_policy` or by `drain`, and admits nothing."),
-            Self::Missing(object) => write!(f, "Nothing is admitted without {object}, which will not exist."),
-            Self::Inactive { queue, lacks } => {
-                write!(f, "ClusterQueue {queue} will be inactive, since {lacks} is missing or not active.")
-            }
-            Self::ChecksConflict(queue) => write!(
-                f,
-                "ClusterQueue {queue} will be inactive: a MultiKueue check must cover every flavor, and have no other \
-                 MultiKueue or provisioning check beside it."
-            ),
-            Self::CohortCycle(cohort) => {
-                write!(f, "Cohort {cohort} will be its own ancestor, which stops all admission beneath it.")
-            }
-            Self::NamespaceRefused { queue, namespace } => {
-                write!(f, "ClusterQueue {queue} will not admit from the namespace {namespace}.")
-            }
-            Self::NotCovered { queue, resource } => {
-                write!(f, "ClusterQueue {queue} will have no quota for {resource}.")
-            }
-            Self::NoFlavor(queue) => write!(
-                f,
-                "No flavor of ClusterQueue {queue} will suit the job's node selector, tolerations and topology."
-            ),
-            Self::AboveCeiling { queue, of, ceiling } => write!(
-                f,
-                "The job asks for more {} than the {} that ClusterQueue {queue} can ever have of the flavor {}.",
-                of.resource,
-                quantity(*ceiling).normal(),
-                of.flavor,
-            ),
-            Self::BehindHead(queue) => {
-                write!(f, "ClusterQueue {queue} is `StrictFIFO`, and a job further ahead in it can never be admitted.")
-            }
-            Self::NoWorker(None) => write!(f, "No worker is left to dispatch to."),
-            Self::NoWorker(Some(reason)) => write!(f, "No worker can admit the job. {reason}"),
-            Self::KueueUninstalled => write!(f, "Kueue is uninstalled, so nothing will be admitted."),
+            Self::Inadmissible(why) => why.fmt(f),
             Self::FlavorReplaced { queue, old, new } => write!(
                 f,
                 "ClusterQueue {queue} stops counting what runs on the flavor {old}, and offers the same nodes again as \
@@ -182,6 +148,50 @@ impl fmt::Display for Reason {
                 "{operator} is uninstalled, so its jobs lose their controller: they never start or finish, and hold their \
                  quota for good."
             ),
+        }
+    }
+}
+
+/// A whole sentence, on how things will be after the change.
+impl fmt::Display for Inadmissible {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Held(queue) => write!(f, "{queue} is held by its `stop_policy` or by `drain`, and admits nothing."),
+            Self::Missing(object) => write!(f, "Nothing is admitted without {object}, which will not exist."),
+            Self::Inactive { queue, lacks } => {
+                write!(f, "ClusterQueue {queue} will be inactive, since {lacks} is missing or not active.")
+            }
+            Self::ChecksConflict(queue) => write!(
+                f,
+                "ClusterQueue {queue} will be inactive: a MultiKueue check must cover every flavor, and have no other \
+                 MultiKueue or provisioning check beside it."
+            ),
+            Self::CohortCycle(cohort) => {
+                write!(f, "Cohort {cohort} will be its own ancestor, which stops all admission beneath it.")
+            }
+            Self::NamespaceRefused { queue, namespace } => {
+                write!(f, "ClusterQueue {queue} will not admit from the namespace {namespace}.")
+            }
+            Self::NotCovered { queue, resource } => {
+                write!(f, "ClusterQueue {queue} will have no quota for {resource}.")
+            }
+            Self::NoFlavor(queue) => write!(
+                f,
+                "No flavor of ClusterQueue {queue} will suit the job's node selector, tolerations and topology."
+            ),
+            Self::AboveCeiling { queue, of, ceiling } => write!(
+                f,
+                "The job asks for more {} than the {} that ClusterQueue {queue} can ever have of the flavor {}.",
+                of.resource,
+                quantity(*ceiling).normal(),
+                of.flavor,
+            ),
+            Self::BehindHead(queue) => {
+                write!(f, "ClusterQueue {queue} is `StrictFIFO`, and a job further ahead in it can never be admitted.")
+            }
+            Self::NoWorker(None) => write!(f, "No worker is left to dispatch to."),
+            Self::NoWorker(Some(reason)) => write!(f, "No worker can admit the job. {reason}"),
+            Self::KueueUninstalled => write!(f, "Kueue is uninstalled, so nothing will be admitted."),
         }
     }
 }

@@ -3,6 +3,8 @@
 use serde_json::Value as Json;
 
 use super::GROUP;
+use crate::cluster::group_of;
+use crate::syntax::json::Lookup;
 use crate::syntax::quantity::Quantity;
 
 /// Places are fields joined by dots, where `*` stands for every item or entry.
@@ -21,9 +23,7 @@ const REQUESTERS: [&str; 3] = ["containers.*", "initContainers.*", "volumes.*.ep
 /// Puts in normal form the quantities of a Kueue object, of either API version, and of a workload's pod templates.
 /// What is not a quantity stays as it is, for the server to refuse.
 pub fn normalise(object: &mut Json) {
-    let group =
-        object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group);
-    let pods = match (group, object["kind"].as_str().unwrap_or_default()) {
+    let pods = match (group_of(object.text(&["apiVersion"])), object.text(&["kind"])) {
         (GROUP, "ClusterQueue" | "Cohort" | "LocalQueue") => {
             return visit(object, "spec", &|spec| IN_QUEUES.iter().for_each(|place| visit(spec, place, &rewrite)));
         }

@@ -5,7 +5,8 @@ use std::fmt;
 use serde_json::Value as Json;
 
 use crate::cluster::ObjectId;
-use crate::kueue::lifecycle::{GROUP, PRIORITY_LABEL, QUEUE_LABEL};
+use crate::kueue::api::queue::{checks, flavor_names};
+use crate::kueue::lifecycle::{self, GROUP, PRIORITY_LABEL, QUEUE_LABEL};
 use crate::syntax::json::Lookup;
 
 /// Identifies one of Kueue's objects within a cluster.
@@ -22,6 +23,14 @@ impl Reference {
         Self { kind: kind.to_owned(), namespace: String::new(), name: name.to_owned() }
     }
 
+    pub fn queue(name: &str) -> Self {
+        Self::new("ClusterQueue", name)
+    }
+
+    pub fn local_queue(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..Self::new("LocalQueue", name) }
+    }
+
     /// The API server ignores the namespace of a cluster-scoped object, so this does too.
     pub fn to(id: &ObjectId) -> Self {
         let namespace = if id.kind == "LocalQueue" { id.namespace.as_deref().unwrap_or("default") } else { "" };
@@ -36,47 +45,63 @@ impl fmt::Display for Reference {
     }
 }
 
-/// What must exist for an object to work. A cohort need not exist, so it is not among them.
+/// How one of Kueue's kinds names another kind.
+pub struct Link {
+    pub from: &'static str,
+    pub to: &'static str,
+    /// Kueue's reason for the inactivity of an object that names what is missing. Empty if it may come later.
+    pub if_missing: &'static str,
+    /// The fields of `spec` that, beside the names, decide whether the object can be Active.
+    pub wiring: &'static [&'static str],
+}
+
+const fn link(from: &'static str, to: &'static str, if_missing: &'static str, wiring: &'static [&str]) -> Link {
+    Link { from, to, if_missing, wiring }
+}
+
+pub static LINKS: [Link; 8] = [
+    link("LocalQueue", "ClusterQueue", "ClusterQueueDoesNotExist", &[]),
+    link("ClusterQueue", "ResourceFlavor", "FlavorNotFound", &[]),
+    link("ClusterQueue", "AdmissionCheck", "AdmissionCheckNotFound", &["admissionChecks", "admissionChecksStrategy"]),
+    link("ResourceFlavor", "Topology", "TopologyNotFound", &[]),
+    link("AdmissionCheck", "MultiKueueConfig", "BadConfig", &["parameters"]),
+    link("AdmissionCheck", "ProvisioningRequestConfig", "BadParametersRef", &[]),
+    link("MultiKueueConfig", "MultiKueueCluster", "", &[]),
+    link("MultiKueueCluster", "Secret", "", &["clusterSource", "kubeConfig"]),
+];
+
+/// Each object that one of Kueue's names, as the link, the kind and the name.
+pub fn links<'a>(kind: &'a str, object: &'a Json) -> impl Iterator<Item = (&'static Link, &'a str, &'a str)> {
+    let (spec, parameters) = (&object["spec"], &object["spec"]["parameters"]);
+    LINKS.iter().filter(move |link| link.from == kind).flat_map(move |link| {
+        let names: Vec<_> = match link.to {
+            "ClusterQueue" => vec![spec.text(&["clusterQueue"])],
+            "ResourceFlavor" => flavor_names(spec).collect(),
+            "AdmissionCheck" => checks(spec).map(|(name, _)| name).collect(),
+            "Topology" => vec![spec.text(&["topologyName"])],
+            "MultiKueueCluster" => spec.texts(&["clusters"]).collect(),
+            "Secret" => lifecycle::kubeconfig_secret(object).into_iter().collect(),
+            // A check's parameters give their own kind, and the last link stands for any.
+            to => {
+                let is_this = (to == "MultiKueueConfig") == (parameters["kind"] == "MultiKueueConfig");
+                Vec::from_iter((is_this && parameters["apiGroup"] == GROUP).then(|| parameters.text(&["name"])))
+            }
+        };
+        let to = if kind == "AdmissionCheck" { parameters.text(&["kind"]) } else { link.to };
+        names.into_iter().filter(move |name| !to.is_empty() && !name.is_empty()).map(move |name| (link, to, name))
+    })
+}
+
+/// Kueue's objects that must exist for an object to work. A cohort need not exist, so it is not among them.
 pub fn references(id: &ObjectId, object: &Json) -> Vec<Reference> {
-    let spec = &object["spec"];
-    let named: Vec<(&str, &str)> = match (id.group.as_str(), id.kind.as_str()) {
-        (GROUP, "ClusterQueue" | "Cohort") => {
-            let flavors = flavor_names(spec).map(|name| ("ResourceFlavor", name));
-            flavors.chain(check_names(spec).map(|name| ("AdmissionCheck", name))).collect()
-        }
-        (GROUP, "LocalQueue") => vec![("ClusterQueue", spec.text(&["clusterQueue"]))],
-        (GROUP, "ResourceFlavor") => vec![("Topology", spec.text(&["topologyName"]))],
-        (GROUP, "AdmissionCheck") if spec["parameters"]["apiGroup"] == GROUP => {
-            vec![(spec.text(&["parameters", "kind"]), spec.text(&["parameters", "name"]))]
-        }
-        (GROUP, "MultiKueueConfig") => {
-            spec.items(&["clusters"]).map(|name| ("MultiKueueCluster", name.text(&[]))).collect()
-        }
-        // Any workload with a pod template joins a queue by these labels.
-        _ if spec.is_object() => [("LocalQueue", QUEUE_LABEL), ("WorkloadPriorityClass", PRIORITY_LABEL)]
-            .map(|(kind, label)| (kind, object.text(&["metadata", "labels", label])))
-            .into(),
-        _ => Vec::new(),
-    };
-    let reference = |(kind, name): (&str, &str)| {
-        Reference::to(&ObjectId { kind: kind.to_owned(), name: name.to_owned(), ..id.clone() })
-    };
-    named.into_iter().filter(|(kind, name)| !kind.is_empty() && !name.is_empty()).map(reference).collect()
-}
-
-/// The names of the flavors in a ClusterQueue's or a Cohort's spec.
-pub fn flavor_names(spec: &Json) -> impl Iterator<Item = &str> {
-    let flavors = spec.items(&["resourceGroups"]).flat_map(|group| group.items(&["flavors"]));
-    flavors.filter_map(|flavor| flavor["name"].as_str())
-}
-
-/// The names of the AdmissionChecks in a ClusterQueue's spec.
-pub fn check_names(spec: &Json) -> impl Iterator<Item = &str> {
-    let by_strategy = spec.items(&["admissionChecksStrategy", "admissionChecks"]).map(|check| &check["name"]);
-    spec.items(&["admissionChecks"]).chain(by_strategy).filter_map(Json::as_str)
-}
-
-/// The cohort that a ClusterQueue's or a Cohort's spec joins.
-pub fn cohort_name(spec: &Json) -> Option<&str> {
-    ["cohortName", "cohort", "parentName"].into_iter().find_map(|field| spec[field].as_str())
+    let label = |key| object["metadata"]["labels"][key].as_str().filter(|name| !name.is_empty());
+    if id.group == GROUP && id.kind != "Workload" {
+        let named = links(if id.kind == "Cohort" { "ClusterQueue" } else { &id.kind }, object);
+        return named.filter(|(link, ..)| link.to != "Secret").map(|(_, to, name)| Reference::new(to, name)).collect();
+    }
+    // Any workload with a pod template joins a queue by these labels.
+    let queue =
+        label(QUEUE_LABEL).map(|name| Reference::local_queue(id.namespace.as_deref().unwrap_or("default"), name));
+    let class = label(PRIORITY_LABEL).map(|name| Reference::new("WorkloadPriorityClass", name));
+    if object["spec"].is_object() { queue.into_iter().chain(class).collect() } else { Vec::new() }
 }

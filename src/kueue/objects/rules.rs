@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::api::Version;
-use super::{Ground, Violation, Written, flavor_names};
+use super::{Ground, Violation, Written};
 use crate::diagnostic::Path;
 use crate::kueue::accelerators::HOSTNAME_LABEL;
+use crate::kueue::api::queue::flavor_names;
 use crate::kueue::tolerations::{self, TolerationFault};
 use crate::syntax::json::Lookup;
 use crate::syntax::quantity::Quantity;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 use futures::channel::mpsc;
-use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::cluster::{Cluster, Error, ObjectId, Query};
+use crate::kueue::api::workload::WorkloadObject;
 use crate::kueue::lifecycle;
 
 /// Reasons for an eviction that come from scheduling, from hardware, or from somebody's own act.
@@ -25,107 +26,48 @@ const ORDINARY: [&str; 9] = [
 /// A Workload's namespace and name.
 type Name = (String, String);
 
+type WorkloadState = WorkloadObject<IgnoredAny>;
+
 /// The Workloads that ran before a change.
 #[derive(Default)]
 pub struct RunningJobs {
-    workloads: BTreeMap<Name, Workload>,
+    workloads: BTreeMap<Name, WorkloadState>,
     resource_version: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Workload {
-    metadata: Metadata,
-    status: Status,
+fn name_of(workload: &WorkloadState) -> Name {
+    (workload.metadata.namespace.clone(), workload.metadata.name.clone())
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    namespace: String,
-    name: String,
-    uid: String,
-    labels: Labels,
+fn runs(workload: &WorkloadState) -> bool {
+    let holds = |kind| workload.status.since(kind).is_some();
+    holds("Admitted") && !holds("Evicted") && !holds("Finished")
 }
 
-#[derive(Default, Deserialize)]
-struct Labels {
-    #[serde(rename = "kueue.x-k8s.io/multikueue-origin")]
-    origin: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    conditions: Vec<Condition>,
-    cluster_name: Option<String>,
-    scheduling_stats: Stats,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Stats {
-    evictions: Vec<Evictions>,
-}
-
-/// How often a Workload has been evicted for one cause. It outlasts the condition `Evicted`.
-#[derive(Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-struct Evictions {
-    reason: String,
-    underlying_cause: String,
-    count: u64,
-}
-
-impl Workload {
-    fn name(&self) -> Name {
-        (self.metadata.namespace.clone(), self.metadata.name.clone())
+/// What has befallen a Workload that ran, if nothing ordinary explains it.
+fn harm(ran: &WorkloadState, now: &WorkloadState) -> Option<String> {
+    let reason_for = |kind| now.status.condition(kind, "True").map(|condition| condition.reason.as_str());
+    // A manager makes its copy again after any eviction.
+    let is_replaced = now.metadata.uid != ran.metadata.uid;
+    if (is_replaced && ran.metadata.labels.origin.is_none()) || reason_for("Finished") == Some("OutOfSync") {
+        return Some("its job was stopped, since Kueue no longer took it to match".to_owned());
     }
-
-    /// The reason of a condition that has this status.
-    fn reason(&self, kind: &str, status: &str) -> Option<&str> {
-        let found = self.status.conditions.iter().find(|one| one.r#type == kind && one.status == status);
-        found.map(|condition| condition.reason.as_str())
-    }
-
-    fn runs(&self) -> bool {
-        let holds = |kind| self.reason(kind, "True").is_some();
-        holds("Admitted") && !holds("Evicted") && !holds("Finished")
-    }
-
-    /// What has befallen this running Workload, if nothing ordinary explains it.
-    fn harm(&self, now: &Self) -> Option<String> {
-        // A manager makes its copy again after any eviction.
-        let is_replaced = now.metadata.uid != self.metadata.uid;
-        if (is_replaced && self.metadata.labels.origin.is_none()) || now.reason("Finished", "True") == Some("OutOfSync")
-        {
-            return Some("its job was stopped, since Kueue no longer took it to match".to_owned());
-        }
-        let is_ordinary = |reason: &str| match reason {
-            // Its pods were not coming up before the change either.
-            "PodsReadyTimeout" => self.reason("PodsReady", "False").is_some(),
-            // This is how a manager learns of a preemption on a worker.
-            "AdmissionCheck" => self.status.cluster_name.is_some(),
-            _ => ORDINARY.contains(&reason),
-        };
-        let known = &self.status.scheduling_stats.evictions;
-        let counted = now.status.scheduling_stats.evictions.iter().filter(|one| !known.contains(one));
-        let counted = counted.map(|one| match (one.reason.as_str(), one.underlying_cause.as_str()) {
-            ("Deactivated", cause) if !cause.is_empty() => format!("DeactivatedDueTo{cause}"),
-            (reason, _) => reason.to_owned(),
-        });
-        let mut reasons = now.reason("Evicted", "True").map(str::to_owned).into_iter().chain(counted);
-        let reason = reasons.find(|reason| !is_replaced && !is_ordinary(reason))?;
-        Some(format!("its running job was evicted, for the reason {reason}"))
-    }
+    let is_ordinary = |reason: &str| match reason {
+        // Its pods were not coming up before the change either.
+        "PodsReadyTimeout" => ran.status.condition("PodsReady", "False").is_some(),
+        // This is how a manager learns of a preemption on a worker.
+        "AdmissionCheck" => ran.status.cluster_name.is_some(),
+        _ => ORDINARY.contains(&reason),
+    };
+    let known = &ran.status.scheduling_stats.evictions;
+    let counted = now.status.scheduling_stats.evictions.iter().filter(|one| !known.contains(one));
+    let counted = counted.map(|one| match (one.reason.as_str(), one.underlying_cause.as_str()) {
+        ("Deactivated", cause) if !cause.is_empty() => format!("DeactivatedDueTo{cause}"),
+        (reason, _) => reason.to_owned(),
+    });
+    let mut reasons = reason_for("Evicted").map(str::to_owned).into_iter().chain(counted);
+    let reason = reasons.find(|reason| !is_replaced && !is_ordinary(reason))?;
+    Some(format!("its running job was evicted, for the reason {reason}"))
 }
 
 impl RunningJobs {
@@ -136,14 +78,15 @@ impl RunningJobs {
             Err(Error::NotServed(_)) => {}
             Err(error) => return Err(error),
         }
-        let note = |workload: Workload| jobs.workloads.extend(workload.runs().then(|| (workload.name(), workload)));
+        let note =
+            |workload: WorkloadState| jobs.workloads.extend(runs(&workload).then(|| (name_of(&workload), workload)));
         cluster.scan(&all(), None, note).await?;
         Ok(jobs)
     }
 
-    fn judge(&self, now: &Workload, foreseen: &BTreeSet<Name>) -> Option<(ObjectId, String)> {
-        let name = now.name();
-        let harm = self.workloads.get(&name).filter(|_| !foreseen.contains(&name))?.harm(now)?;
+    fn judge(&self, now: &WorkloadState, foreseen: &BTreeSet<Name>) -> Option<(ObjectId, String)> {
+        let name = name_of(now);
+        let harm = if foreseen.contains(&name) { None } else { harm(self.workloads.get(&name)?, now) }?;
         Some((ObjectId::new(&lifecycle::kind("Workload"), Some(&name.0), &name.1), harm))
     }
 
@@ -154,7 +97,7 @@ impl RunningJobs {
         }
         let ((sender, mut found), kind) = (mpsc::unbounded(), lifecycle::kind("Workload"));
         let visit =
-            |now: Workload| self.judge(&now, foreseen).into_iter().for_each(|one| _ = sender.unbounded_send(one));
+            |now: WorkloadState| self.judge(&now, foreseen).into_iter().for_each(|one| _ = sender.unbounded_send(one));
         tokio::select! {
             never = cluster.follow(&kind, &self.resource_version, visit) => match never {},
             Some(eviction) = found.next() => eviction,
@@ -169,7 +112,9 @@ impl RunningJobs {
     ) -> Result<Option<(ObjectId, String)>, Error> {
         let mut first = None;
         if !self.workloads.is_empty() {
-            cluster.scan(&all(), None, |now: Workload| first = first.take().or(self.judge(&now, foreseen))).await?;
+            cluster
+                .scan(&all(), None, |now: WorkloadState| first = first.take().or(self.judge(&now, foreseen)))
+                .await?;
         }
         Ok(first)
     }
@@ -181,6 +126,7 @@ fn all() -> Query {
 
 #[cfg(test)]
 mod tests {
+    use serde::Deserialize;
     use serde_json::{Value as Json, json};
 
     use super::*;
@@ -210,7 +156,7 @@ mod tests {
             (&copy, other, false),
         ];
         for (before, now, counts) in cases {
-            let read = |json: &Json| Workload::deserialize(json).unwrap();
+            let read = |json: &Json| WorkloadState::deserialize(json).unwrap();
             let jobs = RunningJobs { workloads: [(Name::default(), read(before))].into(), ..RunningJobs::default() };
             assert_eq!(jobs.judge(&read(&now), &BTreeSet::new()).is_some(), counts, "{before} to {now}");
             assert_eq!(jobs.judge(&read(&now), &[Name::default()].into()), None, "the plan named it");

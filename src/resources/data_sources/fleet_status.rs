@@ -92,7 +92,7 @@ pub async fn read(context: Option<&Context>) -> Json {
         problems.extend(status.problems.iter().cloned().chain(missing).map(|problem| format!("{name}: {problem}")));
     }
     if let Some(routes) = manager.and_then(|manager| manager.routes.as_ref()) {
-        let dead_ends = routes.dead_ends(|worker| statuses.get(worker)?.routes.as_ref());
+        let dead_ends = dispatch::dead_ends(routes, |worker| statuses.get(worker)?.routes.as_ref());
         problems.extend(dead_ends.iter().map(|problem| format!("{manager_name}: {problem}")));
     }
     problems.extend(disagreement("Kueue", &statuses, |status| &status.kueue));

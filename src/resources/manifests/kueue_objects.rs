@@ -2,9 +2,9 @@
 
 use crate::cluster::Object;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::kueue::api::queue;
 use crate::kueue::objects::{self, GROUP, Ground, Written};
 use crate::kueue::pitfalls;
-use crate::syntax::json::Lookup;
 
 /// A generated file may repeat one mistake thousands of times.
 const MOST_OF_A_SEVERITY: usize = 50;
@@ -31,9 +31,9 @@ pub fn check(object: &Object, attribute: &Path, locate: &dyn Fn(&Path) -> String
     for violation in objects::check(json, Written::AsYaml).iter().filter(|each| each.ground != Ground::UnknownField) {
         report(violation.ground == Ground::Always, &violation.at, &violation.text);
     }
-    for (index, group) in json.items(&["spec", "resourceGroups"]).enumerate() {
+    for (index, group) in queue::resource_groups(&json["spec"]).enumerate() {
         let at = Path::root("spec").attribute("resourceGroups").index(index).attribute("coveredResources");
-        for name in group.items(&["coveredResources"]).map(|name| name.text(&[])) {
+        for name in group.covered {
             if let Some(meant) = pitfalls::intended_resource(name) {
                 let text = format!(
                     "It covers {name:?}. Did you mean {meant:?}? A pod that requests a resource that no group covers is \

@@ -14,12 +14,13 @@ pub use import::import;
 
 use crate::diagnostic::{Diagnostic, Path};
 use crate::fleet::Member;
+use crate::kueue::api::queue::ResourceQuota;
 use crate::resources::typed::{OnCluster, VariantKey};
 use crate::syntax::json;
 use crate::syntax::quantity::Quantity;
 
 /// By resource name.
-type Amounts = BTreeMap<String, Quantity>;
+type Quantities = BTreeMap<String, Quantity>;
 
 #[derive(Debug, Default, Deserialize)]
 pub struct ResourceGroups(Vec<Group>);
@@ -35,20 +36,12 @@ struct Group {
 #[serde(default)]
 struct Flavor {
     name: Option<String>,
-    quota: Amounts,
-    borrowing_limit: Amounts,
-    lending_limit: Amounts,
-    cluster_quota: BTreeMap<String, Amounts>,
-    cluster_borrowing_limit: BTreeMap<String, Amounts>,
-    cluster_lending_limit: BTreeMap<String, Amounts>,
-}
-
-/// What one cluster has of one resource in one flavor.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Share {
-    quota: Quantity,
-    borrowing_limit: Option<Quantity>,
-    lending_limit: Option<Quantity>,
+    quota: Quantities,
+    borrowing_limit: Quantities,
+    lending_limit: Quantities,
+    cluster_quota: BTreeMap<String, Quantities>,
+    cluster_borrowing_limit: BTreeMap<String, Quantities>,
+    cluster_lending_limit: BTreeMap<String, Quantities>,
 }
 
 impl ResourceGroups {
@@ -92,12 +85,12 @@ impl Group {
         }
         let flavors = self.flavors.iter().flatten();
         let amounts = flavors.flat_map(|flavor| flavor.cluster_quota.values().chain([&flavor.quota]));
-        amounts.flat_map(Amounts::keys).map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
+        amounts.flat_map(Quantities::keys).map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
 impl Flavor {
-    fn overrides(&self) -> [(&'static str, &BTreeMap<String, Amounts>); 3] {
+    fn overrides(&self) -> [(&'static str, &BTreeMap<String, Quantities>); 3] {
         [
             ("cluster_quota", &self.cluster_quota),
             ("cluster_borrowing_limit", &self.cluster_borrowing_limit),
@@ -115,7 +108,7 @@ impl Flavor {
                 );
                 Diagnostic::error("The manager's quota is too large", detail).at(Path::root("resource_groups"))
             })?;
-            let mut quota = json!({"name": resource, "nominalQuota": share.quota});
+            let mut quota = json!({"name": resource, "nominalQuota": share.nominal});
             for (field, limit) in [("borrowingLimit", share.borrowing_limit), ("lendingLimit", share.lending_limit)] {
                 limit.into_iter().for_each(|limit| json::set(&mut quota, &[field], limit.normal()));
             }
@@ -125,61 +118,59 @@ impl Flavor {
     }
 
     /// Nothing if a sum overflows.
-    fn share(&self, resource: &str, site: &OnCluster) -> Option<Share> {
+    fn share(&self, resource: &str, site: &OnCluster) -> Option<ResourceQuota> {
         let Some(member) = site.member else { return Some(self.most_lenient(resource)) };
         let own = self.written_for(&member.name, resource);
         if !site.is_manager() || site.workers.is_empty() || find(&self.cluster_quota, &member.name, resource).is_some()
         {
             return Some(own);
         }
-        let sum = Share::sum(site.workers.iter().map(|worker| self.written_for(&worker.name, resource)))?;
-        Some(Share {
-            quota: sum.quota,
+        let sum = sum(site.workers.iter().map(|worker| self.written_for(&worker.name, resource)))?;
+        Some(ResourceQuota {
+            nominal: sum.nominal,
             borrowing_limit: find(&self.cluster_borrowing_limit, &member.name, resource).or(sum.borrowing_limit),
             lending_limit: find(&self.cluster_lending_limit, &member.name, resource).or(sum.lending_limit),
         })
     }
 
-    fn written_for(&self, cluster: &str, resource: &str) -> Share {
-        let pick = |overrides, usual: &Amounts| find(overrides, cluster, resource).or(usual.get(resource).copied());
-        Share {
-            quota: pick(&self.cluster_quota, &self.quota).unwrap_or_default(),
+    fn written_for(&self, cluster: &str, resource: &str) -> ResourceQuota {
+        let pick = |overrides, usual: &Quantities| find(overrides, cluster, resource).or(usual.get(resource).copied());
+        ResourceQuota {
+            nominal: pick(&self.cluster_quota, &self.quota).unwrap_or_default(),
             borrowing_limit: pick(&self.cluster_borrowing_limit, &self.borrowing_limit),
             lending_limit: pick(&self.cluster_lending_limit, &self.lending_limit),
         }
     }
 
     /// A share that Kueue refuses only if it refuses every cluster's, for when the clusters are not known.
-    fn most_lenient(&self, resource: &str) -> Share {
-        let all = |overrides: &BTreeMap<String, Amounts>, usual: &Amounts| -> Vec<Quantity> {
+    fn most_lenient(&self, resource: &str) -> ResourceQuota {
+        let all = |overrides: &BTreeMap<String, Quantities>, usual: &Quantities| -> Vec<Quantity> {
             overrides.values().chain([usual]).filter_map(|amounts| amounts.get(resource).copied()).collect()
         };
-        Share {
-            quota: all(&self.cluster_quota, &self.quota).into_iter().max().unwrap_or_default(),
+        ResourceQuota {
+            nominal: all(&self.cluster_quota, &self.quota).into_iter().max().unwrap_or_default(),
             borrowing_limit: all(&self.cluster_borrowing_limit, &self.borrowing_limit).into_iter().min(),
             lending_limit: all(&self.cluster_lending_limit, &self.lending_limit).into_iter().min(),
         }
     }
 }
 
-fn find(overrides: &BTreeMap<String, Amounts>, cluster: &str, resource: &str) -> Option<Quantity> {
+fn find(overrides: &BTreeMap<String, Quantities>, cluster: &str, resource: &str) -> Option<Quantity> {
     overrides.get(cluster)?.get(resource).copied()
 }
 
-impl Share {
-    /// With no limit, a worker borrows without end and lends all its quota.
-    fn sum(shares: impl Iterator<Item = Self>) -> Option<Self> {
-        let shares: Vec<_> = shares.collect();
-        let total = |of: fn(&Self) -> Quantity| shares.iter().map(of).try_fold(Quantity::ZERO, Quantity::checked_add);
-        let mut sum = Self { quota: total(|share| share.quota)?, ..Self::default() };
-        if shares.iter().all(|share| share.borrowing_limit.is_some()) {
-            sum.borrowing_limit = Some(total(|share| share.borrowing_limit.unwrap_or_default())?);
-        }
-        if shares.iter().any(|share| share.lending_limit.is_some()) {
-            sum.lending_limit = Some(total(|share| share.lending_limit.unwrap_or(share.quota))?);
-        }
-        Some(sum)
+/// With no limit, a worker borrows without end and lends all its quota.
+fn sum(shares: impl Iterator<Item = ResourceQuota>) -> Option<ResourceQuota> {
+    let shares: Vec<_> = shares.collect();
+    let total = |of: fn(&ResourceQuota) -> _| shares.iter().map(of).try_fold(Quantity::ZERO, Quantity::checked_add);
+    let mut sum = ResourceQuota { nominal: total(|share| share.nominal)?, ..ResourceQuota::default() };
+    if shares.iter().all(|share| share.borrowing_limit.is_some()) {
+        sum.borrowing_limit = Some(total(|share| share.borrowing_limit.unwrap_or_default())?);
     }
+    if shares.iter().any(|share| share.lending_limit.is_some()) {
+        sum.lending_limit = Some(total(|share| share.lending_limit.unwrap_or(share.nominal))?);
+    }
+    Some(sum)
 }
 
 #[cfg(test)]

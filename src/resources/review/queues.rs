@@ -8,6 +8,7 @@ use super::facts::{Existence, Facts};
 use super::finding::{Finding, Findings, Subject};
 use crate::cluster::Object;
 use crate::fleet::Fleet;
+use crate::kueue::api::queue::{checks, cohort_name, flavor_names};
 use crate::kueue::lifecycle::{GROUP, MULTIKUEUE_CONTROLLER};
 use crate::kueue::objects::{self, Reference};
 use crate::kueue::pitfalls::{self, Pitfall};
@@ -60,7 +61,7 @@ fn members<'a>(cluster: &str, facts: &'a Facts) -> Option<Members<'a>> {
     let mut members = Members::new();
     for (reference, spec) in queues?.into_iter().chain(cohorts?) {
         let own = (reference.kind == "Cohort").then_some(reference.name.as_str());
-        for cohort in objects::cohort_name(spec).into_iter().chain(own) {
+        for cohort in cohort_name(spec).into_iter().chain(own) {
             members.entry(cohort).or_default().insert(reference);
         }
     }
@@ -102,11 +103,11 @@ impl<'a> Reviewed<'a> {
     /// Any name makes a cohort, and the first queue in one is alone. So joining an empty cohort is taken for a mistake
     /// only if another cohort has nearly that name, or if the object leaves others behind for it.
     fn lone_in_cohort(&self, known: &mut BTreeMap<&'a str, Option<Members<'a>>>) -> Option<Finding> {
-        let (cohort, own) = (objects::cohort_name(self.spec)?, Reference::to(self.object.id()));
+        let (cohort, own) = (cohort_name(self.spec)?, Reference::to(self.object.id()));
         if self.facts.planned_spec(self.cluster, &Reference::new("Cohort", cohort)) != Existence::Absent {
             return None;
         }
-        let before = self.facts.live_spec(self.cluster, &own).known().and_then(objects::cohort_name);
+        let before = self.facts.live_spec(self.cluster, &own).known().and_then(cohort_name);
         if before == Some(cohort) {
             return None;
         }
@@ -134,7 +135,7 @@ impl<'a> Reviewed<'a> {
 
     fn pitfalls(&self, may_read: bool) -> Vec<Finding> {
         let (mut flavors, mut found) = (BTreeMap::new(), Vec::new());
-        for name in objects::flavor_names(self.spec) {
+        for name in flavor_names(self.spec) {
             let flavor = Reference::new("ResourceFlavor", name);
             let look = if may_read { Facts::spec } else { Facts::planned_spec };
             let Some(spec) = look(self.facts, self.cluster, &flavor).known() else { continue };
@@ -159,11 +160,11 @@ impl<'a> Reviewed<'a> {
             return None;
         }
         let queue = Reference::new("ClusterQueue", self.spec.text(&["clusterQueue"]));
-        let dispatches = |check: &&str| {
+        let dispatches = |(check, _): &(&str, _)| {
             let spec = self.facts.spec(self.cluster, &Reference::new("AdmissionCheck", check)).known();
             spec.is_some_and(|spec| spec["controllerName"] == MULTIKUEUE_CONTROLLER)
         };
-        let check = objects::check_names(self.facts.spec(self.cluster, &queue).known()?).find(dispatches)?;
+        let (check, _) = checks(self.facts.spec(self.cluster, &queue).known()?).find(dispatches)?;
         // A worker that this resource changes and has no objects for is one that it deletes the LocalQueue from.
         let is_left =
             |worker: &str| self.subject.changed.contains(worker) && !self.subject.clusters.contains_key(worker);

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::contest::{Contender, Contest, Holder};
 use crate::scheduler::amount::Amount;
 use crate::scheduler::queues::Policy;
-use crate::scheduler::quota::{Node, Slot, Tree};
+use crate::scheduler::quota::{QuotaSlot, Tree, TreeNode};
 use crate::scheduler::workload::Workload;
 
 struct Crowd<'c, 'a> {
@@ -18,9 +18,9 @@ struct Crowd<'c, 'a> {
     /// With all that is held, and all that is asked for.
     tree: Tree<'a>,
     /// For each slot and queue, the job with the most power to preempt.
-    claims: BTreeMap<Slot, BTreeMap<Node, &'c Contender<'a>>>,
+    claims: BTreeMap<QuotaSlot, BTreeMap<TreeNode, &'c Contender<'a>>>,
     /// Where a job may preempt for room on the nodes, which no arithmetic foretells.
-    placed: BTreeSet<Slot>,
+    placed: BTreeSet<QuotaSlot>,
 }
 
 /// Each job, and a queue that may preempt it.
@@ -56,10 +56,10 @@ pub fn victims<'a>(contest: &Contest<'a>) -> Vec<(&'a Workload, &'a str)> {
 
 impl<'c, 'a> Crowd<'c, 'a> {
     /// `held` is what the job holds now, which is counted already.
-    fn add(&mut self, contender: &'c Contender<'a>, held: &[(Slot, Amount)]) {
-        let mut asked = BTreeMap::<Slot, Amount>::new();
+    fn add(&mut self, contender: &'c Contender<'a>, held: &[(QuotaSlot, Amount)]) {
+        let mut asked = BTreeMap::<QuotaSlot, Amount>::new();
         for request in contender.requests.iter() {
-            let mut sums = BTreeMap::<Slot, Amount>::new();
+            let mut sums = BTreeMap::<QuotaSlot, Amount>::new();
             for choice in request.iter().flatten() {
                 choice.usage.iter().for_each(|(slot, amount)| *sums.entry(*slot).or_default() += amount);
                 self.placed.extend(choice.usage.iter().map(|(slot, _)| *slot).filter(|_| choice.is_placed));
@@ -110,7 +110,7 @@ impl<'c, 'a> Crowd<'c, 'a> {
     }
 
     /// A queue that reclaims may also preempt to get back within its own quota, since only then may it take from others.
-    fn is_short(&self, node: Node, slot: Slot, victim: Node) -> bool {
+    fn is_short(&self, node: TreeNode, slot: QuotaSlot, victim: TreeNode) -> bool {
         let reclaims =
             self.contest.queues.get(&node).is_some_and(|(_, queue)| queue.preemption.reclaim != Policy::Never);
         let sheds = node == victim && reclaims && self.contest.fair_sharing.is_none();
@@ -118,7 +118,7 @@ impl<'c, 'a> Crowd<'c, 'a> {
     }
 
     /// Whether a queue, and each cohort between it and the other queue, borrows something that the other asks for.
-    fn is_borrower(&self, node: Node, other: Node) -> bool {
+    fn is_borrower(&self, node: TreeNode, other: TreeNode) -> bool {
         let asked = || self.claims.iter().filter(|(_, claims)| claims.contains_key(&other)).map(|(slot, _)| *slot);
         let borrows = |node| {
             let by_share = self.contest.fair_sharing.is_some() && self.tree.borrows_anything(node);

@@ -4,15 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use crate::impact::site::{Site, When};
-use crate::scheduler::admission::{Admission, Requests, inactivity};
+use crate::scheduler::admission::{Admission, QuotaRequests, inactivity};
 use crate::scheduler::queues::{ClusterQueue, Policy};
-use crate::scheduler::quota::{Node, Tree, Usage};
+use crate::scheduler::quota::{Tree, TreeNode, Usage};
 use crate::scheduler::settings::FairSharing;
 use crate::scheduler::setup::Root;
 use crate::scheduler::workload::{FullName, Time, Workload};
 
-/// What reaches a cluster's queues from the rest of the prediction.
+/// What reaches a cluster's queues from beyond its own scheduler.
 #[derive(Default)]
 pub struct Outside<'a> {
     /// Jobs that a manager may send here, each with its priority there.
@@ -25,7 +24,7 @@ pub struct Contest<'a> {
     /// With every holder's usage.
     pub tree: Tree<'a>,
     /// The queues that the scheduler sees.
-    pub queues: BTreeMap<Node, (&'a str, &'a ClusterQueue)>,
+    pub queues: BTreeMap<TreeNode, (&'a str, &'a ClusterQueue)>,
     pub fair_sharing: Option<FairSharing>,
     /// In the order in which Kueue picks victims.
     pub holders: Vec<Rc<Holder<'a>>>,
@@ -36,7 +35,7 @@ pub struct Contest<'a> {
 /// A job that holds quota.
 pub struct Holder<'a> {
     pub workload: &'a Workload,
-    pub node: Node,
+    pub node: TreeNode,
     /// Kueue gives a class's Workloads their new priority one by one, so this is the lower of the old and the new.
     pub priority: i32,
     pub changes_priority: bool,
@@ -51,12 +50,12 @@ pub struct Holder<'a> {
 /// A job that asks for quota.
 pub struct Contender<'a> {
     pub workload: &'a Workload,
-    pub node: Node,
+    pub node: TreeNode,
     /// The higher of the old and the new.
     pub priority: i32,
     /// The new priority, which gives it its place in line.
     rank: i32,
-    pub requests: Requests,
+    pub requests: QuotaRequests,
     /// It comes from a manager, at a time and in an order that cannot be foreseen.
     pub is_arriving: bool,
 }
@@ -89,10 +88,10 @@ impl<'a> Contender<'a> {
 }
 
 impl<'a> Contest<'a> {
-    /// One for each cohort tree that has a contested queue.
+    /// One for each cohort tree that has a contested queue. `workloads` are all of those trees', each with its priority.
     pub fn all(
-        site: &'a Site,
-        when: When,
+        workloads: impl Iterator<Item = (&'a Workload, i32)>,
+        contested: &BTreeSet<String>,
         admission: &mut Admission<'a>,
         fair_sharing: Option<FairSharing>,
         outside: &Outside<'a>,
@@ -100,7 +99,7 @@ impl<'a> Contest<'a> {
         let setup = admission.setup;
         let (mut contests, mut places) = (Vec::new(), BTreeMap::new());
         for (root, members) in admission.members.clone() {
-            if matches!(root, Root::Cycle(_)) || !members.iter().any(|name| site.contested.contains(*name)) {
+            if matches!(root, Root::Cycle(_)) || !members.iter().any(|name| contested.contains(*name)) {
                 continue;
             }
             let (tree, mut queues) = (admission.tree(root).clone(), BTreeMap::new());
@@ -120,8 +119,7 @@ impl<'a> Contest<'a> {
             let priority = rank.max(workload.priority);
             Some((contest, Contender { workload, node, priority, rank, requests, is_arriving }))
         };
-        for workload in site.workloads.iter().map(|workload| &**workload) {
-            let priority = site.priority(workload, when);
+        for (workload, priority) in workloads {
             let asking = contender(workload, priority, false);
             let Some(reservation) = &workload.reservation else {
                 asking.into_iter().for_each(|(contest, waiting)| contests[contest].waiting.push(waiting));
@@ -159,7 +157,7 @@ impl<'a> Contest<'a> {
     }
 
     /// The policy by which a job in one queue may preempt a job in another, or in the same.
-    pub fn policy(&self, preemptor: Node, victim: Node) -> Policy {
+    pub fn policy(&self, preemptor: TreeNode, victim: TreeNode) -> Policy {
         match self.queues.get(&preemptor).filter(|_| self.queues.contains_key(&victim)) {
             None => Policy::Never,
             Some((_, queue)) if preemptor == victim => queue.preemption.within_queue,

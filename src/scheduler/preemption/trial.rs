@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::contest::{Contender, Contest, Holder};
 use super::victims::{self, Victims};
-use crate::scheduler::admission::{Choice, Request};
+use crate::scheduler::admission::{FlavorChoice, QuotaRequest};
 use crate::scheduler::amount::{self, Amount};
-use crate::scheduler::quota::{Node, Slot, Tree, Usage};
+use crate::scheduler::quota::{QuotaSlot, Tree, TreeNode, Usage};
 use crate::scheduler::workload::Workload;
 
 /// The most holders that a trial looks at. One that needs more gives up, and takes it that there is a preemption.
@@ -43,31 +43,32 @@ struct Preempts;
 
 struct Judge<'c, 'a> {
     contest: &'c Contest<'a>,
-    before: Vec<Round<'c, 'a>>,
-    /// By the address of its Workload, each job that waited before the change, and its tree's position in `before`.
+    baseline: Vec<Round<'c, 'a>>,
+    /// By the address of its Workload, each job that waits in the baseline, and its tree's position there.
     waited: BTreeMap<usize, (usize, &'c Contender<'a>)>,
     admitted: BTreeMap<usize, &'a Workload>,
     looked_at: usize,
 }
 
 /// Each queue's waiting jobs, in order.
-type Lines<'c, 'a> = BTreeMap<Node, VecDeque<&'c Contender<'a>>>;
+type WaitingLines<'c, 'a> = BTreeMap<TreeNode, VecDeque<&'c Contender<'a>>>;
 
 fn address(workload: &Workload) -> usize {
     std::ptr::from_ref(workload).addr()
 }
 
 /// Jobs of one class have the same chances, and the first in line has the best.
-fn class(contender: &Contender<'_>) -> (Node, usize, i32) {
+fn class(contender: &Contender<'_>) -> (TreeNode, usize, i32) {
     (contender.node, contender.requests.as_ptr().addr(), contender.priority)
 }
 
-pub fn run<'a>(contest: &Contest<'a>, before: &[Contest<'a>]) -> Trial<'a> {
-    let waited = before.iter().enumerate().flat_map(|(position, contest)| {
+/// `baseline` is how the trees stand on the cluster, where the jobs are known to wait.
+pub fn run<'a>(contest: &Contest<'a>, baseline: &[Contest<'a>]) -> Trial<'a> {
+    let waited = baseline.iter().enumerate().flat_map(|(position, contest)| {
         contest.waiting.iter().map(move |waiting| (address(waiting.workload), (position, waiting)))
     });
-    let before = before.iter().map(Round::new).collect();
-    let mut judge = Judge { contest, before, waited: waited.collect(), admitted: BTreeMap::new(), looked_at: 0 };
+    let baseline = baseline.iter().map(Round::new).collect();
+    let mut judge = Judge { contest, baseline, waited: waited.collect(), admitted: BTreeMap::new(), looked_at: 0 };
     let preempts = judge.try_all_orders().is_err();
     Trial { preempts, admitted: judge.admitted.into_values().collect() }
 }
@@ -75,7 +76,7 @@ pub fn run<'a>(contest: &Contest<'a>, before: &[Contest<'a>]) -> Trial<'a> {
 impl<'c, 'a> Judge<'c, 'a> {
     fn try_all_orders(&mut self) -> Result<(), Preempts> {
         let contest = self.contest;
-        let mut lines = Lines::new();
+        let mut lines = WaitingLines::new();
         contest.waiting.iter().for_each(|waiting| lines.entry(waiting.node).or_default().push_back(waiting));
         let leaving: Vec<_> = contest.holders.iter().filter(|holder| holder.may_leave).cloned().collect();
 
@@ -99,7 +100,11 @@ impl<'c, 'a> Judge<'c, 'a> {
     }
 
     /// Tries each job that could be the first that Kueue looks at. Gives the queues that could admit one.
-    fn try_each_first(&mut self, round: &mut Round<'c, 'a>, lines: &Lines<'c, 'a>) -> Result<BTreeSet<Node>, Preempts> {
+    fn try_each_first(
+        &mut self,
+        round: &mut Round<'c, 'a>,
+        lines: &WaitingLines<'c, 'a>,
+    ) -> Result<BTreeSet<TreeNode>, Preempts> {
         let (mut seen, mut moving) = (HashSet::new(), BTreeSet::new());
         for (node, line) in lines {
             let mut is_blocked = false;
@@ -118,11 +123,11 @@ impl<'c, 'a> Judge<'c, 'a> {
     fn admit(
         &mut self,
         round: &mut Round<'c, 'a>,
-        lines: &mut Lines<'c, 'a>,
-        only: Option<Node>,
+        lines: &mut WaitingLines<'c, 'a>,
+        only: Option<TreeNode>,
     ) -> Result<(), Preempts> {
         loop {
-            let (mut refused, mut left, mut moved) = (HashSet::new(), Lines::new(), false);
+            let (mut refused, mut left, mut moved) = (HashSet::new(), WaitingLines::new(), false);
             loop {
                 let open = lines.iter_mut().filter(|(node, _)| only.is_none_or(|only| only == **node));
                 let mut heads: Vec<_> = open.filter_map(|(_, line)| line.pop_front()).collect();
@@ -164,9 +169,9 @@ impl<'c, 'a> Judge<'c, 'a> {
         if threatened.is_empty() {
             return Ok(fit);
         }
-        // A job that could have preempted these before, and has not, is kept back by something that the change leaves alone.
+        // A job that can preempt these in the baseline, and has not, is kept back by something outside the model.
         let earlier = self.waited.get(&address(contender.workload)).and_then(|(position, waited)| {
-            let round = &mut self.before[*position];
+            let round = &mut self.baseline[*position];
             let fit = round.fit(waited)?;
             Some(round.threatened(waited, &fit))
         });
@@ -179,16 +184,17 @@ impl<'c, 'a> Round<'c, 'a> {
         Self { contest, tree: contest.tree.clone(), holders: contest.holders.clone(), looked_at: 0 }
     }
 
-    fn is_strict(&self, node: Node) -> bool {
+    fn is_strict(&self, node: TreeNode) -> bool {
         self.contest.queues.get(&node).is_some_and(|(_, queue)| queue.is_strict_fifo && !queue.orders_by_usage)
     }
 
-    fn borrows(&self, node: Node, usage: &Usage) -> bool {
+    fn borrows(&self, node: TreeNode, usage: &Usage) -> bool {
         usage.iter().any(|(slot, amount)| self.tree.borrows_with(node, *slot, *amount))
     }
 
     fn must_borrow(&self, contender: &Contender<'_>) -> bool {
-        let borrows = |choices: &Vec<Choice>| choices.iter().all(|choice| self.borrows(contender.node, &choice.usage));
+        let borrows =
+            |choices: &Vec<FlavorChoice>| choices.iter().all(|choice| self.borrows(contender.node, &choice.usage));
         contender.requests.first().is_some_and(|request| request.iter().any(borrows))
     }
 
@@ -207,14 +213,14 @@ impl<'c, 'a> Round<'c, 'a> {
     }
 
     /// Picks a flavor for each part of the request, by the queue's `flavorFungibility`.
-    fn fit_request(&mut self, contender: &Contender<'a>, request: &Request) -> Option<Fit<'a>> {
+    fn fit_request(&mut self, contender: &Contender<'a>, request: &QuotaRequest) -> Option<Fit<'a>> {
         let fungibility = self.contest.queues.get(&contender.node)?.1.fungibility;
         let (mut total, mut is_placed) = (BTreeMap::new(), false);
         for choices in request {
             let mut best = None;
             for choice in choices {
                 let with_earlier =
-                    |(slot, amount): &(Slot, Amount)| (*slot, amount + total.get(slot).copied().unwrap_or(0));
+                    |(slot, amount): &(QuotaSlot, Amount)| (*slot, amount + total.get(slot).copied().unwrap_or(0));
                 let usage: Usage = choice.usage.iter().map(with_earlier).collect();
                 let Some(victims) = self.room(contender, &usage) else { continue };
                 let preempts = !victims.is_empty();

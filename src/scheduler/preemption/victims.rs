@@ -6,19 +6,19 @@ use std::rc::Rc;
 use super::contest::{Contender, Contest, Holder};
 use crate::scheduler::amount::Amount;
 use crate::scheduler::queues::{Policy, Preemption};
-use crate::scheduler::quota::{Node, Slot, Tree, Usage};
+use crate::scheduler::quota::{QuotaSlot, Tree, TreeNode, Usage};
 use crate::scheduler::settings::FairSharing;
 
 pub type Victims<'a> = Vec<Rc<Holder<'a>>>;
 
 /// One job's search for room. It leaves the tree as it found it.
-struct Search<'s, 'a> {
+struct VictimSearch<'s, 'a> {
     contest: &'s Contest<'a>,
     tree: &'s mut Tree<'a>,
     contender: &'s Contender<'a>,
-    usage: &'s [(Slot, Amount)],
+    usage: &'s [(QuotaSlot, Amount)],
     /// Where it does not fit.
-    short: Vec<Slot>,
+    short: Vec<QuotaSlot>,
     taken: Victims<'a>,
 }
 
@@ -28,12 +28,12 @@ pub fn find<'a>(
     tree: &mut Tree<'a>,
     holders: &[Rc<Holder<'a>>],
     contender: &Contender<'a>,
-    usage: &[(Slot, Amount)],
+    usage: &[(QuotaSlot, Amount)],
 ) -> Option<Victims<'a>> {
     let preemption = contest.queues.get(&contender.node)?.1.preemption;
     let short = usage.iter().filter(|(slot, amount)| *amount > tree.available(contender.node, *slot));
     let short = short.map(|(slot, _)| *slot).collect();
-    let mut search = Search { contest, tree, contender, usage, short, taken: Vec::new() };
+    let mut search = VictimSearch { contest, tree, contender, usage, short, taken: Vec::new() };
     if !preemption.is_on() || !search.may_try(preemption) {
         return None;
     }
@@ -50,13 +50,13 @@ pub fn find<'a>(
     }
 }
 
-impl<'a> Search<'_, 'a> {
+impl<'a> VictimSearch<'_, 'a> {
     /// A job that asks for more than its queue's own quota may preempt only with a licence to do so while it borrows,
     /// or where a cohort below the root has the quota.
     fn may_try(&self, preemption: Preemption) -> bool {
         let is_licensed = preemption.while_borrowing.is_some()
             || (self.contest.fair_sharing.is_some() && preemption.reclaim != Policy::Never);
-        let is_entitled = |(slot, amount): &(Slot, Amount)| {
+        let is_entitled = |(slot, amount): &(QuotaSlot, Amount)| {
             let holding = self.lowest_holding(&[(*slot, *amount)]);
             *amount <= self.tree.quota(self.contender.node, *slot)
                 || holding.is_some_and(|node| self.tree.parent(node).is_some())
@@ -65,7 +65,7 @@ impl<'a> Search<'_, 'a> {
     }
 
     /// The lowest of the queue and its cohorts that would stay within its own quota with this usage added.
-    fn lowest_holding(&self, usage: &[(Slot, Amount)]) -> Option<Node> {
+    fn lowest_holding(&self, usage: &[(QuotaSlot, Amount)]) -> Option<TreeNode> {
         let mut rest: Usage = usage.to_vec();
         self.tree.path(self.contender.node).find(|node| {
             let holds = rest.iter().all(|(slot, amount)| !self.tree.borrows_with(*node, *slot, *amount));
@@ -74,7 +74,7 @@ impl<'a> Search<'_, 'a> {
         })
     }
 
-    fn is_borrower(&self, node: Node) -> bool {
+    fn is_borrower(&self, node: TreeNode) -> bool {
         self.short.iter().any(|slot| self.tree.borrows(node, *slot))
     }
 

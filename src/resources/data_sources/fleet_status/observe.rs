@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::dispatch::DispatchPaths;
 use crate::cluster::{Cluster, Detail, Error, Kind, Live, Query, View, rollout};
 use crate::concurrency::each;
 use crate::kinds;
+use crate::kueue::api::queue::{self, FlavorFigures};
 use crate::kueue::frameworks::BATCH_JOB;
 use crate::kueue::install::VERSION_OVERRIDE;
 use crate::kueue::lifecycle::{self, ActiveState, VISIBILITY_GROUP};
 use crate::operator::kueue::api_services;
 use crate::operator::running::{self, Running};
 use crate::release::{JOBSET, KUEUE, Operator};
+use crate::scheduler::setup::{Edit, Setup};
 use crate::syntax::digest;
 use crate::syntax::json::Lookup;
 
@@ -38,7 +39,7 @@ pub struct ClusterSummary {
     /// Whether it is connected to each worker, as a manager.
     pub connections: BTreeMap<String, bool>,
     /// `None` unless all that it follows from was read.
-    pub routes: Option<DispatchPaths>,
+    pub routes: Option<Setup>,
     pub problems: Vec<String>,
 }
 
@@ -68,14 +69,14 @@ pub async fn cluster(cluster: &Cluster, manager: Option<&str>) -> Result<Cluster
     }
     let queries: Vec<_> = kinds.into_iter().map(lifecycle::query).collect();
     let listings = each(queries.iter().map(|query| cluster.first_served(query, View::Fresh))).await;
-    let (mut routes, mut is_whole) = (DispatchPaths::default(), true);
+    let (mut routes, mut is_whole) = (Setup::default(), true);
     for (Query { kind, .. }, listing) in queries.iter().zip(listings) {
         let listing = listing.and_then(|served| served.ok_or_else(|| Error::NotServed(kind.clone())));
         let listing = status.checked(&format!("its {}s", kind.name), listing)?;
         is_whole &= listing.is_some();
         for live in listing.iter().flat_map(|(_, listing)| listing.iter()) {
             let json = live.json();
-            routes.note(&live.id, &json);
+            Edit::of(&live.id, Some(&json)).inspect(|edit| routes.set(edit));
             if matches!(kind.name.as_str(), "ClusterQueue" | "MultiKueueCluster") {
                 status.note(live, &json);
             }
@@ -158,26 +159,24 @@ impl ClusterSummary {
             return;
         }
         let count = |field| json.at(&["status", field]).as_u64().unwrap_or(0);
-        let flavors = json.items(&["spec", "resourceGroups"]).flat_map(|group| group.items(&["flavors"]));
         let queue = json!({
             "active": json.holds("Active"),
             "admitted_workloads": count("admittedWorkloads"),
             "pending_workloads": count("pendingWorkloads"),
-            "quota": amounts(flavors, "nominalQuota"),
-            "usage": amounts(json.items(&["status", "flavorsUsage"]), "total"),
+            "quota": amounts(queue::flavors(&json["spec"]), "nominalQuota"),
+            "usage": amounts(FlavorFigures::list(&json["status"]["flavorsUsage"]), "total"),
         });
         self.queues.insert(live.id.name.clone(), queue);
     }
 }
 
-fn amounts<'a>(flavors: impl Iterator<Item = &'a Json>, field: &str) -> Json {
-    let name = |one: &Json| one.text(&["name"]).to_owned();
+fn amounts<'a>(flavors: impl Iterator<Item = FlavorFigures<'a>>, field: &str) -> Json {
     let amount = |resource: &Json| match resource.at(&[field]) {
         Json::Null => json!("0"),
         Json::Number(number) => json!(number.to_string()),
         text => text.clone(),
     };
     let resources =
-        |flavor: &Json| Json::Object(flavor.items(&["resources"]).map(|one| (name(one), amount(one))).collect());
-    Json::Object(flavors.map(|flavor| (name(flavor), resources(flavor))).collect())
+        |flavor: FlavorFigures<'a>| flavor.entries().map(|(name, one)| (name, amount(one))).collect::<Json>();
+    flavors.map(|flavor| (flavor.name, resources(flavor))).collect()
 }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::{Amounts, Flavor, ResourceGroups};
+use super::{Flavor, Quantities, ResourceGroups};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path, Step};
 use crate::fleet::{Desired, Fleet};
+use crate::kueue::api::queue;
 use crate::kueue::pitfalls;
 use crate::resources::Rendering;
 use crate::schema::Input;
-use crate::syntax::json::Lookup;
 use crate::syntax::quantity::Quantity;
 use crate::syntax::suggest;
 
@@ -76,7 +76,7 @@ impl ResourceGroups {
 
 impl Flavor {
     /// Every map of amounts, with its place.
-    fn amounts(&self, path: &Path) -> Vec<(Path, &Amounts)> {
+    fn amounts(&self, path: &Path) -> Vec<(Path, &Quantities)> {
         let usual = [
             ("quota", &self.quota),
             ("borrowing_limit", &self.borrowing_limit),
@@ -90,12 +90,8 @@ impl Flavor {
 }
 
 fn table(wanted: &Desired) -> Table<'_> {
-    fn nominal(quota: &Json) -> Option<(&str, Quantity)> {
-        Some((quota.text(&["name"]), Quantity::from_json(&quota["nominalQuota"]).ok()?))
-    }
-    let groups = wanted.objects.iter().flat_map(|object| object.manifest().items(&["spec", "resourceGroups"]));
-    let flavors = groups.flat_map(|group| group.items(&["flavors"]));
-    flavors.map(|flavor| (flavor.text(&["name"]), flavor.items(&["resources"]).filter_map(nominal).collect())).collect()
+    let flavors = wanted.objects.iter().flat_map(|object| queue::flavors(&object.manifest()["spec"]));
+    flavors.map(|flavor| (flavor.name, flavor.quotas().map(|(name, quota)| (name, quota.nominal)).collect())).collect()
 }
 
 fn above_the_sum(tables: &BTreeMap<&str, Table>, fleet: &Fleet) -> Option<Diagnostic> {

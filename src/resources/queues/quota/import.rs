@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use super::{Amounts, Flavor, Share};
+use super::{Flavor, Quantities};
 use crate::fleet::{Member, Role};
+use crate::kueue::api::queue::{self, ResourceGroup, ResourceQuota};
 use crate::resources::typed::{Found, OnCluster};
-use crate::syntax::json::{self, Lookup};
+use crate::syntax::json;
 use crate::syntax::quantity::Quantity;
 
 /// Sets `resource_groups`, laid out as on the first of `found`.
 pub fn import(attributes: &mut Json, found: &[Found], workers: &[&Member]) {
-    let layout = found.iter().take(1).flat_map(|first| first.object.items(&["spec", "resourceGroups"]));
+    let layout = found.iter().take(1).flat_map(|first| queue::resource_groups(&first.object["spec"]));
     let groups: Vec<_> = layout
-        .map(|group| {
-            let covered: Vec<_> = group.items(&["coveredResources"]).filter_map(Json::as_str).collect();
-            let flavors = group.items(&["flavors"]).map(|listed| {
-                let mut flavor = Flavor { name: Some(listed.text(&["name"]).to_owned()), ..Flavor::default() };
+        .map(|ResourceGroup { covered, flavors }| {
+            let flavors = flavors.iter().map(|listed| {
+                let mut flavor = Flavor { name: Some(listed.name.to_owned()), ..Flavor::default() };
                 covered.iter().for_each(|resource| flavor.learn(resource, found, workers));
                 flavor.to_attributes()
             });
@@ -41,24 +41,24 @@ impl Flavor {
             shares.iter().partition(|(member, _)| member.role == Role::Worker);
         let typical = if on_workers.is_empty() { &on_manager } else { &on_workers };
         // An override can change a limit but not lift it, so a usual limit must be one that every cluster has.
-        let usual = |of: fn(&Share) -> Option<Quantity>| {
+        let usual = |of: fn(&ResourceQuota) -> Option<Quantity>| {
             let is_everywhere = shares.iter().all(|(_, share)| of(share).is_some());
             commonest(typical.iter().filter_map(|(_, share)| of(share))).filter(|_| is_everywhere)
         };
         let entry = |amount: Option<Quantity>| amount.map(|amount| (resource.to_owned(), amount));
-        self.quota.extend(entry(usual(|share| Some(share.quota))));
+        self.quota.extend(entry(usual(|share| Some(share.nominal))));
         self.borrowing_limit.extend(entry(usual(|share| share.borrowing_limit)));
         self.lending_limit.extend(entry(usual(|share| share.lending_limit)));
 
         for (member, live) in on_workers.into_iter().chain(on_manager) {
             let site = OnCluster { member: Some(member), workers };
-            let put = |overrides: &mut BTreeMap<String, Amounts>, amount| {
+            let put = |overrides: &mut BTreeMap<String, Quantities>, amount| {
                 overrides.entry(member.name.clone()).or_default().extend(entry(amount));
             };
             let rendered = self.share(resource, &site);
             // Naming the manager's quota also stops its limits from being summed.
-            if rendered.is_none_or(|share| share.quota != live.quota || (site.is_manager() && share != live)) {
-                put(&mut self.cluster_quota, Some(live.quota));
+            if rendered.is_none_or(|share| share.nominal != live.nominal || (site.is_manager() && share != live)) {
+                put(&mut self.cluster_quota, Some(live.nominal));
             }
             let rendered = self.share(resource, &site).unwrap_or_default();
             if rendered.borrowing_limit != live.borrowing_limit {
@@ -70,13 +70,9 @@ impl Flavor {
         }
     }
 
-    fn live_share(&self, object: &Json, resource: &str) -> Option<Share> {
-        let mut flavors = object.items(&["spec", "resourceGroups"]).flat_map(|group| group.items(&["flavors"]));
-        let flavor = flavors.find(|flavor| flavor["name"].as_str() == self.name.as_deref())?;
-        let quota = flavor.items(&["resources"]).find(|quota| quota["name"] == resource)?;
-        let [quota, borrowing_limit, lending_limit] =
-            ["nominalQuota", "borrowingLimit", "lendingLimit"].map(|field| Quantity::from_json(&quota[field]).ok());
-        Some(Share { quota: quota.unwrap_or_default(), borrowing_limit, lending_limit })
+    fn live_share(&self, object: &Json, resource: &str) -> Option<ResourceQuota> {
+        let flavor = queue::flavors(&object["spec"]).find(|flavor| Some(flavor.name) == self.name.as_deref())?;
+        flavor.quotas().find_map(|(name, quota)| (name == resource).then_some(quota))
     }
 
     fn to_attributes(&self) -> Json {
