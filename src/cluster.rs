@@ -12,6 +12,7 @@ mod watch;
 mod write;
 
 pub use error::Error;
+pub use error::confidential::Confidential;
 pub use node::{Allocatable, Nodes, Sum};
 pub use object::fields;
 pub use object::kind::{Kind, group_of, served_versions, storage_version};
@@ -25,4 +26,4 @@ pub use status::{Cause, Status};
 pub use transport::client::Cluster;
 pub use transport::connection::{Connection, ConnectionError, Endpoint, Kubeconfigs};
 pub use watch::Changes;
-pub use write::{FIELD_MANAGER, Propagation};
+pub use write::{FIELD_MANAGER, Propagation, Written};

@@ -47,6 +47,14 @@ impl Cluster {
         }
     }
 
+    /// The kinds that discovery has shown at a kind's API version, each with its plural. It makes no request, and
+    /// is complete once the kind has been found missing.
+    pub async fn kinds_beside(&self, kind: &Kind) -> Vec<(String, String)> {
+        let discovered = self.discovery.by_api_version.lock().await;
+        let all = discovered.get(&kind.api_version).into_iter().flat_map(|all| all.iter());
+        all.filter(|one| !one.name.contains('/')).map(|one| (one.kind.clone(), one.name.clone())).collect()
+    }
+
     /// The kind at every other version of its group, the server's preferred one first.
     pub async fn other_versions(&self, kind: &Kind) -> Result<Vec<Kind>, Error> {
         #[derive(Deserialize)]

@@ -1,8 +1,11 @@
 //! Why a request failed. No variant holds a credential.
 
+pub mod confidential;
+
 use std::fmt;
 use std::time::Duration;
 
+use self::confidential::{Confidential, HIDDEN};
 use super::Kind;
 use super::status::{Cause, Class, Status};
 
@@ -66,8 +69,9 @@ impl Error {
         self.status().map_or(&[], |status| &status.causes)
     }
 
+    /// A denial has whatever code its author chose, which then says nothing about the object.
     fn is_status(&self, code: u16) -> bool {
-        self.status().is_some_and(|status| status.code == code)
+        self.status().is_some_and(|status| status.code == code && status.class != Class::Denied)
     }
 
     fn is_class(&self, class: Class) -> bool {
@@ -104,7 +108,7 @@ impl Error {
 
     /// The user lacks a permission, or something in front of the API server turns the user away.
     pub fn is_forbidden(&self) -> bool {
-        matches!(self, Self::Forbidden { .. }) || (self.is_status(403) && !self.is_denied())
+        matches!(self, Self::Forbidden { .. }) || self.is_status(403)
     }
 
     /// No working API server was reached, as opposed to one having refused this request.
@@ -119,7 +123,7 @@ impl Error {
 
     /// RBAC, admission or validation said no, and would again.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Forbidden { .. }) || [400, 403, 422].into_iter().any(|code| self.is_status(code))
+        matches!(self, Self::Forbidden { .. }) || self.is_denied() || self.is_malformed() || self.is_status(403)
     }
 
     /// The fault is the whole cluster's, so other requests would fare no better.
@@ -129,23 +133,48 @@ impl Error {
 
     /// The same request may well succeed in a moment.
     pub(super) fn is_transient(&self) -> bool {
-        matches!(self, Self::Connect(_) | Self::Broken(_) | Self::Timeout(_)) || self.is_class(Class::Transient)
+        matches!(self, Self::Connect(_) | Self::Broken(_) | Self::Timeout(_))
+            || self.is_class(Class::Transient)
+            || self.is_unexplained()
+    }
+
+    /// A server error whose words do not tell whether it will pass.
+    pub(super) fn is_unexplained(&self) -> bool {
+        self.is_class(Class::Unexplained)
+    }
+
+    /// The same error, now known to be the answer to this request and no outage.
+    pub(super) fn into_lasting(mut self) -> Self {
+        if let Self::Status(status) = &mut self {
+            status.class = Class::Other;
+        }
+        self
+    }
+
+    /// Takes the values out of whatever the server has said.
+    pub fn hide(&mut self, confidential: &Confidential) {
+        self.messages_mut().into_iter().for_each(|message| *message = confidential.hide_in(message));
     }
 
     /// The error with every one of `secrets` blanked out, since a server may quote what it was sent.
-    pub(super) fn without<'a>(mut self, secrets: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut messages = match &mut self {
+    pub(super) fn without(mut self, secrets: &[impl AsRef<str>]) -> Self {
+        self.messages_mut().into_iter().for_each(|message| blank_out(message, secrets));
+        self
+    }
+
+    fn messages_mut(&mut self) -> Vec<&mut String> {
+        match self {
             Self::Status(status) => status.messages_mut().collect(),
             Self::Forbidden { message, .. } => vec![message],
             _ => Vec::new(),
-        };
-        // Shorter values would blank out ordinary words.
-        for secret in secrets.into_iter().filter(|secret| secret.len() >= 6) {
-            for message in &mut messages {
-                **message = message.replace(secret, "(hidden)");
-            }
         }
-        self
+    }
+}
+
+pub(super) fn blank_out(message: &mut String, secrets: &[impl AsRef<str>]) {
+    // Shorter values would blank out ordinary words.
+    for secret in secrets.iter().map(AsRef::as_ref).filter(|secret| secret.len() >= 6) {
+        *message = message.replace(secret, HIDDEN);
     }
 }
 

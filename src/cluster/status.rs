@@ -41,16 +41,26 @@ pub(super) enum Class {
     /// The object does not fit its kind's schema.
     Malformed,
     Transient,
+    /// A 500 in words that are not known. It counts as transient until it has outlasted some tries.
+    Unexplained,
     Other,
+}
+
+/// A type of value that the API server can fail to decode.
+#[derive(Clone, Copy)]
+pub(super) enum Undecodable {
+    Quantity,
+    Base64,
 }
 
 impl Status {
     pub(super) fn new(code: http::StatusCode, body: &[u8], retry_after: Option<Duration>) -> Self {
         // Any other body is a proxy's page, which may echo the request's headers.
         let status = serde_json::from_slice::<kube::core::Status>(body).unwrap_or_default();
+        let has_words = !status.message.is_empty();
         let message = match status.message {
             message if message.is_empty() => code.canonical_reason().unwrap_or("failure").to_owned(),
-            message => message,
+            message => without_dumps(&message),
         };
         let (kind, causes) = match status.details {
             Some(StatusDetails { kind, causes, .. }) => (kind, causes),
@@ -64,11 +74,17 @@ impl Status {
             _ if code != 422 && speaks_of_a_failed_webhook_call(&message) => Class::WebhookDown,
             400 | 413 | 422 => Class::Malformed,
             500 if speaks_of_an_unfit_object(&message) => Class::Malformed,
-            429 | 500.. => Class::Transient,
+            500 if has_words && !speaks_of_storage_or_the_network(&message) => Class::Unexplained,
+            501 | 505 => Class::Other,
+            408 | 429 | 500.. => Class::Transient,
             _ => Class::Other,
         };
         let causes = causes.into_iter().map(Cause::new).collect();
         Self { code, reason: status.reason, message, causes, retry_after, class }
+    }
+
+    pub(super) fn undecodable(&self) -> Option<Undecodable> {
+        if self.class == Class::Malformed && self.causes.is_empty() { speaks_of_decoding(&self.message) } else { None }
     }
 
     /// Every text in which the server may quote what it was sent.
@@ -93,7 +109,7 @@ impl Cause {
             is_immutable: is_of_a_field && (is_blocked_by_ca || speaks_of_immutability(&message)),
             reason,
             field,
-            message,
+            message: without_dumps(&message),
         }
     }
 
@@ -126,12 +142,57 @@ fn speaks_of_a_failed_webhook_call(message: &str) -> bool {
 fn speaks_of_a_denial(message: &str) -> bool {
     let has = |words| message.contains(words);
     (message.starts_with("admission webhook ") && has(" denied the request"))
-        || (has("ValidatingAdmissionPolicy '") && has(" denied request"))
+        || (has("olicy '") && has(" denied request"))
 }
 
 /// An object that does not fit its schema, or etcd, is answered with 500, and no retry helps it.
 fn speaks_of_an_unfit_object(message: &str) -> bool {
-    ["failed to create typed", "request is too large", "larger than max"].iter().any(|words| message.contains(words))
+    let phrases =
+        ["failed to create typed", "unable to convert unstructured object", "request is too large", "larger than max"];
+    phrases.iter().any(|words| message.contains(words))
+}
+
+fn speaks_of_decoding(message: &str) -> Option<Undecodable> {
+    let has = |words| message.contains(words);
+    if has("illegal base64 data") {
+        Some(Undecodable::Base64)
+    } else {
+        (has("quantities must match") || has("unable to parse quantity") || has("numeric part of quantity"))
+            .then_some(Undecodable::Quantity)
+    }
+}
+
+fn speaks_of_storage_or_the_network(message: &str) -> bool {
+    const WORDS: [&str; 13] = [
+        "etcd",
+        "rpc error",
+        "database",
+        "deadline",
+        "timeout",
+        "timed out",
+        "context canceled",
+        "connection",
+        "dial ",
+        "eof",
+        "shutting down",
+        "unavailable",
+        "try again",
+    ];
+    let message = message.to_lowercase();
+    WORDS.iter().any(|words| message.contains(words))
+}
+
+/// The API server prints a value of the wrong type in Go's syntax, and a whole pod's diff. Either may hold a credential.
+fn without_dumps(message: &str) -> String {
+    if message.contains("pod updates may not change fields") {
+        return message.lines().next().unwrap_or_default().to_owned();
+    }
+    if !message.starts_with("failed to create typed") {
+        return message.to_owned();
+    }
+    // Each fault starts a line, and a value may go on over several.
+    let faults = message.split("\n  .").map(|fault| fault.split_once(", got &").map_or(fault, |(words, _)| words));
+    faults.collect::<Vec<_>>().join("\n  .")
 }
 
 /// A cause quotes the refused value, which may hold any word, so only the text outside quotes counts.

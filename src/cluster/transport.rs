@@ -9,3 +9,4 @@ pub mod gzip;
 pub mod pool;
 pub mod tls;
 pub mod user;
+mod warning;

@@ -1,6 +1,7 @@
 //! Writes. Each is safe to repeat, since one whose answer was lost is sent again.
 
 pub mod empty_maps;
+mod undecodable;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -8,8 +9,9 @@ use http::Method;
 use serde_json::{Value as Json, json};
 
 use super::discovery::collection::escape;
+use super::error::blank_out;
 use super::read::{METADATA, whole};
-use super::transport::client::ApiRequest;
+use super::transport::client::{Answer, ApiRequest};
 use super::{Cluster, Error, Kind, Live, ObjectId};
 use crate::syntax::json::Lookup;
 
@@ -20,6 +22,20 @@ pub const FIELD_MANAGER: &str = "terraform-provider-kueue";
 pub enum Propagation {
     Background,
     Orphan,
+}
+
+/// An object as the API server has stored it, and the warnings that came with the answer.
+pub struct Written {
+    pub live: Live,
+    pub warnings: Vec<String>,
+}
+
+impl Written {
+    fn of(kind: &Kind, body: &Json, answer: Answer) -> Result<Self, Error> {
+        let mut warnings = answer.warnings;
+        warnings.iter_mut().for_each(|text| blank_out(text, &credentials(kind, body)));
+        Ok(Self { live: whole(kind, &answer.body)?, warnings })
+    }
 }
 
 fn call<'a>(
@@ -36,28 +52,28 @@ fn call<'a>(
 
 impl Cluster {
     /// Server-side apply, taking any field that another manager holds.
-    pub async fn apply(&self, kind: &Kind, id: &ObjectId, body: &Json, manager: &str) -> Result<Live, Error> {
+    pub async fn apply(&self, kind: &Kind, id: &ObjectId, body: &Json, manager: &str) -> Result<Written, Error> {
         let parameters = format!("fieldManager={}", escape(manager));
         let refusal = match self.send_apply(kind, id, body, &parameters).await {
-            Ok(applied) => return whole(kind, &applied),
+            Ok(applied) => return Written::of(kind, body, applied),
             Err(error) => error,
         };
         let Some(without_empty_maps) = empty_maps::without_refused(body, &refusal) else { return Err(refusal) };
         self.send_apply(kind, id, &without_empty_maps, &parameters).await?;
-        whole(kind, &self.send_apply(kind, id, body, &parameters).await?)
+        Written::of(kind, body, self.send_apply(kind, id, body, &parameters).await?)
     }
 
-    async fn send_apply(&self, kind: &Kind, id: &ObjectId, body: &Json, parameters: &str) -> Result<Bytes, Error> {
+    async fn send_apply(&self, kind: &Kind, id: &ObjectId, body: &Json, parameters: &str) -> Result<Answer, Error> {
         let path = self.path(kind, id).await?;
         // An apply refuses unknown fields in any case. `Strict` parses the body once more, to find repeated keys that
         // ours cannot have, and for a CRD that is dear.
         let validation = if id.is_crd() { "Ignore" } else { "Strict" };
         let path = format!("{path}?{parameters}&force=true&fieldValidation={validation}");
         let applied =
-            self.send(&call(Method::PATCH, "patch", kind, path, ("application/apply-patch+yaml", body))).await;
+            self.answer_to(&call(Method::PATCH, "patch", kind, path, ("application/apply-patch+yaml", body))).await;
         applied.map_err(|error| match error {
             error if error.is_not_found() && !error.is_namespace_missing() => Error::NotServed(kind.clone()),
-            error => without_secrets(error, kind, body),
+            error => fit_to_show(error, kind, body),
         })
     }
 
@@ -97,7 +113,7 @@ impl Cluster {
     pub async fn replace(&self, live: &Live, body: &Json) -> Result<Live, Error> {
         let path = format!("{}?fieldManager={FIELD_MANAGER}", self.path(&live.kind, &live.id).await?);
         let replaced = self.send(&call(Method::PUT, "update", &live.kind, path, ("application/json", body))).await;
-        whole(&live.kind, &replaced.map_err(|error| without_secrets(error, &live.kind, body))?)
+        whole(&live.kind, &replaced.map_err(|error| fit_to_show(error, &live.kind, body))?)
     }
 
     /// Makes the object unless one of its name is there.
@@ -116,7 +132,7 @@ impl Cluster {
         let path = format!("{}?fieldManager={FIELD_MANAGER}{more}", self.collection(kind).await?.path(namespace));
         match self.send(&call(Method::POST, "create", kind, path, ("application/json", body))).await {
             Err(error) if error.status().is_some_and(|status| status.reason == "AlreadyExists") => Ok(()),
-            created => created.map(drop).map_err(|error| without_secrets(error, kind, body)),
+            created => created.map(drop).map_err(|error| fit_to_show(error, kind, body)),
         }
     }
 
@@ -149,8 +165,13 @@ impl Cluster {
     }
 }
 
-fn without_secrets(error: Error, kind: &Kind, body: &Json) -> Error {
-    error.without(secret_values(kind, body).iter().map(String::as_str).chain(container_values(body)))
+fn fit_to_show(error: Error, kind: &Kind, body: &Json) -> Error {
+    undecodable::explained(error, body).without(&credentials(kind, body))
+}
+
+/// The values of a body that are likely to be credentials.
+fn credentials(kind: &Kind, body: &Json) -> Vec<String> {
+    secret_values(kind, body).into_iter().chain(container_values(body).into_iter().map(str::to_owned)).collect()
 }
 
 /// Every container's variables and arguments. The API server quotes a whole pod template when it refuses to change one.

@@ -22,7 +22,7 @@ use crate::reconcile::ownership::annotate;
 use crate::reconcile::ownership::journal::Journal;
 use crate::reconcile::write::migrate;
 use crate::reconcile::{
-    Alike, ChangeSet, ClusterReconciler, ObjectSet, Options, Owner, Phase, Warning, observe, preflight,
+    Alike, ChangeSet, ClusterReconciler, ObjectSet, Options, Owner, Phase, RelayedWarnings, Warning, observe, preflight,
 };
 
 pub struct FleetReconciler<'a> {
@@ -31,6 +31,7 @@ pub struct FleetReconciler<'a> {
     pub owner: Owner,
     pub journal: Journal,
     pub alike: Alike,
+    pub relayed: RelayedWarnings,
     /// By cluster name. A cluster that is absent here should hold nothing.
     pub desired: &'a BTreeMap<String, Arc<Desired>>,
     /// Kinds that earlier applies wrote, among which something may be left to prune.
@@ -199,6 +200,7 @@ impl FleetReconciler<'_> {
             owner: &self.owner,
             journal: &self.journal,
             alike: &self.alike,
+            relayed: &self.relayed,
             options: &self.options,
             origins: &desired.origins,
             activity: &self.clusters.activity,

@@ -6,12 +6,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::batch::Batch;
-use super::holds;
 use super::outcome::{FleetOutcome, Outcome};
 use super::reconciler::{FleetPlan, FleetReconciler};
 use super::strategy::Pass;
 use super::turn::{End, Start, Turns};
 use super::waves::{self, CLUSTERS_AT_ONCE, Candidate, Order};
+use super::{holds, warnings};
 use crate::concurrency::at_most;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::reconcile::write::migrate;
@@ -40,6 +40,10 @@ pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, 
         let Some(work) = run.check_writes(work).await else { return };
         run.waves(run.hold_back(work)).await;
         run.finish_workers().await;
+        let relayed = reconciler.relayed.take();
+        run.report()
+            .diagnostics
+            .extend(warnings::fold(relayed.iter().map(|(name, warning)| (&**name, warning.clone()))));
     } else {
         run.report().outcomes.extend(work.into_keys().map(|name| (name.to_owned(), Outcome::Done)));
     }

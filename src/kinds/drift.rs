@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::kueue::lifecycle::{PRIORITY_LABEL, QUEUE_LABEL, QUOTA_AUTOMATION};
+use crate::kueue::objects::{self, Ground, Violation, Written};
 use crate::syntax::json::Lookup;
 
 /// The keys that have an effect on whatever kind they are put on.
@@ -30,6 +31,19 @@ pub fn automated_quota(queue: &Json) -> &'static [&'static str] {
         "spec.resourceGroups.flavors.resources.lendingLimit",
     ];
     if queue.holds(QUOTA_AUTOMATION) { &FIELDS } else { &[] }
+}
+
+/// A newer release may bring a field with a default of its own, so only the fields that the provider knows count.
+pub fn is_known_to_kueue(object: &Json, fields: &[&str]) -> bool {
+    let is_unknown = |found: &Violation| {
+        matches!(found.ground, Ground::UnknownField | Ground::MisspeltField)
+            && found.at.keys().last().is_some_and(|name| fields.contains(&name.as_str()))
+    };
+    let is_known_type = ["v1beta1", "v1beta2"].iter().any(|version| object.text(&["apiVersion"]).ends_with(version))
+        && objects::KINDS.contains(&object.text(&["kind"]));
+    is_known_type
+        && fields.first() != Some(&"metadata")
+        && !objects::check(object, Written::AsAttributes).iter().any(is_unknown)
 }
 
 /// `quota h100 nvidia.com/gpu`, for that flavor's `nominalQuota` of that resource.

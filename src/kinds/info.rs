@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
+use super::meaning::Defaults;
 use super::readiness::Readiness;
 use crate::cluster::fields;
 use crate::release::Operator;
@@ -20,6 +21,9 @@ pub struct KindInfo {
     /// More immutable fields, each with the text that the API server fills in. It is empty if the server picks one.
     pub immutable_with_default: &'static [(&'static str, &'static str)],
     pub defaults: Defaults,
+    /// Whether `defaults` has all that the API server would fill in at this field of a live object, so that any other
+    /// value which nobody wrote must be admission's.
+    pub has_known_defaults: fn(&Json, &[&str]) -> bool,
     /// Fields of `spec` that the kind's API versions name differently.
     pub renamed: &'static [[&'static str; 2]],
     /// Values that the API server stores under another name: as written, and as stored.
@@ -77,19 +81,6 @@ pub struct Finalizer {
     pub operator: &'static Operator,
     /// What must happen before the controller removes it, to follow "when".
     pub removed_when: &'static str,
-}
-
-/// What the API server fills in where an object leaves a field out.
-#[derive(Clone, Copy)]
-pub struct Defaults {
-    /// Names of fields that it fills in, at any depth.
-    pub fields: &'static [&'static str],
-    /// Values that are the default wherever they stand.
-    pub values: &'static [&'static str],
-}
-
-impl Defaults {
-    pub const NONE: Self = Self { fields: &[], values: &[] };
 }
 
 impl KindInfo {

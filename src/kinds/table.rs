@@ -2,9 +2,10 @@
 
 use serde_json::Value as Json;
 
-use super::drift;
-use super::info::{Defaults, Deletion, Finalizer, KindInfo, Stage};
+use super::info::{Deletion, Finalizer, KindInfo, Stage};
+use super::meaning::Defaults;
 use super::readiness::Readiness;
+use super::{defaults, drift};
 use crate::cluster::{Live, ObjectId};
 use crate::kueue::lifecycle::{GROUP, QUEUE_LABEL};
 use crate::kueue::{frameworks, objects};
@@ -25,6 +26,7 @@ const CUSTOM: KindInfo = KindInfo {
     immutable: |_| &[],
     immutable_with_default: &[],
     defaults: Defaults::NONE,
+    has_known_defaults: |_, _| false,
     renamed: &[],
     synonyms: &[],
     additions_are_drift: false,
@@ -36,7 +38,7 @@ const CUSTOM: KindInfo = KindInfo {
     shown: &[],
 };
 
-const BUILT_IN: KindInfo = KindInfo { stage: Stage::Definitions, ..CUSTOM };
+const BUILT_IN: KindInfo = KindInfo { stage: Stage::Definitions, defaults: defaults::OTHER_BUILT_IN, ..CUSTOM };
 const RECREATABLE: KindInfo = KindInfo { deletion: Deletion::AlsoToRecreate, ..BUILT_IN };
 const BINDING: KindInfo =
     KindInfo { stage: Stage::References, immutable: |_| &["roleRef.kind", "roleRef.name"], ..RECREATABLE };
@@ -46,43 +48,22 @@ const DATA: KindInfo = KindInfo {
     immutable: |live| if live.at(&["immutable"]) == true { &["data", "binaryData", "immutable"] } else { &[] },
     ..RECREATABLE
 };
-const EXTENSION: KindInfo = KindInfo { stage: Stage::Extensions, ..BUILT_IN };
-const WEBHOOKS: KindInfo =
-    KindInfo { listed_in_full: true, defaults: Defaults { fields: &[], values: &["*"] }, ..EXTENSION };
+const EXTENSION: KindInfo = KindInfo { stage: Stage::Extensions, defaults: defaults::EXTENSIONS, ..BUILT_IN };
+const WEBHOOKS: KindInfo = KindInfo { listed_in_full: true, ..EXTENSION };
 const JOB: KindInfo = KindInfo { deletion: Deletion::Never, ..CUSTOM };
+const BUILT_IN_JOB: KindInfo = KindInfo { defaults: defaults::WORKLOADS, ..JOB };
 
-const CONTROLLER: KindInfo =
-    KindInfo { stage: Stage::Controllers, immutable: |_| &["spec.selector"], defaults: POD_DEFAULTS, ..BUILT_IN };
-
-const POD_DEFAULTS: Defaults = Defaults {
-    fields: &[
-        "creationTimestamp",
-        "defaultMode",
-        "dnsPolicy",
-        "failureThreshold",
-        "imagePullPolicy",
-        "progressDeadlineSeconds",
-        "protocol",
-        "restartPolicy",
-        "revisionHistoryLimit",
-        "schedulerName",
-        "scheme",
-        "serviceAccount",
-        "strategy",
-        "successThreshold",
-        "terminationMessagePath",
-        "terminationMessagePolicy",
-        "timeoutSeconds",
-    ],
-    values: &[],
+const CONTROLLER: KindInfo = KindInfo {
+    stage: Stage::Controllers,
+    immutable: |_| &["spec.selector"],
+    defaults: defaults::WORKLOADS,
+    ..BUILT_IN
 };
 
 const OF_KUEUE: KindInfo = KindInfo {
     stage: Stage::QueueSettings,
-    defaults: Defaults {
-        fields: &["stopPolicy"],
-        values: &["BestEffortFIFO", "Borrow", "MayStopSearch", "Never", "None", "TryNextFlavor"],
-    },
+    defaults: defaults::KUEUE,
+    has_known_defaults: drift::is_known_to_kueue,
     renamed: &objects::RENAMED,
     synonyms: &[["Borrow", "MayStopSearch"], ["Preempt", "MayStopSearch"]],
     additions_are_drift: true,
@@ -105,6 +86,7 @@ static ROWS: &[(&str, &str, KindInfo)] = &[
         KindInfo {
             immutable_with_default: &[("spec.clusterIP", ""), ("spec.loadBalancerClass", "")],
             acts_on: drift::steers_traffic,
+            defaults: defaults::SERVICE,
             ..RECREATABLE
         },
     ),
@@ -128,8 +110,8 @@ static ROWS: &[(&str, &str, KindInfo)] = &[
     ("admissionregistration.k8s.io", "MutatingAdmissionPolicyBinding", ATTACHMENT),
     ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding", ATTACHMENT),
     ("", "ServiceAccount", KindInfo { listed_in_full: true, ..BUILT_IN }),
-    ("", "Pod", JOB),
-    ("batch", ANY, JOB),
+    ("", "Pod", BUILT_IN_JOB),
+    ("batch", ANY, BUILT_IN_JOB),
     (RBAC, "ClusterRole", KindInfo { acts_on: drift::aggregates_rules, ..BUILT_IN }),
     (RBAC, "RoleBinding", BINDING),
     (RBAC, "ClusterRoleBinding", BINDING),
@@ -207,7 +189,11 @@ static ROWS: &[(&str, &str, KindInfo)] = &[
             ..OF_KUEUE
         },
     ),
-    (GROUP, "Workload", KindInfo { stage: Stage::Others, deletion: Deletion::Never, ..OF_KUEUE }),
+    (
+        GROUP,
+        "Workload",
+        KindInfo { stage: Stage::Others, deletion: Deletion::Never, has_known_defaults: |_, _| false, ..OF_KUEUE },
+    ),
     (GROUP, ANY, OF_KUEUE),
 ];
 

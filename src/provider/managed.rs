@@ -124,6 +124,7 @@ impl ManagedResource {
             },
             journal: Journal::default(),
             alike: Alike::default(),
+            relayed: Default::default(),
             desired: &rendering.clusters,
             former_kinds: &private.kinds,
             reached: Default::default(),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::cluster::{Error, ObjectId};
+use crate::cluster::{Confidential, Error, ObjectId};
 
 /// One problem, or all the problems of the objects that were written together.
 #[derive(Clone, Debug)]
@@ -62,6 +62,18 @@ impl Failure {
         self
     }
 
+    /// The same failure without these values.
+    pub fn hiding(mut self, confidential: Option<Confidential>) -> Self {
+        for problem in &mut self.0 {
+            if let (Reason::Api(error) | Reason::Irreplaceable(error), Some(values)) =
+                (&mut problem.reason, &confidential)
+            {
+                error.hide(values);
+            }
+        }
+        self
+    }
+
     /// The error, if a request failed because the cluster could not be reached.
     pub fn outage(&self) -> Option<&Error> {
         self.0.iter().find_map(|problem| match &problem.reason {
@@ -114,6 +126,7 @@ pub fn advice_on(error: &Error) -> &'static str {
         error if error.is_immutable() => {
             "That field cannot change. Declare a second object under another name, and remove this one when nothing uses it."
         }
+        error if error.is_malformed() => "Correct the object, and apply again.",
         _ => "Mend the cause and apply again; only what is left will be done.",
     }
 }

@@ -1,7 +1,9 @@
 //! How one resource wants its objects treated.
 
+use serde_json::Value as Json;
+
 use super::observe::drift::policy::DriftPolicy;
-use crate::cluster::{FIELD_MANAGER, Kind};
+use crate::cluster::{Confidential, FIELD_MANAGER, Kind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -13,10 +15,17 @@ pub struct Options {
     pub list_in_full: Vec<Kind>,
     /// When a Deployment is recreated, leave its old pods to serve until the new ones do.
     pub keep_pods_on_recreate: bool,
+    /// The objects come from files, so no message may repeat one of their values.
+    pub is_confidential: bool,
     pub drift: DriftPolicy,
 }
 
 impl Options {
+    /// What a message about an object must not repeat, given the forms that the cluster may have seen.
+    pub fn confidential(&self, forms: &[&Json]) -> Option<Confidential> {
+        self.is_confidential.then(|| Confidential::of(forms.iter().copied()))
+    }
+
     pub fn namespace_manager(&self) -> String {
         let suffix = self.namespace_manager.as_ref().map(|name| format!("/{name:.64}")).unwrap_or_default();
         format!("{FIELD_MANAGER}{suffix}")

@@ -1,5 +1,7 @@
 //! What can be refused about a change before its first write, whatever its kinds.
 
+use std::collections::BTreeMap;
+
 use super::observe::change_set::{Action, ChangeSet, ObjectDiff};
 use super::reconciler::{ClusterReconciler, Phase};
 use super::write::migrate::{self, Migration};
@@ -8,6 +10,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::kinds::{self, Deletion};
 use crate::syntax::json::Lookup;
 use crate::syntax::prose::listed;
+use crate::syntax::suggest;
 
 /// The objects that [`check`] must see in full, if they are to be written.
 pub fn needs_body(id: &ObjectId) -> bool {
@@ -19,12 +22,51 @@ pub async fn check(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Result<Di
     let cluster = on.cluster.name();
     let mut found: Diagnostics = changes.to_write().filter_map(|diff| immutable_field(cluster, diff)).collect();
     found.extend(changes.to_write().filter_map(|diff| recreated(cluster, diff)));
+    found.extend(misspelt_kinds(on, changes).await);
     let stranded = stranded_objects(cluster, changes, |migration| migration.is_dropped);
     found.extend(stranded.or_else(|| new_storage_version(cluster, changes)));
     for crd in changes.to_prune().iter().filter(|live| on.options.delete_crds && live.id.is_crd()) {
         found.extend(crd_has_objects(on, crd).await?);
     }
     Ok(found)
+}
+
+/// A kind that is not served may get its CRD later in the run, so only one that resembles a served kind is refused.
+async fn misspelt_kinds(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Diagnostics {
+    let new: BTreeMap<_, _> = changes
+        .to_write()
+        .filter(|diff| diff.live().is_none())
+        .map(|diff| (diff.desired().kind(), diff.id()))
+        .collect();
+    let mut found = Diagnostics::default();
+    for (kind, id) in new {
+        let mut served = on.cluster.kinds_beside(kind).await;
+        for crd in changes.objects().iter().filter(|diff| diff.id().is_crd()).map(|diff| diff.desired().manifest()) {
+            let name = |key| crd.text(&["spec", "names", key]).to_owned();
+            served.extend((crd.text(&["spec", "group"]) == kind.group()).then(|| (name("kind"), name("plural"))));
+        }
+        if let Some(meant) = intended_kind(kind, &served) {
+            let origin = on.origins.get(id).map(|origin| format!(" ({origin})")).unwrap_or_default();
+            let detail =
+                format!("{id}{origin}: {} has no kind {:?}. Did you mean {meant:?}?", kind.api_version, kind.name);
+            found.push(Diagnostic::error(format!("There is no kind {}", kind.name), detail));
+        }
+    }
+    found
+}
+
+/// `served` has each kind of the same API version, with its plural.
+fn intended_kind<'a>(kind: &Kind, served: &'a [(String, String)]) -> Option<&'a str> {
+    if served.iter().any(|(name, _)| *name == kind.name) {
+        return None;
+    }
+    let respelt =
+        served.iter().find(|(name, plural)| [name, plural].iter().any(|form| form.eq_ignore_ascii_case(&kind.name)));
+    // A CRD's group has a dot, so no kind can be added to a group without one.
+    if respelt.is_none() && !kind.group().contains('.') {
+        return suggest::nearest(&kind.name, served.iter().map(|(name, _)| name.as_str()));
+    }
+    respelt.map(|(name, _)| name.as_str())
 }
 
 /// An object that a finalizer holds cannot be recreated under its name.
@@ -134,4 +176,23 @@ async fn crd_has_objects(on: &ClusterReconciler<'_>, crd: &Live) -> Result<Optio
         );
         Diagnostic::error("A CRD still has objects", detail)
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_is_misspelt_only_if_no_crd_could_bring_it() {
+        let served = [("ConfigMap".to_owned(), "configmaps".to_owned())];
+        for (version, name, expected) in [
+            ("v1", "ConfigMap", None),
+            ("v1", "configmap", Some("ConfigMap")),
+            ("v1", "ConfigMpa", Some("ConfigMap")),
+            ("example.test/v1", "Configmaps", Some("ConfigMap")),
+            ("example.test/v1", "ConfigMapSet", None),
+        ] {
+            assert_eq!(intended_kind(&Kind::new(version, name), &served), expected, "{name}");
+        }
+    }
 }

@@ -10,6 +10,7 @@ use super::observe::alike::Alike;
 use super::options::Options;
 use super::ownership::Owner;
 use super::ownership::journal::Journal;
+use super::relayed::RelayedWarnings;
 use crate::cluster::{Cluster, Error, ObjectId, View};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 
@@ -36,6 +37,7 @@ pub struct ClusterReconciler<'a> {
     pub owner: &'a Owner,
     pub journal: &'a Journal,
     pub alike: &'a Alike,
+    pub relayed: &'a RelayedWarnings,
     pub options: &'a Options,
     /// Where the user wrote each object, for messages.
     pub origins: &'a BTreeMap<ObjectId, String>,

@@ -4,8 +4,9 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::cluster::ObjectId;
+use crate::kinds::{self, Defaults};
 use crate::kueue::lifecycle::GROUP;
-use crate::operator::running::configuration_in;
+use crate::operator::running::{configuration_in, meaning};
 use crate::reconcile::observe::diff::{self, FieldChange, FieldPath};
 use crate::reconcile::{Action, ObjectDiff, may_show};
 use crate::release::Operator;
@@ -36,7 +37,10 @@ pub fn of(diff: &ObjectDiff, operator: Option<&Operator>) -> Vec<Field> {
         Some(Action::Create) if id.group == GROUP => {
             under(&["spec"], diff::values(&Json::Null, &diff.desired().manifest()["spec"]))
         }
-        _ => diff.fields(),
+        _ => {
+            let live = diff.live().map(|live| live.json()).unwrap_or_default();
+            diff::of_meaning(diff.fields(), &live, diff.desired().manifest(), kinds::of(id).defaults)
+        }
     };
     let settings = operator.and_then(|operator| settings(diff, operator));
     let others = changes.iter().filter(|change| settings.is_none() || !change.path.starts_with(&["data"]));
@@ -53,7 +57,11 @@ pub fn of(diff: &ObjectDiff, operator: Option<&Operator>) -> Vec<Field> {
 fn settings(diff: &ObjectDiff, operator: &Operator) -> Option<Vec<Field>> {
     let file = operator.config_file.as_ref().filter(|_| operator.config_map_id().as_ref() == Some(diff.id()))?;
     let before = configuration_in(operator, &diff.live()?.json())?;
-    let changes = diff::values(&before, &configuration_in(operator, diff.desired().manifest())?);
+    let after = configuration_in(operator, diff.desired().manifest())?;
+    let (old, new) = (meaning(operator, before.clone()), meaning(operator, after.clone()));
+    let mut changes = diff::of_meaning(diff::values(&before, &after), &before, &after, Defaults::NONE);
+    // A duration has several spellings.
+    changes.retain(|change| change.path.within(&old).is_none_or(|value| change.path.within(&new) != Some(value)));
     let in_file = |change: &FieldChange| {
         let field = shown(diff.id(), change, false);
         Field { path: format!("data[{}].{}", file.key, field.path), ..field }

@@ -165,6 +165,7 @@ impl Resource for Manifests {
         let options = Options {
             delete_crds: input.json.at(&["delete_crds"]) == true,
             namespace_manager: Some(input.json.text(&["name"]).to_owned()),
+            is_confidential: self.has_own_files(input),
             drift: DriftPolicy { additions_by: Authors::People, ..DriftPolicy::default() },
             ..Options::default()
         };
@@ -257,6 +258,26 @@ mod tests {
         for text in newer.map(|(from, to)| queue.replace(from, to)) {
             assert_eq!(validate(&text).to_string(), "", "{text}");
         }
+    }
+
+    #[test]
+    fn a_type_in_the_wrong_case_is_named_before_any_cluster_serves_it() {
+        for (version, kind, meant) in
+            [("Apps/v1", "Deployment", "apps/v1"), ("jobset.x-k8s.io/v1alpha2", "Jobset", "JobSet")]
+        {
+            let report = read(&A.replace("v1", version).replace("ConfigMap", kind)).unwrap_err().to_string();
+            assert!(report.contains(&format!("Did you mean {meant:?}?")), "{report}");
+        }
+    }
+
+    #[test]
+    fn the_check_of_a_kueue_object_quotes_no_value_of_a_file() {
+        let flavor =
+            "{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: f, labels: {a: open sesame}}}";
+        let mut reader = Reader::default();
+        reader.add(flavor, Source::File(0, "f.yaml"), true);
+        let report = reader.found.to_string();
+        assert!(report.contains("metadata.labels") && !report.contains("sesame"), "{report}");
     }
 
     #[test]

@@ -83,6 +83,28 @@ impl Quantity {
     }
 }
 
+/// Whether Kubernetes's own kinds hold a quantity at the end of these fields.
+pub fn is_held_by(fields: &[&str]) -> bool {
+    const MAPS: [&str; 10] = [
+        "capacity",
+        "default",
+        "defaultRequest",
+        "hard",
+        "limits",
+        "max",
+        "maxLimitRequestRatio",
+        "min",
+        "overhead",
+        "podFixed",
+    ];
+    match fields {
+        ["spec", "limits", "type"] => false,
+        [.., "sizeLimit" | "divisor" | "averageValue"] | [.., "requests", _] => true,
+        [.., map, _] => MAPS.contains(map),
+        _ => false,
+    }
+}
+
 /// [`Quantity`] as a schema format.
 pub fn check(text: &str) -> Result<(), String> {
     text.parse::<Quantity>().map(drop).map_err(|cause| cause.to_string())

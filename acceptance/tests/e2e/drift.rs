@@ -39,5 +39,6 @@ fn platforms_and_controllers_never_keep_the_plan_from_being_empty(lab: &Lab) -> 
     tf.apply()?;
     platforms::their_changes_need_no_setting(lab, &tf)?;
     platforms::a_value_rewritten_at_admission_is_warned_of(&lab["worker1"], &tf)?;
+    platforms::a_field_that_admission_adds_to_a_queue_is_warned_of(&lab["worker1"], &tf)?;
     controllers::a_field_that_comes_back_can_be_ignored(&lab["worker1"], &tf)
 }

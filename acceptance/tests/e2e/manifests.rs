@@ -1,5 +1,7 @@
 //! Any objects, from YAML.
 
+mod refusals;
+
 use acceptance::prelude::*;
 
 use crate::common::*;
@@ -59,7 +61,15 @@ fn objects_are_ordered_pruned_and_watched_for_drift(lab: &Lab) -> Result<()> {
     assert!(!cluster.has("Secret", "shop/a")?);
     assert!(cluster.has("Job", "shop/a")? && cluster.has("Namespace", "shop")? && cluster.serves("Widget")?);
     a_priority_level_is_written_before_its_flow_schema(lab)?;
+    a_misspelt_kind_fails_the_plan(lab)?;
     a_crd_that_outlives_its_conversion_webhook_is_named(lab)
+}
+
+fn a_misspelt_kind_fails_the_plan(lab: &Lab) -> Result<()> {
+    let yaml = "{apiVersion: v1, kind: configmap, metadata: {name: a}}\n---\n\
+                {apiVersion: example.test/v1, kind: widgets, metadata: {name: a}}";
+    let tf = lab.terraform(&manifests("misspelt", yaml, ""))?;
+    tf.plan_fails(&["document 1", "Did you mean \"ConfigMap\"?", "Did you mean \"Widget\"?"]).map(drop)
 }
 
 /// GKE refuses a FlowSchema whose priority level does not exist.
@@ -72,8 +82,9 @@ fn a_priority_level_is_written_before_its_flow_schema(lab: &Lab) -> Result<()> {
   type: Limited, limited: {limitResponse: {type: Reject}}}}";
     let (tf, proxy) = (lab.terraform(&manifests("flow", yaml, ""))?, lab["worker1"].proxy()?);
     tf.connect("worker1", proxy.access())?;
-    proxy.reject(400, |call| call.is_write() && call.path.contains("/prioritylevelconfigurations/"))?;
-    tf.apply_fails(&["PriorityLevelConfiguration batch"])?;
+    proxy.reject(500, |call| call.is_write() && call.path.contains("/prioritylevelconfigurations/"))?;
+    let refused = tf.apply_fails(&["PriorityLevelConfiguration batch", "HTTP 500"])?;
+    assert!(!refused.errors().contains("paused"), "a server that is well has no outage: {}", refused.errors());
     assert!(!lab["worker1"].has("FlowSchema", "batch")?);
     proxy.pass()?;
     tf.apply()?;
@@ -203,5 +214,5 @@ fn files_stay_out_of_plan_and_state_and_never_block_a_destroy(lab: &Lab) -> Resu
     assert!(cluster.has("ConfigMap", "default/b")?);
     tf.destroy()?;
     assert!(!cluster.has("ConfigMap", "default/b")? && !cluster.has("Secret", "default/a")?);
-    Ok(())
+    refusals::they_come_at_once_and_quote_no_value(cluster, &tf)
 }

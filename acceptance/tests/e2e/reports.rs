@@ -48,11 +48,37 @@ fn each_run_reports_what_it_does(lab: &Lab) -> Result<()> {
     assert_eq!(setting["to"], 700);
     tf.main(&main)?;
 
+    a_renamed_fleet_changes_no_field(&tf)?;
+    a_warning_of_two_clusters_is_shown_once(&tf, &main)?;
     drain_is_readable_in_the_plan(&tf)?;
     what_cannot_be_known_is_said(lab, &tf, &main)?;
     the_guides_workflow_comments_and_checks_the_policy(lab, &tf)?;
     tf.set_provider("report_file", "main.tf/report.json")?;
     tf.plan_fails(&["The report could not be written", "main.tf/report.json"]).map(drop)
+}
+
+fn a_renamed_fleet_changes_no_field(tf: &Terraform) -> Result<()> {
+    let fleet = report(tf)?["fleet"].clone();
+    tf.set_provider("fleet", "renamed")?;
+    tf.plan()?;
+    let renamed = report(tf)?;
+    let fields: Vec<_> = renamed.items("/changes").iter().flat_map(|change| change.items("/fields")).collect();
+    assert!(!renamed.items("/changes").is_empty() && fields.is_empty(), "{}", json!(fields));
+    tf.set_provider("fleet", fleet)
+}
+
+fn a_warning_of_two_clusters_is_shown_once(tf: &Terraform, main: &str) -> Result<()> {
+    let yaml = "
+{apiVersion: v1, kind: Namespace, metadata: {name: strict, labels: {pod-security.kubernetes.io/warn: baseline}}}
+---
+{apiVersion: v1, kind: PodTemplate, metadata: {name: a, namespace: strict}, template: {spec: {
+  hostPID: true, containers: [{name: main, image: none}]}}}";
+    tf.main(&(main.to_owned() + &manifests("strict", yaml, "")))?;
+    let run = tf.apply()?;
+    run.expect_warning(&["\"worker1\", \"worker2\"", "PodTemplate strict/a", "hostPID=true"])?;
+    assert_eq!(run.warnings().matches("would violate PodSecurity").count(), 1, "{}", run.warnings());
+    tf.main(main)?;
+    tf.apply()?.expect_no_warnings()
 }
 
 fn drain_is_readable_in_the_plan(tf: &Terraform) -> Result<()> {

@@ -66,6 +66,15 @@ fn each_failure_has_its_classes() {
         (invalid("a", &[LABELS, SELECTOR]), ""),
         (says(422, "no causes"), ""),
         (says(500, "etcdserver: request is too large"), ""),
+        (says(500, "failed to convert new object: unable to convert unstructured object to /v1, Kind=Secret"), ""),
+        (says(500, "failed to convert new object: conversion webhook for example.com/v1 failed"), "webhook-down"),
+        (says(500, "Internal error occurred: add operation does not apply"), "transient"),
+        (says(500, "Internal error occurred: add operation does not apply").into_lasting(), ""),
+        (says(501, "Not Implemented"), ""),
+        (says(404, r#"admission webhook "w" denied the request: no such team"#), ""),
+        (says(409, r#"admission webhook "w" denied the request: taken"#), ""),
+        (says(503, r#"admission webhook "w" denied the request: no"#), ""),
+        (says(500, "policy 'p' with binding 'b' denied request: no such key"), ""),
         (says(500, r#"admission webhook "w" denied the request: no"#), ""),
         (invalid("a", &[(FORBIDDEN, "parameters", "Forbidden: updates to parameters are forbidden.")]), "immutable"),
         (invalid("a", &[(INVALID, "roleRef", r#"Invalid value: {"Name":"b"}: cannot change roleRef"#)]), "immutable"),
@@ -79,9 +88,27 @@ fn each_failure_has_its_classes() {
 #[test]
 fn a_secret_that_the_server_quotes_is_blanked_out() {
     let error = invalid("a", &[(INVALID, "data", r#"Invalid value: "hunter22": too short"#)]);
-    let error = error.without(["hunter22", "short"]);
+    let error = error.without(&["hunter22", "short"]);
     assert_eq!(error.to_string(), r#"Thing "a" is invalid: data: Invalid value: "(hidden)": too short (HTTP 422)"#);
     assert!(!format!("{error:?}").contains("hunter22"));
+}
+
+#[test]
+fn only_a_server_error_in_unknown_words_can_turn_out_to_last() {
+    assert!(says(500, "Internal error occurred: add operation does not apply").is_unexplained());
+    for error in [says(500, "etcdserver: no leader"), says(500, "rpc error: EOF"), says(500, ""), says(503, "busy")] {
+        assert!(error.is_outage() && !error.is_unexplained(), "{error}");
+    }
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_never_quoted() {
+    let faults =
+        "\n  .a: expected list, got &{one\ntwo}\n  .b: expected string, got &value.valueUnstructured{Value:12}";
+    assert_eq!(
+        says(500, &format!("failed to create typed patch object: errors:{faults}")).to_string(),
+        "failed to create typed patch object: errors:\n  .a: expected list\n  .b: expected string (HTTP 500)"
+    );
 }
 
 #[test]

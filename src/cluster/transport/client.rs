@@ -14,8 +14,8 @@ use secrecy::ExposeSecret;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::credentials::Credentials;
-use super::gzip;
 use super::pool::Lease;
+use super::{gzip, warning};
 use crate::cluster::discovery::collection::Discovery;
 use crate::cluster::error::root_cause;
 use crate::cluster::read::query::SharedLists;
@@ -32,6 +32,9 @@ const DOWN_FOR: Duration = Duration::from_secs(120);
 
 /// A request that fails for longer than this has met an outage, and not a passing fault.
 const LEAST_OUTAGE: Duration = Duration::from_secs(2);
+
+/// How long a server error in unknown words is tried again before the server is asked whether it is well.
+const FOR_UNEXPLAINED: Duration = Duration::from_secs(10);
 
 tokio::task_local! {
     /// Resources share a cluster but each has its own timeout, so the timeout goes with the work and not the cluster.
@@ -58,6 +61,11 @@ impl<'a> ApiRequest<'a> {
     pub fn get(path: String, verb: &'static str, kind: &'a str) -> Self {
         Self { method: Method::GET, path, accept: "application/json, */*", body: None, verb, kind }
     }
+}
+
+pub(crate) struct Answer {
+    pub body: Bytes,
+    pub warnings: Vec<String>,
 }
 
 pub struct Cluster {
@@ -130,6 +138,10 @@ impl Cluster {
     }
 
     pub(crate) async fn send(&self, call: &ApiRequest<'_>) -> Result<Bytes, Error> {
+        Ok(self.answer_to(call).await?.body)
+    }
+
+    pub(crate) async fn answer_to(&self, call: &ApiRequest<'_>) -> Result<Answer, Error> {
         let started = Instant::now();
         let mut pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(20))
@@ -137,17 +149,17 @@ impl Cluster {
             .with_jitter()
             .without_max_times()
             .build();
-        let (mut tries, mut is_outage) = (0, false);
+        let (mut tries, mut is_outage, mut unexplained_since) = (0, false, None);
         loop {
             tries += 1;
-            let answer = self.send_once(call).await;
+            let answer = self.try_once(call).await;
             if is_outage && let Ok(mut last) = self.last_outage.lock() {
                 *last = Some(Instant::now());
             }
             let error = match answer {
-                Ok(body) => {
+                Ok(answer) => {
                     self.note_answer();
-                    return Ok(body);
+                    return Ok(answer);
                 }
                 Err(error) => error,
             };
@@ -158,6 +170,13 @@ impl Cluster {
                 (Error::Timeout(_), _) => false,
                 _ => started.elapsed() < self.timeout && tries < QUICK_TRIES,
             };
+            unexplained_since = error.is_unexplained().then(|| unexplained_since.unwrap_or_else(Instant::now));
+            if unexplained_since.is_some_and(|since| !again || since.elapsed() >= FOR_UNEXPLAINED) {
+                if self.is_ready().await {
+                    return Err(error.into_lasting());
+                }
+                unexplained_since = None;
+            }
             if !again {
                 if time_left.is_some() && error.is_transient() {
                     self.is_being_changed.store(false, Ordering::Relaxed);
@@ -179,6 +198,11 @@ impl Cluster {
         }
     }
 
+    /// Whether the API server finds itself and its storage well. Any user may ask.
+    async fn is_ready(&self) -> bool {
+        self.try_once(&ApiRequest::get("/readyz".to_owned(), "get", "/readyz")).await.is_ok()
+    }
+
     /// An answer that is read as it comes. It is tried once, and has no time limit.
     pub(crate) async fn stream(&self, call: &ApiRequest<'_>) -> Result<(Lease, Incoming), Error> {
         let credentials = self.credentials().await?;
@@ -191,6 +215,10 @@ impl Cluster {
     }
 
     pub(crate) async fn send_once(&self, call: &ApiRequest<'_>) -> Result<Bytes, Error> {
+        Ok(self.try_once(call).await?.body)
+    }
+
+    async fn try_once(&self, call: &ApiRequest<'_>) -> Result<Answer, Error> {
         let _turn = self.in_flight.acquire().await;
         let mut credentials = self.credentials().await?;
         let mut response = self.exchange(call, &credentials).await?;
@@ -201,9 +229,10 @@ impl Cluster {
         }
         tracing::trace!(cluster = self.name, verb = call.verb, path = call.path, status = response.status().as_u16());
         if response.status().is_success() {
-            return Ok(response.into_body());
+            return Ok(Answer { warnings: warning::texts(response.headers()), body: response.into_body() });
         }
-        Err(refusal(call, &response, &credentials).without(credentials.token.iter().map(ExposeSecret::expose_secret)))
+        Err(refusal(call, &response, &credentials)
+            .without(credentials.token.as_ref().map(ExposeSecret::expose_secret).as_slice()))
     }
 
     async fn exchange(&self, call: &ApiRequest<'_>, credentials: &Credentials) -> Result<Response<Bytes>, Error> {
@@ -286,7 +315,9 @@ fn refusal(call: &ApiRequest<'_>, response: &Response<Bytes>, credentials: &Cred
     let retry_after = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
     let status = Status::new(response.status(), response.body(), retry_after);
     match status.code {
-        401 => Error::Credentials(format!("it refuses the credentials (401 Unauthorized){}", credentials.if_refused)),
+        401 if status.class != Class::Denied => {
+            Error::Credentials(format!("it refuses the credentials (401 Unauthorized){}", credentials.if_refused))
+        }
         _ if status.class == Class::NotPermitted => {
             Error::Forbidden { verb: call.verb, kind: call.kind.to_owned(), message: status.message }
         }

@@ -10,7 +10,7 @@ use super::diff::{self, FieldChange};
 use super::drift::comparison::Comparison;
 use super::drift::policy::DriftPolicy;
 use super::drift::{self, Drift, DriftVerdict, additions, spare, verdict};
-use crate::cluster::{FIELD_MANAGER, Live, Object, ObjectId, STAMP_PREFIX};
+use crate::cluster::{Confidential, FIELD_MANAGER, Live, Object, ObjectId, STAMP_PREFIX};
 use crate::kinds::{self, Deletion};
 use crate::reconcile::options::Options;
 use crate::reconcile::ownership::Owner;
@@ -125,6 +125,12 @@ impl ObjectDiff {
             Some(live) if can_recreate(live) && self.immutable_change().is_some() => Action::Recreate,
             Some(_) => Action::Update,
         })
+    }
+
+    /// What a message about a write must not repeat. A policy can quote the live object as well as the new one.
+    pub fn confidential(&self, options: &Options) -> Option<Confidential> {
+        let live = self.live.as_ref().map(|live| live.json()).unwrap_or_default();
+        options.confidential(&[self.desired.manifest(), &live])
     }
 
     /// The desired object, with the live values of the fields that `ignore_drift` keeps a write from changing.

@@ -4,9 +4,11 @@
 
 mod field;
 mod holders;
+mod meaning;
 mod walk;
 
 pub use field::{FieldChange, FieldPath, Step, Writer};
 pub use holders::Holders;
+pub use meaning::of_meaning;
 pub(crate) use walk::unmasked;
 pub use walk::{objects, values};

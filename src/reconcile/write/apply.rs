@@ -74,7 +74,12 @@ pub async fn together(on: &ClusterReconciler<'_>, mut writes: Vec<Write<'_>>) ->
     Failure::gather(at_most(WRITES_AT_ONCE, writes.into_iter().map(|write| object(on, write))).await).map(drop)
 }
 
-async fn object(on: &ClusterReconciler<'_>, Write { diff, mut body }: Write<'_>) -> Result<(), Failure> {
+async fn object(on: &ClusterReconciler<'_>, write: Write<'_>) -> Result<(), Failure> {
+    let diff = write.diff;
+    write_object(on, write).await.map_err(|failure| failure.hiding(diff.confidential(on.options)))
+}
+
+async fn write_object(on: &ClusterReconciler<'_>, Write { diff, mut body }: Write<'_>) -> Result<(), Failure> {
     let (id, desired) = (diff.id(), &**diff.desired());
     let mut live = diff.live().map(|live| &**live);
     if let Some(terminating) = live.take_if(|live| live.is_terminating()) {
@@ -84,7 +89,7 @@ async fn object(on: &ClusterReconciler<'_>, Write { diff, mut body }: Write<'_>)
     mend::prepare(on, diff, &mut body).await.map_err(|error| on.failed(id, error))?;
     let written = if id.is_namespace() {
         match on.cluster.apply(desired.kind(), id, &body, &on.options.namespace_manager()).await {
-            Ok(applied) => mend::note_rewrites(on, desired, &body, &applied).await,
+            Ok(applied) => mend::note_admission(on, desired, &body, &applied).await,
             Err(error) => Err(error),
         }
     } else {
@@ -132,12 +137,12 @@ async fn apply(on: &ClusterReconciler<'_>, desired: &Object, live: Option<&Live>
     loop {
         let request = || on.cluster.apply(desired.kind(), desired.id(), body, FIELD_MANAGER);
         let applied = retry_while_dependency_missing(on, request).await?;
-        if !migrate_fields(on, desired, &applied, scope, Moment::AfterApply).await? {
-            return mend::note_rewrites(on, desired, body, &applied).await;
+        if !migrate_fields(on, desired, &applied.live, scope, Moment::AfterApply).await? {
+            return mend::note_admission(on, desired, body, &applied).await;
         }
         applies += 1;
         if applies == MOST_APPLIES {
-            return Err(mend::never_settles(on, desired, &applied));
+            return Err(mend::never_settles(on, desired, &applied.live));
         }
     }
 }

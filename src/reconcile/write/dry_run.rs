@@ -31,7 +31,10 @@ pub async fn check(
     }
     let writes = &Writes::of(changes);
     let chosen = changes.to_write().filter(|diff| is_chosen(diff.id()) && writes.can_be_tried(diff));
-    let runs: Vec<_> = chosen.map(|diff| object(on, diff, writes)).collect();
+    let chosen: Vec<_> = chosen.collect();
+    let runs = chosen.into_iter().map(|diff| async move {
+        object(on, diff, writes).await.map_err(|failure| failure.hiding(diff.confidential(on.options)))
+    });
     Failure::gather(at_most(DRY_RUNS_AT_ONCE, runs).await).map(drop)
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 
 use super::wait::retry_while_dependency_missing;
-use crate::cluster::{Error, Live, Object};
+use crate::cluster::{Error, Live, Object, Written};
 use crate::concurrency::at_most;
 use crate::kinds;
 use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
@@ -50,22 +50,29 @@ pub async fn prepare(on: &ClusterReconciler<'_>, diff: &ObjectDiff, body: &mut J
     Ok(())
 }
 
-/// Warns of the values that admission changed in a write, and records them on the object for later plans.
-pub async fn note_rewrites(
+/// Warns of what admission said of a write and changed in it, and records the changed values on the object for later
+/// plans.
+pub async fn note_admission(
     on: &ClusterReconciler<'_>,
     desired: &Object,
     body: &Json,
-    written: &Live,
+    Written { live: written, warnings: said }: &Written,
 ) -> Result<(), Error> {
     let (id, policy) = (&written.id, &on.options.drift);
-    let mut rewrites: Vec<_> = {
-        let differences = Comparison::new(desired, written, policy).differences();
+    for text in said {
+        let text = on.options.confidential(&[body]).map_or_else(|| text.clone(), |values| values.hide_in(text));
+        on.relayed.note(on.cluster.name(), id, text);
+    }
+    let (mut rewrites, of_additions) = {
+        let comparison = Comparison::new(desired, written, policy);
+        let mut differences = comparison.differences();
         // A transitional form, or a field that was spared, differs on purpose.
-        let as_declared =
-            differences.iter().filter(|change| change.path.within(body) == change.path.within(desired.manifest()));
-        as_declared.filter_map(|change| warnings::rewrite(id, change)).collect()
+        differences.retain(|change| change.path.within(body) == change.path.within(desired.manifest()));
+        let rewrites: Vec<_> = differences.iter().filter_map(|change| warnings::rewrite(id, change)).collect();
+        differences.retain(|change| verdict::is_added_at_admission(&comparison, change) && !comparison.ignores(change));
+        (rewrites, warnings::of_additions(id, &differences))
     };
-    if let Some(warning) = warnings::of_rewrites(id, &rewrites, policy) {
+    for warning in warnings::of_rewrites(id, &rewrites, policy).into_iter().chain(of_additions) {
         on.warn(&warning.summary, warning.detail);
     }
     if id.is_namespace() {
@@ -101,8 +108,7 @@ pub async fn warn_of_returns(on: &ClusterReconciler<'_>, changes: &ChangeSet) {
     let pause = |change| if is_by_hand(change) { FOR_A_SCRIPT } else { FOR_A_CONTROLLER };
     let Some(pause) = mended.iter().flat_map(|diff| drifted(diff)).map(pause).max() else { return };
     tokio::time::sleep(pause).await;
-    let looks: Vec<_> = mended.into_iter().map(|diff| look_again(on, diff)).collect();
-    at_most(READS_AT_ONCE, looks).await;
+    at_most(READS_AT_ONCE, mended.into_iter().map(|diff| look_again(on, diff))).await;
 }
 
 async fn look_again(on: &ClusterReconciler<'_>, before: &ObjectDiff) {

@@ -1,6 +1,6 @@
 //! The checks of Kueue's kinds in YAML that need no cluster.
 
-use crate::cluster::Object;
+use crate::cluster::{Confidential, Object};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::kueue::api::queue;
 use crate::kueue::objects::{self, GROUP, Ground, Written};
@@ -10,7 +10,13 @@ use crate::kueue::pitfalls;
 const MOST_OF_A_SEVERITY: usize = 50;
 
 /// Only what every release refuses is an error here. The plan settles the rest, since it can ask the clusters.
-pub fn check(object: &Object, attribute: &Path, locate: &dyn Fn(&Path) -> String, found: &mut Diagnostics) {
+pub fn check(
+    object: &Object,
+    attribute: &Path,
+    is_confidential: bool,
+    locate: &dyn Fn(&Path) -> String,
+    found: &mut Diagnostics,
+) {
     let (id, json) = (object.id(), object.manifest());
     if id.group != GROUP {
         return;
@@ -29,7 +35,10 @@ pub fn check(object: &Object, attribute: &Path, locate: &dyn Fn(&Path) -> String
         report(false, &Path::root("kind"), &format!("The provider knows no such kind. Did you mean {meant:?}?"));
     }
     for violation in objects::check(json, Written::AsYaml).iter().filter(|each| each.ground != Ground::UnknownField) {
-        report(violation.ground == Ground::Always, &violation.at, &violation.text);
+        let is_error = violation.ground == Ground::Always;
+        // The other violations quote only the names of fields, flavors and choices.
+        let hidden = (is_error && is_confidential).then(|| Confidential::of([json]).hide_in(&violation.text));
+        report(is_error, &violation.at, hidden.as_ref().unwrap_or(&violation.text));
     }
     for (index, group) in queue::resource_groups(&json["spec"]).enumerate() {
         let at = Path::root("spec").attribute("resourceGroups").index(index).attribute("coveredResources");

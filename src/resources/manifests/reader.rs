@@ -8,6 +8,7 @@ use super::kueue_objects;
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::Desired;
+use crate::kueue::frameworks;
 use crate::kueue::objects::normalise;
 use crate::syntax::file;
 use crate::syntax::json::Lookup;
@@ -89,10 +90,14 @@ impl Reader {
                 if !self.is_new(&object, &origin, source) {
                     continue;
                 }
+                if let Some(problem) = miswritten_type(&object) {
+                    self.found.push(source.invalid(&format!("{} ({origin}): {problem}", object.id())));
+                }
                 if checks_kueues_kinds {
                     let item = if is_list { Path::root("items").index(index) } else { Path::default() };
                     let locate = |field: &Path| place(document.line_of(&[item.keys(), field.keys()].concat()));
-                    kueue_objects::check(&object, &source.attribute(), &locate, &mut self.found);
+                    let is_file = matches!(source, Source::File(..));
+                    kueue_objects::check(&object, &source.attribute(), is_file, &locate, &mut self.found);
                 }
                 self.wanted.origins.insert(object.id().clone(), origin.clone());
                 self.wanted.objects.push(Arc::new(object));
@@ -117,4 +122,15 @@ impl Reader {
         }
         false
     }
+}
+
+/// What no cluster can serve. The plan finds the other misspelt kinds, by asking each cluster.
+fn miswritten_type(object: &Object) -> Option<String> {
+    let (kind, lower) = (object.kind(), object.kind().api_version.to_lowercase());
+    if lower != kind.api_version {
+        return Some(format!("`apiVersion` is always in lower case. Did you mean {lower:?}?"));
+    }
+    let mut jobs = frameworks::ALL.iter().map(frameworks::Framework::job_kind);
+    let meant = jobs.find(|job| job.group() == kind.group() && job.name.eq_ignore_ascii_case(&kind.name))?.name;
+    (meant != kind.name).then(|| format!("there is no such kind. Did you mean {meant:?}?"))
 }

@@ -36,7 +36,7 @@ fn add_terms(cluster: &Cluster, manager: &str, (kind, name): (&str, &str), terms
 
 /// Installs a policy that changes one resource at admission, and waits until a dry run on `probe` shows `sign`.
 fn mutate(cluster: &Cluster, name: &str, resource: [&str; 2], change: &str, probe: &str, sign: &str) -> Result<()> {
-    let rule = json!({ "apiGroups": [resource[0]], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": [resource[1]] });
+    let rule = json!({ "apiGroups": [resource[0]], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource[1]] });
     let policy = json!({
         "matchConstraints": { "resourceRules": [rule] }, "failurePolicy": "Fail", "reinvocationPolicy": "Never",
         "matchConditions": [{ "name": "kueue", "expression": "object.metadata.name.startsWith('kueue-')" }],
@@ -52,7 +52,8 @@ fn mutate(cluster: &Cluster, name: &str, resource: [&str; 2], change: &str, prob
 }
 
 fn dry_run(cluster: &Cluster, object: &str, patch: &str) -> Result<String> {
-    cluster.kubectl(&["patch", object, "-n", "kueue-system", "--dry-run=server", "-o", "json", "-p", patch])
+    let kind = if object.contains("x-k8s.io") { "--type=merge" } else { "--type=strategic" };
+    cluster.kubectl(&["patch", object, "-n", "kueue-system", kind, "--dry-run=server", "-o", "json", "-p", patch])
 }
 
 const CONTROLLER: &str = "deployment/kueue-controller-manager";
@@ -176,4 +177,23 @@ pub fn a_value_rewritten_at_admission_is_warned_of(cluster: &Cluster, tf: &Terra
     tf.apply()?;
     assert_eq!(controller_container(cluster)?.text("/resources/limits/memory"), "8Gi");
     tf.expect_empty_plan()?.expect_no_warnings()
+}
+
+pub fn a_field_that_admission_adds_to_a_queue_is_warned_of(cluster: &Cluster, tf: &Terraform) -> Result<()> {
+    let queue = |name: &str| {
+        format!("resource \"kueue_cluster_queue\" \"{name}\" {{\nname = \"kueue-{name}\"\ndepends_on = [{KUEUE}]\n}}\n")
+    };
+    let main = tf.read("main.tf")?;
+    let probe = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ClusterQueue", "metadata": { "name": "kueue-probe" }, "spec": {} });
+    cluster.apply(&probe)?;
+    let join = r#"[JSONPatch{op: "add", path: "/spec/cohortName", value: "everyone"}]"#;
+    let object = "clusterqueues.v1beta2.kueue.x-k8s.io/kueue-probe";
+    mutate(cluster, "join", ["kueue.x-k8s.io", "clusterqueues"], join, object, "everyone")?;
+    tf.main(&(main.clone() + &queue("joined")))?;
+    for run in [&tf.apply()?, &*tf.expect_empty_plan()?] {
+        run.expect_warning(&["worker1", "ClusterQueue kueue-joined", "spec.cohortName was added as everyone"])?;
+    }
+    cluster.delete("MutatingAdmissionPolicyBinding", "join")?;
+    tf.main(&main)?;
+    tf.apply().map(drop)
 }

@@ -63,7 +63,8 @@ pub fn the_plan_finds_mistakes_in_yaml_and_between_objects(lab: &Lab) -> Result<
     // No cluster has a CRD yet, so the planned release's own decides.
     plan("cohort: ml", "colour: blue")?.failed_with(&["ClusterQueue yaml (document 1", "`spec.colour`", "CRD"])?;
     tf.main(&main)?;
-    tf.apply()?.expect_no_warnings()?;
+    // The YAML is at v1beta1, which Kueue has deprecated.
+    tf.apply()?.expect_no_warnings_but(&["Kubernetes warns of"])?;
 
     plan("36Gi", "36GB")?.failed_with(&["ClusterQueue yaml (document 1, line 8)", "not a quantity"])?;
     plan("cohort: ml", "cohrot: ml")?.failed_with(&["`spec.cohrot`", "Did you mean \"cohort\"?"])?;

@@ -112,6 +112,11 @@ impl FieldPath {
         })
     }
 
+    /// The fields along the path, without the items between them.
+    pub fn names(&self) -> Vec<&str> {
+        self.fields().collect()
+    }
+
     pub fn starts_with(&self, fields: &[&str]) -> bool {
         self.fields().take(fields.len()).eq(fields.iter().copied())
     }
@@ -236,8 +241,6 @@ impl FieldChange {
 
     /// Whether the field is undeclared and the API server would fill it in again, so that an apply changes nothing.
     pub fn is_default(&self, defaults: Defaults) -> bool {
-        let has_default_value =
-            self.live.as_ref().and_then(Json::as_str).is_some_and(|text| defaults.values.contains(&text));
-        self.desired.is_none() && (has_default_value || self.path.fields().any(|name| defaults.fields.contains(&name)))
+        self.desired.is_none() && self.live.as_ref().is_some_and(|live| defaults.has(&self.path.names(), live))
     }
 }

@@ -389,6 +389,36 @@ fn warns_of_what_an_apply_would_not_change() {
 }
 
 #[test]
+fn what_admission_adds_to_a_kueue_object_is_warned_of_and_a_default_is_not() {
+    let spec = |fields: Json| json!({"spec": fields});
+    let mut limited = quota("16", "8");
+    limited["spec"]["resourceGroups"][0]["flavors"][0]["resources"][1]["borrowingLimit"] = "0".into();
+    let defaults = json!({
+        "queueingStrategy": "BestEffortFIFO", "stopPolicy": "None", "fairSharing": {"weight": 1},
+        "flavorFungibility": {"whenCanBorrow": "MayStopSearch", "whenCanPreempt": "TryNextFlavor"},
+        "preemption": {"reclaimWithinCohort": "Never", "withinClusterQueue": "Never", "borrowWithinCohort": {"policy": "Never"}},
+    });
+    let older = Case::new("kueue.x-k8s.io/v1beta1 ClusterQueue", spec(json!({"admissionChecks": ["a"]})));
+    let cases = [
+        (queue().unrecorded(spec(json!({"cohortName": "all"}))), "spec.cohortName was added as all"),
+        (queue().unrecorded(spec(json!({"stopPolicy": "Hold"}))), "spec.stopPolicy was added as Hold"),
+        (queue().unrecorded(spec(json!({"namespaceSelector": {}}))), "spec.namespaceSelector was added"),
+        (queue().unrecorded(spec(json!({"flavorFungibility": {"whenCanBorrow": "TryNextFlavor"}}))), "whenCanBorrow"),
+        (queue().unrecorded(limited), "borrowing limit h100 cpu was added as 0"),
+        (queue().unrecorded(spec(defaults)), ""),
+        (queue().unrecorded(spec(json!({"ofANewerRelease": "Default"}))), ""),
+        (queue().unrecorded(spec(json!({"cohortName": "all"}))).ignoring(json!({"path": "spec.cohortName"})), ""),
+        (older.unrecorded(spec(json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "a"}]}}))), ""),
+        (deployment().unrecorded(spec(json!({"minReadySeconds": 5}))), ""),
+    ];
+    for (case, expected) in cases {
+        let warnings = case.warnings();
+        assert!(warnings.contains(expected) && warnings.is_empty() == expected.is_empty(), "{expected}: {warnings}");
+        assert_eq!(case.entry(), "");
+    }
+}
+
+#[test]
 fn a_field_that_is_back_straight_after_its_repair_gets_the_entry_to_add() {
     let scaled = || deployment().edit("hpa", json!({"spec": {"replicas": 3}}));
     assert_eq!(scaled().warnings(), "");

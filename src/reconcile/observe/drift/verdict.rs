@@ -1,15 +1,16 @@
 //! Sorts the differences of an object that bears the desired hash: drift, a warning, or nothing. Pure.
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::additions;
 use super::comparison::Comparison;
 use super::marks::{self, REWRITTEN, Rewrite};
 use super::warnings;
-use crate::cluster::fields;
+use crate::cluster::{FIELD_MANAGER, fields};
 use crate::kinds;
 use crate::reconcile::observe::diff::FieldChange;
 use crate::reconcile::warning::Warning;
+use crate::syntax::json::Lookup;
 
 /// What the fields of one object come to.
 #[derive(Default)]
@@ -50,7 +51,7 @@ pub fn from_metadata(comparison: &Comparison<'_>) -> Option<DriftFindings> {
 pub fn from_body(comparison: &Comparison<'_>) -> DriftFindings {
     let (id, added) = (comparison.id(), additions::all(comparison));
     let (recorded, mut rewrites) = (marks::read::<Rewrite>(comparison.live, REWRITTEN), Vec::new());
-    let mut findings = DriftFindings::default();
+    let (mut findings, mut admitted) = (DriftFindings::default(), Vec::new());
     for change in comparison.differences() {
         // Admission can take a key out of a map that we hold whole, which looks like a removal but for the record.
         let rewrite = warnings::rewrite(id, &change)
@@ -59,6 +60,8 @@ pub fn from_body(comparison: &Comparison<'_>) -> DriftFindings {
             rewrites.extend(rewrite);
         } else if comparison.ignores(&change) {
             findings.is_partly_ignored |= change.lost.is_some();
+        } else if is_added_at_admission(comparison, &change) {
+            admitted.push(change);
         } else if let Some(warning) = warnings::of_field_set_by_hand(id, &change) {
             findings.warnings.push(warning);
         } else if is_changed(comparison, &change) {
@@ -68,6 +71,7 @@ pub fn from_body(comparison: &Comparison<'_>) -> DriftFindings {
         }
     }
     findings.warnings.extend(warnings::of_rewrites(id, &rewrites, comparison.policy));
+    findings.warnings.extend(warnings::of_additions(id, &admitted));
     let drifted: Vec<_> = findings.changed.iter().chain(&findings.added).cloned().collect();
     findings.warnings.extend(warnings::of_quick_returns(comparison, &drifted));
     findings
@@ -82,6 +86,26 @@ pub fn is_changed(comparison: &Comparison<'_>, change: &FieldChange) -> bool {
 /// `added` is the field set of all the additions that are drift.
 pub fn is_added(comparison: &Comparison<'_>, change: &FieldChange, added: &Json) -> bool {
     change.desired.is_none() && change.path.depth_in(added, kinds::of(comparison.id()).renamed).is_some()
+}
+
+/// What admission adds has no writer, or is inside something that we hold whole. So has a default, which is why only
+/// a kind whose defaults are all known can tell.
+pub fn is_added_at_admission(comparison: &Comparison<'_>, change: &FieldChange) -> bool {
+    let (Some(body), Some(value), None, None) = (&comparison.body, &change.live, &change.desired, &change.lost) else {
+        return false;
+    };
+    let (info, declared) = (kinds::of(comparison.id()), comparison.desired.manifest());
+    // A conversion between API versions can store a declared field under its other name.
+    let is_converted = |names: &[&str; 2]| {
+        names.iter().any(|name| change.path.starts_with(&["spec", name]) && declared.at(&["spec", name]).is_null())
+            && names.iter().any(|name| !declared.at(&["spec", name]).is_null())
+    };
+    change.manager().is_none_or(|manager| manager == FIELD_MANAGER)
+        && value != ""
+        && *value != json!([])
+        && !change.is_default(info.defaults)
+        && !info.renamed.iter().any(is_converted)
+        && (info.has_known_defaults)(body, &change.path.names())
 }
 
 /// A Namespace is shared and bears no hash, so its declared labels and annotations are compared by value.

@@ -31,6 +31,7 @@ pub fn rewrite(id: &ObjectId, change: &FieldChange) -> Option<Rewrite> {
     let is_converted =
         info.renamed.iter().flatten().any(|name| change.path.starts_with(&["spec", name])) && change.live.is_none();
     let is_respelt = info.synonyms.iter().any(|[written, stored]| desired == written && live == stored);
+    let is_respelt = is_respelt || kinds::mean_the_same(&change.path.names(), live, desired);
     let is_rewritten = !is_converted && !is_respelt && !means_the_same(live, desired);
     is_rewritten.then(|| Rewrite { path: change.path.clone(), text: wording::what(id, change) })
 }
@@ -64,6 +65,19 @@ pub fn of_rewrites(id: &ObjectId, rewrites: &[Rewrite], policy: &DriftPolicy) ->
     Some(Warning { summary: format!("{id} was rewritten at admission"), detail })
 }
 
+/// The warning for fields that admission has added. No manager holds them, so no apply can remove them.
+pub fn of_additions(id: &ObjectId, added: &[FieldChange]) -> Option<Warning> {
+    let rule = IgnoreRule::for_field(id, &added.first()?.path, None);
+    let detail = format!(
+        "an admission policy or webhook added to {id} as it was written:{}\n\nAn apply leaves that in place. Once the \
+         policy is gone, remove it with `kubectl edit {}`.\n\nTo accept a value, declare it, or add an entry such as \
+         this to the provider's `ignore_drift`:\n\n  {rule}",
+        indented(added.iter().map(|change| wording::what(id, change)), MOST_LINES),
+        kubectl_arguments(id),
+    );
+    Some(Warning { summary: format!("{id} was added to at admission"), detail })
+}
+
 fn kubectl_arguments(id: &ObjectId) -> String {
     let is_word = id.name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.:_".contains(letter));
     let name = if is_word { id.name.clone() } else { format!("'{}'", id.name.replace('\'', r"'\''")) };
@@ -76,14 +90,14 @@ fn kubectl_arguments(id: &ObjectId) -> String {
 pub fn of_field_set_by_hand(id: &ObjectId, change: &FieldChange) -> Option<Warning> {
     let info = kinds::of(id);
     let name = info.set_by_hand.iter().find(|name| change.path.starts_with(&["spec", name]))?;
-    let value = change.live.as_ref()?.as_str().filter(|value| !info.defaults.values.contains(value))?;
+    let value = change.live.as_ref()?.as_str()?;
     let is_ours = change.manager() == Some(FIELD_MANAGER);
     let detail = format!(
         "{id} has {name} {value}{}, which the configuration does not declare. An apply leaves it in place. Remove it \
          by hand when it has served its purpose, or declare it.",
         wording::who(change.writer.as_ref()),
     );
-    (change.desired.is_none() && !is_ours)
+    (change.desired.is_none() && !is_ours && !change.is_default(info.defaults))
         .then(|| Warning { summary: format!("{id} has a {name} set by hand"), detail })
 }
 

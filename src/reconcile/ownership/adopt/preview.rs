@@ -62,8 +62,8 @@ impl Preview {
 
     /// Adds the differences between two settings, each on a line that starts with `label`.
     pub fn add_values(&mut self, label: &str, live: &Json, desired: &Json, defaults: Defaults) {
-        for field in diff::values(live, desired) {
-            self.add(&format!("{label}.{}", field.path), &field, defaults);
+        for field in diff::of_meaning(diff::values(live, desired), live, desired, defaults) {
+            self.add(&format!("{label}.{}", field.path), &field);
         }
     }
 
@@ -80,17 +80,15 @@ impl Preview {
         if info.shown.is_empty() && !is_account {
             return false;
         }
-        for field in diff::objects(live, diff.desired()) {
+        for field in differences(diff, live) {
             let is_tools = |key: &str| {
                 ["meta.helm.sh/", "kubectl.kubernetes.io/", STAMP_PREFIX].iter().any(|tool| key.starts_with(tool))
             };
             match field.path.fields().collect::<Vec<_>>()[..] {
                 ["metadata", "annotations", key] if is_account && field.live.is_some() && !is_tools(key) => {
-                    self.add(&format!("{id} annotation {key}"), &field, info.defaults);
+                    self.add(&format!("{id} annotation {key}"), &field);
                 }
-                [top, ..] if info.shown.contains(&top) => {
-                    self.add(&format!("{id} {}", field.path), &field, info.defaults)
-                }
+                [top, ..] if info.shown.contains(&top) => self.add(&format!("{id} {}", field.path), &field),
                 _ => {}
             }
         }
@@ -99,7 +97,7 @@ impl Preview {
 
     /// Names the top-level fields that change, without their values, which may be credentials.
     fn add_field_names(&mut self, diff: &ObjectDiff, live: &Live) {
-        let differences = diff::objects(live, diff.desired());
+        let differences = differences(diff, live);
         let is_set = |field: &&FieldChange| {
             field.desired.as_ref().is_some_and(|value| field.live.is_some() || !fields::contains(&Json::Null, value))
         };
@@ -110,12 +108,9 @@ impl Preview {
         );
     }
 
-    fn add(&mut self, place: &str, field: &FieldChange, defaults: Defaults) {
-        if field.is_default(defaults)
-            || field.is_reordering
-            || matches!((&field.live, &field.desired), (None, Some(empty)) | (Some(empty), None) if *empty == json!([]))
-            || [&field.live, &field.desired].contains(&&Some(json!({})))
-        {
+    fn add(&mut self, place: &str, field: &FieldChange) {
+        let is_selector = field.path.fields().last().is_some_and(|name| name.ends_with("Selector"));
+        if !is_selector && [&field.live, &field.desired].contains(&&Some(json!({}))) {
             return;
         }
         let is_command_line = matches!(field.path.fields().last(), Some("args" | "command"));
@@ -131,6 +126,11 @@ impl Preview {
             (_, live, desired) => format!("{place}: {} -> {}", show(live), show(desired)),
         });
     }
+}
+
+fn differences(diff: &ObjectDiff, live: &Live) -> Vec<FieldChange> {
+    let (changes, defaults) = (diff::objects(live, diff.desired()), kinds::of(diff.id()).defaults);
+    diff::of_meaning(changes, &live.json(), diff.desired().manifest(), defaults)
 }
 
 fn shortened(value: &Json) -> String {
@@ -184,13 +184,14 @@ impl fmt::Display for Preview {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::{Kind, ObjectId};
 
     #[test]
     fn names_what_changes_and_hides_defaults_and_the_environment() {
         let container = |args, token| json!([{"name": "m", "args": args, "env": [{"name": "T", "value": token}]}]);
         let live = json!({"dnsPolicy": "ClusterFirst", "nodeSelector": {"pool": "a"}, "containers": container(json!(["-x"]), "one")});
         let mut preview = Preview::new(String::new());
-        let defaults = Defaults { fields: &["dnsPolicy"], values: &[] };
+        let defaults = kinds::of(&ObjectId::new(&Kind::deployment(), None, "d")).defaults;
         preview.add_values("D", &live, &json!({"containers": container(json!([]), "two")}), defaults);
         let expected = [
             r#"D.containers[m].args: ["-x"] -> []"#,
