@@ -73,11 +73,16 @@ jobs:
           GPG_PASSPHRASE: ${{ secrets.GPG_PASSPHRASE }}
         run: |
           if [[ -z $GPG_PRIVATE_KEY ]]; then
-            echo "::warning::GPG_PRIVATE_KEY is not set. The release is unsigned, and a registry will refuse it."
-            exit
+            echo "::error::GPG_PRIVATE_KEY is not set, and a registry refuses an unsigned release."
+            exit 1
           fi
           gpg --batch --import <<< "$GPG_PRIVATE_KEY"
           gpg --batch --pinentry-mode loopback --passphrase-fd 0 --detach-sign dist/*_SHA256SUMS <<< "$GPG_PASSPHRASE"
+          # In OpenPGP, algorithm 1 is RSA and 17 is DSA.
+          if ! grep -Eq '^:signature packet: algo (1|17),' <(gpg --batch --list-packets dist/*_SHA256SUMS.sig); then
+            echo "::error::GPG_PRIVATE_KEY is not an RSA or DSA key, and the Terraform Registry takes no other."
+            exit 1
+          fi
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
