@@ -79,7 +79,8 @@ pub static LWS: Operator = Operator {
     jobs: Cow::Borrowed(&["LeaderWorkerSet.v1.leaderworkerset.x-k8s.io"]),
     log_flag: ZAP,
     finalizer: None,
-    oldest: ANY,
+    // An earlier release has no ConfigMap for its Configuration.
+    oldest: Version::new(0, 6, 0),
     download_url: text("https://github.com/kubernetes-sigs/lws/releases/download/v{version}/manifests.yaml"),
     releases_url: text("https://github.com/kubernetes-sigs/lws/releases"),
 };
@@ -117,7 +118,8 @@ pub static MPI_OPERATOR: Operator = Operator {
     jobs: Cow::Borrowed(&["MPIJob.v2beta1.kubeflow.org"]),
     log_flag: "-v",
     finalizer: None,
-    oldest: ANY,
+    // An earlier release's file names the image `master` or `latest`.
+    oldest: Version::new(0, 5, 0),
     download_url: text(
         "https://raw.githubusercontent.com/kubeflow/mpi-operator/v{version}/deploy/v2beta1/mpi-operator.yaml",
     ),
