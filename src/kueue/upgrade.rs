@@ -150,6 +150,16 @@ const NOTES: &[Note] = &[
         text: "Each Spark pod reserves its `cores` and at least 384Mi more memory, so raise their quota. Memory must be \
                written as Spark reads it, such as `512m`.",
     },
+    Note {
+        since: (21, 0),
+        applies: |found| found.runs("ray.io/rayservice"),
+        text: "RayServices need KubeRay 1.7. With an older one, turn off the gate `KubeRayServiceUsingTopLevelSuspend`.",
+    },
+    Note {
+        since: (21, 0),
+        applies: |found| found.config.gate("MultiKueueClusterProfile"),
+        text: "ClusterProfiles are read as v1alpha2. Whatever publishes them must fill in `status.accessProviders`.",
+    },
 ];
 
 /// What the releases after `from`, up to `to`, need on this cluster.
@@ -210,6 +220,18 @@ mod tests {
         ] {
             assert!(text.contains(words) && text.lines().count() == 1, "{text}");
         }
+    }
+
+    #[test]
+    fn a_release_that_is_newer_than_the_tables_still_has_its_notes() {
+        let said = |json| {
+            let config = &config("0.21.0", json);
+            let evidence = Evidence { config, namespace: "kueue-system", crds: None, objects: BTreeMap::new() };
+            notes(Version::new(0, 20, 0), Version::new(0, 21, 0), &evidence).concat()
+        };
+        assert_eq!(said(json!({})), "");
+        assert!(said(json!({"integrations": {"frameworks": ["ray.io/rayservice"]}})).contains("KubeRay 1.7"));
+        assert!(said(json!({"featureGates": {"MultiKueueClusterProfile": true}})).contains("v1alpha2"));
     }
 
     #[test]

@@ -20,7 +20,7 @@ pub const fn since(minor: u32) -> Minors {
 pub fn covers(tables: ConfigTables, version: Version) -> bool {
     let last_patches: &[(u32, u32)] = match tables {
         ConfigTables::Kueue => &[(14, 8), (15, 8), (16, 9), (17, 8), (18, 6), (19, 2), (20, 0)],
-        ConfigTables::JobSet => &[(10, 1), (11, 1), (12, 0)],
+        ConfigTables::JobSet => &[(10, 1), (11, 1), (12, 0), (13, 0)],
     };
     version.major == 0 && last_patches.iter().any(|&(minor, patch)| version.minor == minor && version.patch <= patch)
 }

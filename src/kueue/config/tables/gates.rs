@@ -22,9 +22,12 @@ pub type History<T> = &'static [(u32, u32, T)];
 
 pub const JOBSET: &[(&str, History<Stage>)] = &[
     ("ElasticJobSet", &[(12, 0, Alpha)]),
+    ("ExecutionAttemptsTracking", &[(13, 0, Alpha)]),
     ("InPlaceRestart", &[(11, 0, Alpha)]),
+    ("JobSetActiveDeadlineSeconds", &[(13, 0, Alpha)]),
+    ("JobSetWorkloadAwareSchedulingAPI", &[(13, 0, Alpha)]),
     ("RestartJob", &[(12, 0, Alpha)]),
-    ("TLSOptions", &[(12, 0, Beta)]),
+    ("TLSOptions", &[(12, 0, Beta), (13, 0, LockedOn)]),
 ];
 
 #[rustfmt::skip]

@@ -95,6 +95,8 @@ fn what_would_stop_the_controller_is_an_error() {
         ("0.20.0", "{waitForPodsReady: {unscheduledTimeout: 31m}, featureGates: {WaitForPodsReadyUnscheduledTimeout: true}}", "at most 30m"),
         ("0.19.2", "waitForPodsReady: {unscheduledTimeout: 1m}", "It arrived in 0.20"),
         ("0.10.1", "featureGates: {}", "It arrived in 0.11"),
+        ("0.13.0", "featureGates: {TLSOptions: false}", "locks this gate to true"),
+        ("0.12.0", "featureGates: {ExecutionAttemptsTracking: true}", "It arrives in 0.13.0"),
         ("0.11.1", "featureGates: {RestartJob: true}", "It arrives in 0.12.0"),
         ("0.12.0", "integrations: {}", "JobSet 0.12.0 has no such key"),
         ("0.12.0", "internalCertManagement: {webhookServiceName: own}", "jobset-webhook-service"),
@@ -148,6 +150,7 @@ fn a_valid_file_draws_nothing() {
         ("0.18.6", "featureGates: {LWSImmutableGroupSize: false, LendingLimit: true}"),
         ("0.17.3", "featureGates: {TopologyAwareScheduling: false}"),
         ("0.15.8", "integrations: {frameworks: [deployment]}"),
+        ("0.13.0", "featureGates: {JobSetActiveDeadlineSeconds: true, JobSetWorkloadAwareSchedulingAPI: true}"),
         ("0.12.0", "{tls: {minVersion: VersionTLS13}, featureGates: {RestartJob: yes}}"),
     ] {
         assert_eq!(report(version, text), [], "{text}");
