@@ -1,6 +1,7 @@
 //! Installing any controller, as described by an [`Operator`](crate::release::Operator): restarting it when its
 //! configuration changes, proving that it works, and putting it back if it does not.
 
+mod critical;
 mod install;
 pub mod kueue;
 mod leftovers;
@@ -18,3 +19,4 @@ mod uninstall;
 
 pub use placement::placed;
 pub use strategy::InstallStrategy;
+pub use takeover::previous::owner_of;

@@ -2,6 +2,7 @@
 
 use futures::future::OptionFuture;
 
+use super::critical;
 use super::probe::Probe;
 use super::relocation;
 use super::restart::{self, set_revision};
@@ -131,7 +132,7 @@ async fn bring_up(
     }
     wait::for_crds(on, &written).await?;
     for deployment in changes.objects().iter().filter(|diff| *diff.desired().kind() == Kind::deployment()) {
-        wait::for_rollout(on, deployment.id(), deployment.desired().manifest()).await?;
+        critical::roll_out(on, deployment.desired()).await?;
     }
     services::narrow(on, operator, changes, revision).await?;
     writes.after_rollout.retain(|write| !services::selects_former(on, changes, write.diff));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use crate::cluster::{Error, Kind, Live, ObjectId, View, rollout};
+use crate::cluster::{Detail, Error, Kind, Live, ObjectId, Query, View, rollout};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::kueue::lifecycle;
 use crate::reconcile::write::wait;
@@ -48,9 +48,14 @@ pub async fn refusals(
     }
     for connection in list("MultiKueueCluster").await?.iter().filter(|live| live.json().holds("Active")) {
         let Some((kind, name)) = credentials_of(&connection.json()) else { continue };
+        // A cluster may serve ClusterProfiles at another version.
+        let find = async |namespace| {
+            let query = Query::new(kind.clone(), Detail::Metadata).in_namespace(Some(namespace)).named(&name);
+            Ok::<_, Error>(cluster.list_any_version(&query, View::Fresh).await?.first().cloned())
+        };
         // `kueue_multikueue` brings its own Secrets along.
-        let is_users = cluster.get(&kind, Some(from), &name).await?.is_some_and(|live| !on.owner.shares_fleet(&live));
-        if is_users && cluster.get(&kind, Some(to), &name).await?.is_none() {
+        let is_users = find(from).await?.is_some_and(|live| !on.owner.shares_fleet(&live));
+        if is_users && find(to).await?.is_none() {
             causes.push(format!("{} needs the {} {name} in {to}. Copy it there first.", connection.id, kind.name));
         }
     }

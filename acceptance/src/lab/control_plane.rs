@@ -252,6 +252,19 @@ impl ControlPlane {
             apis.extend(SPARE_APIS.map(|api| format!("{api}=false")));
             plugins_off.extend(["DefaultStorageClass", "PersistentVolumeClaimResize", "StorageObjectInUseProtection"]);
         }
+        if self.needs.limited_priority {
+            let classes = ["system-cluster-critical", "system-node-critical"];
+            let scope = json!({ "scopeName": "PriorityClass", "operator": "In", "values": classes });
+            let version = "apiserver.config.k8s.io/v1";
+            let limits = json!({
+                "apiVersion": version, "kind": "ResourceQuotaConfiguration",
+                "limitedResources": [{ "resource": "pods", "matchScopes": [scope] }],
+            });
+            let plugins = [json!({ "name": "ResourceQuota", "configuration": limits })];
+            let admission = json!({ "apiVersion": version, "kind": "AdmissionConfiguration", "plugins": plugins });
+            self.files.write("admission.json", admission.to_string())?;
+            command.arg("--admission-control-config-file=admission.json");
+        }
         command.arg(format!("--feature-gates={}", gates.join(",")));
         command.arg(format!("--runtime-config={}", apis.join(",")));
         command.arg(format!("--disable-admission-plugins={}", plugins_off.join(",")));
@@ -262,7 +275,8 @@ impl ControlPlane {
         let mut command = self.client(Tool::ControllerManager)?;
         // The real LeaderWorkerSet controller makes its pods through StatefulSets.
         let more = if self.site.real.is_some() { ",statefulset" } else { "" };
-        command.arg(format!("--controllers={CONTROLLERS}{more}"));
+        let quotas = if self.needs.limited_priority { ",resourcequota" } else { "" };
+        command.arg(format!("--controllers={CONTROLLERS}{more}{quotas}"));
         command.args(["--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt"]);
         Ok(command)
     }

@@ -22,6 +22,7 @@ pub struct Needs {
     pub(crate) scheduler: bool,
     pub(crate) all_apis: bool,
     pub(crate) rsa_tokens: bool,
+    pub(crate) limited_priority: bool,
     pub(crate) admission_policies: bool,
 }
 
@@ -77,6 +78,7 @@ impl Needs {
             scheduler: false,
             all_apis: false,
             rsa_tokens: false,
+            limited_priority: false,
             admission_policies: true,
         }
     }
@@ -160,6 +162,12 @@ impl Needs {
     pub fn rsa_tokens(mut self) -> Self {
         self.rsa_tokens = true;
         self.local_for("a signing key of its choice")
+    }
+
+    /// API servers that admit a pod of a critical PriorityClass only under a ResourceQuota for it, as GKE's do.
+    pub fn limited_priority(mut self) -> Self {
+        self.limited_priority = true;
+        self.local_for("admission settings of its choice")
     }
 
     /// API servers that do not serve MutatingAdmissionPolicy.

@@ -4,9 +4,9 @@ use super::InstallSnapshot;
 use super::record;
 use crate::fleet::Outcome;
 use crate::operator::kueue::api_services;
-use crate::operator::pods;
 use crate::operator::probe::Probe;
 use crate::operator::takeover::services;
+use crate::operator::{critical, pods};
 use crate::reconcile::ownership::adopt::helm;
 use crate::reconcile::rollback::Rollback;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
@@ -40,6 +40,7 @@ impl Unproven {
         }
         pods::remove_former(on, &self.operator, self.changes.to_delete(), &self.revision).await?;
         services::widen(on, &self.changes).await?;
+        critical::remove_needless(on, &self.changes).await?;
         helm::retire_releases(on, &self.changes).await?;
         api_services::warn_of_unavailable(on, &self.changes).await;
         Ok(self.outcome.clone())

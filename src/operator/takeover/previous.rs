@@ -43,7 +43,11 @@ pub async fn find(
         return Ok(Ok(Vec::new()));
     }
     let controllers = running::find(on.cluster, operator).await?.into_iter().map(|running| running.deployment);
-    let others: Vec<_> = controllers.filter(|live| live.id != ours && !on.owner.owns(live)).collect();
+    let mut others: Vec<_> = controllers.filter(|live| !on.owner.owns(live)).collect();
+    if let Some(refusal) = others.iter().find_map(|live| kept_by_an_operator(on, operator, live)) {
+        return Ok(Err(refusal));
+    }
+    others.retain(|live| live.id != ours);
     if let Some(elsewhere) = others.iter().find(|live| live.id.namespace != ours.namespace) {
         return Ok(Err(in_another_namespace(on, operator, &elsewhere.id)));
     }
@@ -63,6 +67,25 @@ pub async fn find(
     };
     let left_over = listings.iter().flat_map(|listing| listing.iter()).filter(is_left_over);
     Ok(Ok(others.iter().chain(left_over).cloned().collect()))
+}
+
+/// What a controller's Deployment belongs to, as `Kueue cluster`, where an operator has installed it.
+pub fn owner_of(deployment: &Live) -> Option<String> {
+    let json = deployment.json();
+    let owner = json.items(&["metadata", "ownerReferences"]).next()?;
+    Some(format!("{} {}", owner.text(&["kind"]), owner.text(&["name"])))
+}
+
+fn kept_by_an_operator(on: &ClusterReconciler<'_>, operator: &Operator, deployment: &Live) -> Option<Diagnostic> {
+    let detail = format!(
+        "On cluster {:?}, {} belongs to {}, whose operator would undo every change.\n\nLeave {operator} to it, and remove \
+         this resource. To take it over instead, first uninstall that operator, and remove the `ownerReferences` from \
+         the objects that it made.",
+        on.cluster.name(),
+        deployment.id,
+        owner_of(deployment)?,
+    );
+    Some(Diagnostic::error(format!("An operator keeps {operator}"), detail))
 }
 
 fn in_another_namespace(on: &ClusterReconciler<'_>, operator: &Operator, elsewhere: &ObjectId) -> Diagnostic {
