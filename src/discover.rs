@@ -17,6 +17,7 @@ pub use connect::{Choice, Request};
 pub use folder::{FILES, Files};
 
 use crate::diagnostic::Diagnostics;
+use crate::syntax::withheld::KEPT;
 
 pub struct Discovery {
     pub files: Files,
@@ -31,5 +32,13 @@ pub async fn discover(request: &Request, source: &str, progress: &dyn Fn(String)
     let inventory = inventory::read(&context, progress).await?;
     let (declared, mut remarks) = declared::all(&context, &inventory, progress).await?;
     remarks.extend(tools::remarks(&inventory));
-    Ok(Discovery { resource_count: declared.len(), files: folder::write(source, &provider, declared), remarks })
+    let (resource_count, files) = (declared.len(), folder::write(source, &provider, declared));
+    if files.values().any(|text| text.contains(KEPT)) {
+        remarks.push(format!(
+            "A value that is not known to be harmless is withheld, and the files have {KEPT} in its place. An apply \
+             leaves it as each cluster has it. Replace it with the value, or with a reference to a Secret, before you \
+             add a cluster."
+        ));
+    }
+    Ok(Discovery { files, resource_count, remarks })
 }

@@ -5,6 +5,7 @@ mod context;
 pub mod data_sources;
 pub mod imported;
 mod install;
+pub mod kept;
 mod manifests;
 mod multikueue;
 pub mod notes;

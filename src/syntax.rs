@@ -8,4 +8,5 @@ pub mod names;
 pub mod prose;
 pub mod quantity;
 pub mod suggest;
+pub mod withheld;
 pub mod yaml;

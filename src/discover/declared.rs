@@ -10,6 +10,7 @@ use crate::diagnostic::Diagnostics;
 use crate::fleet::{Fleet, Role};
 use crate::kueue::lifecycle::GROUP;
 use crate::resources::imported::{Imported, own_metadata, plain};
+use crate::resources::kept::{self, importable};
 use crate::resources::{self, Context, Rendering, Resource};
 use crate::schema::Schema;
 use crate::syntax::json::{Lookup, drop_nulls, remove, set};
@@ -67,6 +68,7 @@ pub async fn all(
             progress(format!("{}: {}", schema.name, declared.len() - before));
         }
     }
+    remarks.extend(withheld(inventory));
     let bundles = in_yaml(&context.fleet, inventory, &claims, &mut remarks);
     if let Some(schema) = types.iter().map(|resource| resource.schema()).find(|schema| schema.name == MANIFESTS) {
         let declare = |attributes: Json| Declared {
@@ -107,11 +109,26 @@ fn faithful(rendering: &Rendering, inventory: &Inventory) -> Option<Claims> {
     for (cluster, desired) in &rendering.clusters {
         for object in desired.objects.iter().filter(|object| object.id().group == GROUP) {
             let live = inventory.get(cluster)?.objects.get(object.id())?;
-            (meaning(live.json()) == meaning(object.to_json())).then_some(())?;
+            let (live, ours) = (importable(live), object.to_json());
+            // A takeover removes the annotations that an installer wrote and the resource does not.
+            let is_declared = |key: &String| !ours.at(&["metadata", "annotations", key]).is_null();
+            (own_metadata(&live, "annotations").keys().all(is_declared) && meaning(live) == meaning(ours))
+                .then_some(())?;
             claims.insert((cluster.clone(), object.id().clone()));
         }
     }
     Some(claims)
+}
+
+/// A remark for each place in Kueue's objects whose value is not written.
+fn withheld(inventory: &Inventory) -> impl Iterator<Item = String> {
+    let mut holders = BTreeMap::<_, BTreeSet<_>>::new();
+    for live in inventory.values().flat_map(|holdings| holdings.objects.values()).filter(|live| !live.is_controlled()) {
+        for place in kept::withhold(&mut plain(live.json())) {
+            holders.entry(place).or_default().insert(&live.id);
+        }
+    }
+    holders.into_iter().map(|(place, ids)| format!("{}: the value is withheld of {place}.", listed(ids, 10)))
 }
 
 /// The attributes of a `kueue_manifests` for each set of clusters that have the same unclaimed objects.
@@ -153,7 +170,7 @@ fn in_yaml(fleet: &Fleet, inventory: &Inventory, claims: &Claims, remarks: &mut 
 
 /// An object as a person would write it.
 fn exported(live: &Live) -> String {
-    let mut object = plain(live.json());
+    let mut object = importable(live);
     let [labels, annotations] =
         ["labels", "annotations"].map(|map| Some(own_metadata(&object, map)).filter(|own| !own.is_empty()));
     let metadata =

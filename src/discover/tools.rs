@@ -41,7 +41,9 @@ fn manager(live: &Live) -> Option<(String, &'static str)> {
 pub fn remarks(inventory: &Inventory) -> Vec<String> {
     let mut managed = BTreeMap::<_, (BTreeSet<_>, BTreeSet<&str>)>::new();
     for (cluster, holdings) in inventory {
-        for live in holdings.controllers.iter().chain(holdings.objects.values()) {
+        // A controller that an operator keeps is not taken over.
+        let controllers = holdings.controllers.iter().filter(|live| live.metadata.owner_references.is_empty());
+        for live in controllers.chain(holdings.objects.values()) {
             if let Some(tool) = manager(live) {
                 let (ids, clusters) = managed.entry(tool).or_default();
                 ids.insert(&live.id);

@@ -6,6 +6,7 @@ mod checks;
 mod customise;
 mod monitoring;
 mod namespace;
+mod overrides;
 mod patch;
 mod pod;
 mod settings;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 pub use customise::{CONFIG_HASH, Customisation, VERSION_OVERRIDE};
+pub use overrides::grants;
 pub use patch::Patch;
 pub use settings::Settings;
 

@@ -12,7 +12,7 @@ mod violation;
 
 use serde_json::Value as Json;
 
-pub use api::{KINDS, RENAMED, choices};
+pub use api::{KINDS, RENAMED, choices, has_field};
 pub use crd::{crd_name, declares, is_of_a_strict_release, refused_transitions};
 pub use quantities::normalise;
 pub use references::{LINKS, Reference, links, references};

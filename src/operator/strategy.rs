@@ -25,19 +25,8 @@ impl InstallStrategy {
     pub fn new(operator: Operator, rollout: Rollout, options: Options) -> Self {
         Self { operator, rollout, options: Options { keep_pods_on_recreate: true, ..options } }
     }
-}
 
-#[async_trait]
-impl Strategy for InstallStrategy {
-    fn options(&self) -> &Options {
-        &self.options
-    }
-
-    fn order(&self) -> Order<'_> {
-        Order::Staged(&self.rollout)
-    }
-
-    async fn diff(&self, at: &Destination<'_>, set: &ObjectSet<'_>) -> Result<ChangeSet, Error> {
+    async fn compare(&self, at: &Destination<'_>, set: &ObjectSet<'_>) -> Result<ChangeSet, Error> {
         // An apply that was cut short leaves its record in a Secret, whether or not the release has Secrets.
         let former_kinds = &set.former_kinds.iter().cloned().chain([Kind::secret()]).collect();
         let set = &ObjectSet { former_kinds, ..*set };
@@ -59,6 +48,29 @@ impl Strategy for InstallStrategy {
         let unused = changes.to_prune().iter().filter(|live| !pods::is_mounted(set.objects, &live.id));
         let changes = changes.with_to_prune(unused.cloned().chain(orphaned));
         Ok(restart::with_controller_drift(&placed(&self.operator, &changes), &changes))
+    }
+}
+
+#[async_trait]
+impl Strategy for InstallStrategy {
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn order(&self) -> Order<'_> {
+        Order::Staged(&self.rollout)
+    }
+
+    async fn diff(&self, at: &Destination<'_>, set: &ObjectSet<'_>) -> Result<ChangeSet, Error> {
+        let changes = self.compare(at, set).await?;
+        // A cluster that holds what an earlier provider wrote for this configuration keeps it until its next change.
+        if let Some(objects) = at.desired.hashed_as.as_ref().filter(|_| !changes.is_in_sync()) {
+            let earlier = Box::pin(self.compare(at, &ObjectSet { objects, ..*set })).await?;
+            if earlier.is_in_sync() {
+                return Ok(earlier);
+            }
+        }
+        Ok(changes)
     }
 
     async fn preflight(&self, at: &Destination<'_>, mut changes: ChangeSet) -> Result<(ChangeSet, Diagnostics), Error> {

@@ -4,11 +4,13 @@ mod attributes;
 mod crds;
 mod import;
 pub mod jobset_install;
+mod kept;
 pub mod kueue_config;
 pub mod operator_install;
 mod render;
 mod review;
 mod rollout;
+mod seen;
 mod source;
 mod spec;
 
@@ -124,6 +126,8 @@ impl Resource for InstallResource {
             return found;
         }
         found.extend(review::missing_crds(&spec, &review.changed, context).await);
+        let unserved = review::unserved_profiles(&spec, &review.changed, context).await;
+        found.extend(unserved.into_iter().map(|one| if one.is_error() { review.refusal(one) } else { one }));
         if let Some(prior) = review.prior {
             found.extend(review::pods_ready_turns_on(&Spec::read(&operator, prior), &spec, &context.fleet));
         }

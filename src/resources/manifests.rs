@@ -12,6 +12,7 @@ use serde_json::{Value as Json, json};
 
 use self::reader::{Reader, Source};
 use super::attributes::Placement;
+use super::kept::{self, FromLive};
 use super::{Computed, Context, Rendering, Resource};
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
@@ -151,6 +152,8 @@ impl Resource for Manifests {
             return Err(reader.found);
         }
         rendering.diagnostics.extend(reader.found);
+        let fleet = context.fleet.name();
+        kept::defer(&mut reader.wanted, |_| Arc::new(FromLive { fleet: fleet.to_owned(), is_companion: false }));
         let wanted = Arc::new(reader.wanted);
         let drained = Arc::new(held(&wanted));
         rendering.computed = Computed::from([("objects", hashes(&wanted.objects))]);

@@ -2,6 +2,7 @@
 
 mod installs;
 mod random;
+mod withheld;
 
 use std::collections::BTreeMap;
 
@@ -38,6 +39,7 @@ pub fn tests() -> Vec<Test> {
         fleet("a_busy_fleet_of_manifests_is_adopted", [By::Manifests; 2], real().audit()),
         fleet("a_busy_mixed_fleet_is_adopted", mixture, real().audit()).under_tofu(),
         Test::new(random::a_random_fleet_is_discovered_as_it_was_applied, Needs::fleet(2).stand_ins().small_release()),
+        Test::new(withheld::no_credential_is_written_or_lost_and_no_owner_is_robbed, Needs::one().small_release()),
         Test::new(every_queue_file_of_the_corpus_is_adopted, Needs::one().corpus().real_controllers()),
     ]
 }
@@ -59,6 +61,17 @@ fn empty_folder(lab: &Lab) -> Result<Terraform> {
     let tf = lab.terraform("")?;
     ["main.tf", "lab.tf"].iter().try_for_each(|name| std::fs::remove_file(tf.dir().join(name)))?;
     Ok(tf)
+}
+
+/// The text of every file that the command wrote.
+fn written(tf: &Terraform) -> Result<String> {
+    let mut written = String::new();
+    for file in [tf.dir().to_owned(), tf.dir().join("yaml")].iter().flat_map(std::fs::read_dir).flatten().flatten() {
+        if file.path().is_file() {
+            written += &format!("# {}\n{}", file.file_name().display(), std::fs::read_to_string(file.path())?);
+        }
+    }
+    Ok(written)
 }
 
 /// Each object's identity and meaning.

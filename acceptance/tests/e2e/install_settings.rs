@@ -13,7 +13,7 @@ const POD_MONITORING: &str = "monitoring.googleapis.com/v1/PodMonitoring";
 
 pub fn tests() -> Vec<Test> {
     vec![
-        Test::new(every_setting_applies_and_can_be_taken_back, Needs::one().upstream().local()),
+        Test::new(every_setting_applies_and_can_be_taken_back, Needs::one().upstream().limited_priority()),
         Test::new(
             a_scraper_reads_the_real_controllers_metrics,
             Needs::one().real_controllers().local().variable("MONITOR_CRDS"),
@@ -49,6 +49,8 @@ fn every_setting_applies_and_can_be_taken_back(lab: &Lab) -> Result<()> {
         let monitors = cluster.list(SERVICE_MONITOR)?;
         assert_eq!(Vec::from_iter(monitors.iter().map(|one| one.text("/metadata/labels/release"))), ["prometheus"; 2]);
         cluster.kubectl(&["auth", "can-i", "get", "/metrics", "--as=system:serviceaccount:monitoring:prometheus"])?;
+        assert!(monitors.iter().all(|one| one.text("/spec/endpoints/0/bearerTokenFile").is_empty()));
+        assert_eq!(cluster.list("v1/ResourceQuota")?.len(), 2, "the class needs a quota in each namespace");
         cluster.apply_yaml(QUEUES_BY_HAND)?;
 
         for (settings, certificates) in [("", 0), ("cert_manager = {}", 4)] {
@@ -59,8 +61,44 @@ fn every_setting_applies_and_can_be_taken_back(lab: &Lab) -> Result<()> {
             tf.expect_empty_plan()?;
         }
         assert!(cluster.list(SERVICE_MONITOR)?.is_empty() && cluster.list("PodDisruptionBudget")?.is_empty());
-        the_migration_guides_patch_applies(cluster, &tf)
+        assert!(cluster.list("v1/ResourceQuota")?.is_empty());
+        the_migration_guides_patch_applies(cluster, &tf)?;
+        cluster_profiles_must_be_served_as_the_release_reads_them(cluster, &tf)?;
+        a_monitor_with_a_token_file_stays_until_the_next_change(cluster, &tf)
     })
+}
+
+fn cluster_profiles_must_be_served_as_the_release_reads_them(cluster: &Cluster, tf: &Terraform) -> Result<()> {
+    cluster.install_crd("multicluster.x-k8s.io/v1alpha2", "ClusterProfile")?;
+    let main = tf.read("main.tf")?;
+    tf.replace("main.tf", "jobset = ", "config = \"featureGates: {MultiKueueClusterProfile: true}\"\njobset = ")?;
+    tf.plan_fails(&["ClusterProfile v1alpha1 is not served", "worker1"])?;
+    tf.main(&main)
+}
+
+/// The patches give the objects that release 0.2.0 wrote for `monitoring = {}`.
+fn a_monitor_with_a_token_file_stays_until_the_next_change(cluster: &Cluster, tf: &Terraform) -> Result<()> {
+    let name = "kueue-controller-manager-metrics-monitor";
+    let secret = json!({ "name": "kueue-metrics-server-cert", "key": "ca.crt" });
+    let endpoint = json!({
+        "path": "/metrics", "port": "https", "scheme": "https",
+        "tlsConfig": { "serverName": "kueue-controller-manager-metrics-service.kueue-system.svc", "ca": { "secret": secret } },
+        "bearerTokenFile": "/var/run/secrets/kubernetes.io/serviceaccount/token",
+    });
+    let mut patches =
+        vec![json!({ "kind": "ServiceMonitor", "metadata": { "name": name }, "spec": { "endpoints": [endpoint] } })];
+    for kind in ["ServiceAccount", "Secret", "ClusterRole", "ClusterRoleBinding"] {
+        patches.push(json!({ "kind": kind, "metadata": { "name": "kueue-metrics-scraper" }, "$patch": "delete" }));
+    }
+    let earlier = format!("patches = {}", hcl(Vec::from_iter(patches.iter().map(Value::to_string))));
+    for (more, has_file) in [(earlier.as_str(), true), ("", true), ("replicas = 2", false)] {
+        tf.main(&both("cert_manager = {}").replace("jobset = ", &format!("monitoring = {{}}\n{more}\njobset = ")))?;
+        tf.apply()?;
+        let live = cluster.get(SERVICE_MONITOR, &format!("kueue-system/{name}"))?;
+        assert_eq!(live.at("/spec/endpoints/0/bearerTokenFile").is_string(), has_file, "{more}");
+        tf.expect_empty_plan()?;
+    }
+    Ok(())
 }
 
 fn the_migration_guides_patch_applies(cluster: &Cluster, tf: &Terraform) -> Result<()> {
@@ -75,7 +113,7 @@ fn the_migration_guides_patch_applies(cluster: &Cluster, tf: &Terraform) -> Resu
     tf.expect_empty_plan().map(drop)
 }
 
-/// Reads the metrics of the Services that a ServiceMonitor selects, with an account's rights alone.
+/// Reads the metrics of the Services that a ServiceMonitor selects, as a Prometheus with this token would.
 pub fn scrape(cluster: &Cluster, monitor: &Value, token: &str) -> Result<String> {
     let labels = monitor.at("/spec/selector/matchLabels").as_object().context("a selector")?;
     let selector = labels.iter().map(|(key, value)| format!("{key}={}", value.text(""))).collect::<Vec<_>>().join(",");
@@ -85,7 +123,9 @@ pub fn scrape(cluster: &Cluster, monitor: &Value, token: &str) -> Result<String>
     let mut ports =
         services.items("/items").iter().flat_map(|one| one.items("/spec/ports").iter().map(move |port| (one, port)));
     let (service, port) = ports.find(|(_, port)| port["name"] == endpoint["port"]).context("it selects no port")?;
-    fetch(cluster, service, port["port"].as_u64().unwrap_or_default(), endpoint, token)
+    let secret = format!("{}/{}", monitor.namespace(), endpoint.text("/authorization/credentials/name"));
+    let lent = cluster.get("Secret", &secret)?.decoded("/data/token").context("a token")?;
+    fetch(cluster, service, port["port"].as_u64().unwrap_or_default(), endpoint, &lent)
 }
 
 fn fetch(cluster: &Cluster, service: &Value, port: u64, endpoint: &Value, token: &str) -> Result<String> {
@@ -136,6 +176,7 @@ fn a_scraper_reads_the_real_controllers_metrics(lab: &Lab) -> Result<()> {
     let port = endpoint["port"].as_u64().context("a port")?;
     mentions(&fetch(cluster, &service, port, &endpoint, &lent)?, &["kueue_cluster_queue_status"])?;
     let stranger = cluster.kubectl(&["create", "token", "-n", "monitoring", "default"])?;
-    assert!(fetch(cluster, &service, port, &endpoint, stranger.trim()).is_err());
-    Ok(())
+    let refusal =
+        fetch(cluster, &service, port, &endpoint, stranger.trim()).err().context("a stranger may read them")?;
+    mentions(&format!("{refusal:#}"), &["Forbidden", "system:serviceaccount:monitoring:default"])
 }

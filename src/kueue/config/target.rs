@@ -39,6 +39,30 @@ impl Target {
         self.operator.config_tables.is_some_and(|tables| tables::covers(tables, self.version))
     }
 
+    /// The API version at which this Kueue reads ClusterProfiles, if that is known.
+    pub fn cluster_profile_version(&self) -> Option<&'static str> {
+        match self.minor() {
+            ..=20 => Some("v1alpha1"),
+            21 => Some("v1alpha2"),
+            _ => None,
+        }
+    }
+
+    /// Whether any known release of Kueue or JobSet has a setting at these keys. Lists have no step of their own.
+    pub fn any_has_key(path: &[&str]) -> bool {
+        fn has(within: Type, path: &[&str]) -> bool {
+            match (within, path) {
+                (Type::List(item) | Type::Set(item), _) => has(*item, path),
+                (Type::Map(entry), [_, rest @ ..]) => has(*entry, rest),
+                (Type::Struct(keys), [name, rest @ ..]) => {
+                    keys.iter().any(|key| key.name == *name && has(key.value, rest))
+                }
+                _ => path.is_empty(),
+            }
+        }
+        has(fields::KUEUE, path) || has(fields::JOBSET, path)
+    }
+
     /// The step of a history that this release is at.
     pub(super) fn step<T: Copy>(&self, history: History<T>) -> Option<T> {
         let reached = history.iter().rfind(|(minor, patch, _)| (*minor, *patch) <= (self.minor(), self.version.patch));

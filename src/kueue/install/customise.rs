@@ -18,11 +18,11 @@ pub const CONFIG_HASH: &str = "kueue.terraform.local/config-hash";
 pub const VERSION_OVERRIDE: &str = "install.terraform.local/version-override";
 
 /// What one kind of cluster asks of a release.
-pub struct Customisation<'a> {
+pub struct Customisation<'a, 'b> {
     /// The release's, in the namespace that this cluster has it in.
     pub operator: &'a Operator,
     pub config: &'a Config,
-    pub settings: &'a Settings,
+    pub settings: &'b Settings,
     pub patches: Vec<&'a Patch>,
     pub triggers: Option<&'a Json>,
     /// Whether the release is another than the fleet's.
@@ -32,7 +32,7 @@ pub struct Customisation<'a> {
 }
 
 impl<'a> Install<'a> {
-    pub fn customise(release: &Release, wishes: Customisation<'a>) -> Self {
+    pub fn customise(release: &Release, wishes: Customisation<'a, '_>) -> Self {
         let Customisation { operator, config, settings, patches, triggers, overrides_version, additions } = wishes;
         let mut install = Self::new(release, operator);
         install.move_from(&release.operator.namespace);
@@ -53,7 +53,11 @@ impl<'a> Install<'a> {
         if operator.is_kueue() {
             install.follow(config);
         }
-        patches.into_iter().for_each(|patch| install.apply_patch(patch));
+        for patch in patches {
+            let before = install.find(&patch.kind, &patch.name).filter(|_| operator.is_kueue()).cloned();
+            install.apply_patch(patch);
+            before.iter().for_each(|before| install.warn_of_override(patch, before, config));
+        }
         // After the patches, since one that sets the arguments replaces them all.
         install.set_log_level(settings);
         install.settle_quantities();

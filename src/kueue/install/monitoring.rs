@@ -19,6 +19,9 @@ pub struct Monitoring {
     #[serde(default)]
     labels: BTreeMap<String, String>,
     scraper: Option<Scraper>,
+    /// The form that release 0.2.0 wrote, in which Prometheus sends its own token.
+    #[serde(skip)]
+    pub(super) has_token_file: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -45,6 +48,12 @@ impl Install<'_> {
             set(&mut endpoint, &["port"], port.get("targetPort").unwrap_or(&port["port"]).clone());
             set(&mut endpoint, &["interval"], "30s");
             if is_secured {
+                if readers.is_empty() {
+                    readers.extend(GOOGLES_COLLECTORS.map(|namespace| account(namespace, "collector")));
+                }
+                // Google's collector reads the Secret itself, where the Prometheus Operator does so for its scraper.
+                let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [name], "verbs": ["get", "list", "watch"]});
+                self.grant("Role", &name, json!([rule]), &readers);
                 let token = self.lend_token(&name, &mut readers);
                 set(&mut endpoint, &["authorization"], json!({"type": "Bearer", "credentials": {"secret": token}}));
                 set(&mut endpoint, &["tls", "insecureSkipVerify"], true);
@@ -52,8 +61,16 @@ impl Install<'_> {
             ("monitoring.googleapis.com/v1", "PodMonitoring", self.pod_selector())
         } else {
             set(&mut endpoint, &["port"], port["name"].clone());
+            let rule = |group, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get", "list", "watch"]});
+            let rules = [rule("", &["services", "endpoints", "pods"]), rule("discovery.k8s.io", &["endpointslices"])];
+            self.grant("Role", &name, json!(rules), &readers);
             if is_secured {
-                set(&mut endpoint, &["bearerTokenFile"], "/var/run/secrets/kubernetes.io/serviceaccount/token");
+                if wanted.has_token_file {
+                    set(&mut endpoint, &["bearerTokenFile"], "/var/run/secrets/kubernetes.io/serviceaccount/token");
+                } else {
+                    let token = self.lend_token(&name, &mut readers);
+                    set(&mut endpoint, &["authorization"], json!({"type": "Bearer", "credentials": token}));
+                }
                 let verified =
                     json!({"serverName": host, "ca": {"secret": {"name": self.metrics_secret(), "key": "ca.crt"}}});
                 // Any other certificate is one that the controller makes up at each start.
@@ -64,9 +81,6 @@ impl Install<'_> {
                     if is_known { verified } else { json!({"insecureSkipVerify": true}) },
                 );
             }
-            let rule = |group, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get", "list", "watch"]});
-            let rules = [rule("", &["services", "endpoints", "pods"]), rule("discovery.k8s.io", &["endpointslices"])];
-            self.grant("Role", &name, json!(rules), &readers);
             ("monitoring.coreos.com/v1", "ServiceMonitor", json!({"matchLabels": service.at(&["metadata", "labels"])}))
         };
         if is_secured {
@@ -88,17 +102,12 @@ impl Install<'_> {
         Some((service.manifest().clone(), port.clone()))
     }
 
-    /// Google's collector sends no token of its own, and reads one from a Secret beside the monitor. This makes that
-    /// Secret, and its account the reader of the metrics.
+    /// Google's collector sends no token of its own, and a Prometheus may refuse a monitor that asks for its own. Both
+    /// take one from a Secret beside the monitor. This makes that Secret, and its account a reader of the metrics.
     fn lend_token(&mut self, name: &str, readers: &mut Vec<Json>) -> Json {
-        if readers.is_empty() {
-            readers.extend(GOOGLES_COLLECTORS.map(|namespace| account(namespace, "collector")));
-        }
         self.add("v1", "ServiceAccount", name, &json!({}));
         let metadata = json!({"annotations": {"kubernetes.io/service-account.name": name}});
         self.add("v1", "Secret", name, &json!({"type": "kubernetes.io/service-account-token", "metadata": metadata}));
-        let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [name], "verbs": ["get", "list", "watch"]});
-        self.grant("Role", name, json!([rule]), readers);
         readers.push(account(&self.operator.namespace, name));
         json!({"name": name, "key": "token"})
     }

@@ -16,11 +16,11 @@ use crate::syntax::yaml::{self, Limits};
 
 /// One document of one element of `patches`.
 pub struct Patch {
-    path: Path,
+    pub(super) path: Path,
     line: usize,
-    kind: String,
-    name: String,
-    body: Json,
+    pub(super) kind: String,
+    pub(super) name: String,
+    pub(super) body: Json,
 }
 
 fn invalid(path: &Path, detail: String) -> Diagnostic {
@@ -66,7 +66,11 @@ impl Patch {
     }
 
     fn refuse(&self, problem: &str) -> Diagnostic {
-        invalid(&self.path, format!("`{}`, line {}, for {} {}: {problem}", self.path, self.line, self.kind, self.name))
+        invalid(&self.path, format!("{}: {problem}", self.place()))
+    }
+
+    pub(super) fn place(&self) -> String {
+        format!("`{}`, line {}, for {} {}", self.path, self.line, self.kind, self.name)
     }
 }
 

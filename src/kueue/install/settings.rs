@@ -92,6 +92,12 @@ impl Install<'_> {
 }
 
 impl Settings {
+    /// The settings that give a ServiceMonitor the form of release 0.2.0. `None` without `monitoring`.
+    pub fn with_token_file(mut self) -> Option<Self> {
+        self.monitoring.as_mut()?.has_token_file = true;
+        Some(self)
+    }
+
     fn apply_to(&self, container: &mut Json) {
         for (key, amounts) in self.resources.iter().filter(|(_, amounts)| !amounts.is_empty()) {
             json_patch::merge(container, &json!({"resources": {key: amounts}}));

@@ -134,6 +134,22 @@ pub fn of(object: &Json) -> Option<&'static [Field]> {
     differing.iter().chain(V1BETA2).find(|(kind, _)| object["kind"] == *kind).map(|(_, fields)| *fields)
 }
 
+/// Whether either version of a kind has a value at these fields. Lists have no step of their own.
+pub fn has_field(kind: &str, path: &[&str]) -> bool {
+    fn has(content: &Content, path: &[&str]) -> bool {
+        match (content, path) {
+            (List(item, ..), _) => has(item, path),
+            (Object(fields), [name, rest @ ..]) => {
+                fields.iter().any(|one| one.name == *name && has(&one.content, rest))
+            }
+            (Map(..), [_]) | (Selector, _) | (_, []) => true,
+            _ => false,
+        }
+    }
+    let at = |version| of(&serde_json::json!({"apiVersion": format!("kueue.x-k8s.io/{version}"), "kind": kind}));
+    ["v1beta1", "v1beta2"].into_iter().filter_map(at).any(|fields| has(&Object(fields), path))
+}
+
 /// The top-level fields of every kind.
 pub const ENVELOPE: &[Field] = &[
     optional("apiVersion", Any),

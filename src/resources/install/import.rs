@@ -3,7 +3,6 @@
 mod deployment;
 mod levels;
 mod patches;
-mod seen;
 mod settings;
 mod withhold;
 
@@ -12,15 +11,15 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use self::levels::Level;
-use self::seen::Seen;
 use super::render::{self, ReleaseFiles};
+use super::seen::Seen;
 use super::spec::Spec;
 use crate::cluster::{Cluster, Object};
 use crate::concurrency::each;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Fleet, Member};
 use crate::kueue::install::shipped_config;
-use crate::operator::running;
+use crate::operator::{owner_of, running};
 use crate::release::{JOB_OPERATORS, Operator, Release};
 use crate::resources::attributes::on_clusters;
 use crate::resources::imported::{Imported, Imports};
@@ -28,6 +27,7 @@ use crate::resources::{Context, import_by_name};
 use crate::schema::Input;
 use crate::syntax::json::{difference, set};
 use crate::syntax::names;
+use crate::syntax::prose::listed;
 
 /// What the fleet runs of one operator.
 #[derive(Default)]
@@ -43,8 +43,8 @@ pub async fn import(operator: &Operator, context: &Context) -> Result<Json, Diag
     if survey.found.is_empty() {
         let absent = survey.absent.iter().map(|cluster| format!("{cluster}: it runs no controller"));
         let detail = format!(
-            "No cluster shows which release of {operator} it runs. Create the resource instead, with `adopt = true` if \
-             {operator} is there.{}",
+            "No cluster has an install of {operator} that can be described. Create the resource instead, with `adopt = \
+             true` if {operator} is there and no operator keeps it.{}",
             absent.chain(survey.obstacles).map(|line| format!("\n- {line}")).collect::<String>()
         );
         return Err(Diagnostic::error(format!("No {operator} to import"), detail).into());
@@ -142,6 +142,9 @@ async fn look(
     };
     let controllers = context.controllers(cluster).await.map_err(unreadable)?;
     let Some(running) = running::among(&controllers, operator).into_iter().next() else { return Ok(Ok(None)) };
+    if let Some(owner) = owner_of(&running.deployment) {
+        return Ok(Err(format!("{} belongs to {owner}, whose operator keeps it", running.deployment.id)));
+    }
     let Some(version) = running.image.version().filter(|version| *version >= operator.oldest) else {
         return Ok(Err(format!(
             "the image {} is not tagged as release {} or a later one",
@@ -175,15 +178,16 @@ fn level<'a>(
     if let Some(variant) = spec.variant_of(member).filter(|_| seen.configuration.is_some()) {
         let usual = running::meaning(operator, variant.stack().merge(&shipped_config(release)?).meaning());
         let live = settings::configuration(operator, seen, &usual);
-        if let Some(mut config) = live.and_then(|live| difference(&usual, &live)) {
-            withhold::credentials(&mut config, remarks);
+        if let Some(config) = live.and_then(|live| difference(&usual, &live)) {
             set(&mut level.settings, &["config"], config);
         }
     } else if release.operator.config_file.is_some() {
         remarks.push("no ConfigMap that its pods mount holds a Configuration, so it gets the release's.".to_owned());
     }
     level.patches = patches::of(&release.operator, seen, &shipped, &objects(&level)?);
-    level.patches.iter_mut().for_each(|patch| withhold::credentials(patch, remarks));
+    let withheld = withhold::from(&mut level);
+    remarks
+        .extend((!withheld.is_empty()).then(|| format!("the value is withheld of {}.", listed(withheld, usize::MAX))));
     remarks.extend(level.patches.iter().filter_map(patches::pinned));
     Ok(level)
 }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use super::kept::FromInstall;
 use super::spec::{Spec, Variant, judge};
 use crate::cluster::Object;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Desired, Fleet, Member, Role};
 use crate::kueue::config::Config;
-use crate::kueue::install::{self, Customisation, Install};
+use crate::kueue::install::{self, Customisation, Install, Settings};
 use crate::kueue::worker_role;
 use crate::release::{Release, Version};
-use crate::resources::Rendering;
+use crate::resources::{Rendering, kept};
 use crate::syntax::prose::listed;
 
 /// Clusters that get the same.
@@ -46,16 +47,22 @@ pub fn render(spec: &Spec, releases: &ReleaseFiles, fleet: &Fleet) -> Result<Ren
             continue;
         }
         let operator = &release.operator.in_namespace(variant.namespace().unwrap_or(&release.operator.namespace));
-        let wishes = Customisation {
-            operator,
-            config,
-            settings: &variant.settings()?,
-            patches: variant.patches(),
-            triggers: spec.input.get("triggers"),
-            overrides_version: spec.shared_version() != Some(release.version),
-            additions: worker_role.iter().filter(|_| *role == Role::Worker).cloned().collect(),
+        let customise = |settings: Settings| {
+            let wishes = Customisation {
+                operator,
+                config,
+                settings: &settings,
+                patches: variant.patches(),
+                triggers: spec.input.get("triggers"),
+                overrides_version: spec.shared_version() != Some(release.version),
+                additions: worker_role.iter().filter(|_| *role == Role::Worker).cloned().collect(),
+            };
+            Install::customise(release, wishes)
         };
-        let install = Install::customise(release, wishes);
+        let install = customise(variant.settings()?);
+        // An upgrade of the provider must change no hash, and no cluster that holds the earlier form.
+        let earlier = variant.settings()?.with_token_file().map(customise);
+        let earlier = earlier.filter(|one| !one.problems.has_errors() && one.objects.len() != install.objects.len());
         found.extend(variant.check(config, install.wiring().as_ref()));
         if !members.is_empty() {
             found.extend(install.problems);
@@ -63,8 +70,12 @@ pub fn render(spec: &Spec, releases: &ReleaseFiles, fleet: &Fleet) -> Result<Ren
         let is_declared =
             install.objects.iter().any(|one| one.id().is_namespace() && one.id().name == operator.namespace);
         let namespaces = (!is_declared).then(|| operator.namespace.to_string()).into_iter().collect();
-        let wanted =
-            Arc::new(Desired { namespaces, required_crds: config.required_crds(), ..Desired::new(install.objects) });
+        let mut wanted = Desired { namespaces, required_crds: config.required_crds(), ..Desired::new(install.objects) };
+        wanted.hashed_as = earlier.map(|earlier| earlier.objects);
+        kept::defer(&mut wanted, |_| {
+            Arc::new(FromInstall { fleet: fleet.name().to_owned(), operator: operator.clone() })
+        });
+        let wanted = Arc::new(wanted);
         rendering.clusters.extend(members.iter().map(|member| (member.name.clone(), Arc::clone(&wanted))));
     }
     if let Some(manager) = manager.filter(|manager| manager.variant.knows_controller()) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
+use serde_json::Value as Json;
 
 use super::spec::Spec;
 use crate::cluster::{Detail, Error, Kind, Query, View};
@@ -12,7 +13,9 @@ use crate::kueue::config::PodsReady;
 use crate::kueue::frameworks;
 use crate::release::Operator;
 use crate::resources::Context;
+use crate::resources::attributes::on_clusters;
 use crate::resources::review::{is_crd_planned, unchecked};
+use crate::syntax::json::Lookup;
 use crate::syntax::prose::listed;
 
 /// One warning for all the releases that the changing clusters get, and that came after the provider's tables.
@@ -100,6 +103,37 @@ pub async fn missing_crds(spec: &Spec<'_>, changed: &[&str], context: &Context) 
         Diagnostic::warning(format!("Missing CRD {}", need.crd), detail)
     };
     lacking.into_iter().map(report).chain(idle_frameworks(&harmless)).chain(failed).collect()
+}
+
+/// An error for each version of ClusterProfile that a changing cluster's Kueue reads, and that its CRD does not serve.
+pub async fn unserved_profiles(spec: &Spec<'_>, changed: &[&str], context: &Context) -> Diagnostics {
+    let looks = changed.iter().filter_map(|name| {
+        let variant = spec.variant_of(context.fleet.member(name)?).filter(|variant| variant.knows_config())?;
+        let (needed, cluster) = (variant.target.cluster_profile_version()?, context.cluster(name)?);
+        let crd = variant.offline_config().required_crds().pop().filter(|crd| !is_crd_planned(context, name, crd))?;
+        Some(async move { (*name, needed, cluster.get(&Kind::crd(), None, &crd).await) })
+    });
+    let (mut lacking, mut found) = (BTreeMap::<_, Vec<_>>::new(), Diagnostics::default());
+    for (name, needed, crd) in join_all(looks.collect::<Vec<_>>()).await {
+        let is_served = |version: &Json| version["name"] == needed && version["served"] == true;
+        match crd {
+            Ok(Some(crd)) if !crd.json().items(&["spec", "versions"]).any(is_served) => {
+                lacking.entry(needed).or_default().push(name);
+            }
+            Ok(_) => {}
+            Err(error) => found.extend(unchecked(name, "ClusterProfiles are served as Kueue needs", &error, true)),
+        }
+    }
+    found.extend(lacking.into_iter().map(|(needed, names)| {
+        let detail = format!(
+            "This release of Kueue reads ClusterProfiles as {needed}, which their CRD does not serve \
+             {}, so it would exit. Install a CRD that serves it, choose another `version`, or turn off the gate \
+             MultiKueueClusterProfile.",
+            on_clusters(&names)
+        );
+        Diagnostic::error(format!("ClusterProfile {needed} is not served"), detail)
+    }));
+    found
 }
 
 /// One warning for all, since a release's own list names a dozen.

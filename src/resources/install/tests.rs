@@ -220,6 +220,32 @@ fn only_a_change_of_meaning_or_of_triggers_restarts() {
 }
 
 #[test]
+fn a_patch_that_overrides_what_the_config_drives_is_warned_of() {
+    let selector = "managedJobsNamespaceSelector: {matchLabels: {a: b}}";
+    let hook =
+        |hook: &str| format!("{{kind: MutatingWebhookConfiguration, metadata: {{name: hooks}}, webhooks: [{hook}]}}");
+    let role =
+        |rule: &str| format!("{{kind: ClusterRole, metadata: {{name: {}}}, rules: [{rule}]}}", worker_role::NAME);
+    let cases = [
+        (selector, hook("{name: job, namespaceSelector: {matchLabels: {a: c}}}"), "`namespaceSelector` of job"),
+        (selector, hook("{name: job, namespaceSelector: {matchLabels: {a: b}}}"), "`namespaceSelector` of job"),
+        (selector, hook("{name: workload, namespaceSelector: {matchLabels: {a: c}}}"), ""),
+        (selector, hook("{name: job, timeoutSeconds: 5}"), ""),
+        ("{}", hook("{name: job, namespaceSelector: {matchLabels: {a: c}}}"), ""),
+        ("{}", hook("{name: pod, failurePolicy: Ignore}"), "`failurePolicy` of pod"),
+        ("{}", hook("{name: statefulset, failurePolicy: Ignore}"), ""),
+        ("{}", role("{apiGroups: [kueue.x-k8s.io], resources: ['*'], verbs: ['*']}"), "rights on jobs, jobs/status."),
+        ("{}", role("{apiGroups: ['*'], resources: ['*'], verbs: ['*']}"), ""),
+    ];
+    for (config, patch, words) in cases {
+        let worker = json!({"config": config, "patches": [patch]});
+        let found = rendering(json!({"role_overrides": {"worker": worker}}), &[]).diagnostics;
+        assert!(!found.has_errors() && found.is_empty() == words.is_empty(), "{patch}: {found}");
+        assert!(found.to_string().contains(words), "{patch}: {found}");
+    }
+}
+
+#[test]
 fn the_install_follows_the_config() {
     let selector = json!({"matchLabels": {"queued": "yes"}});
     let config = json!({"managedJobsNamespaceSelector": selector, "featureGates": {"VisibilityOnDemand": false, "MultiKueueClusterProfile": true}});

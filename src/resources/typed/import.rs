@@ -12,7 +12,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::Member;
 use crate::kueue::{lifecycle, objects};
 use crate::resources::attributes::on_clusters;
-use crate::resources::imported::{Imported, Imports, plain};
+use crate::resources::imported::{Imported, Imports};
+use crate::resources::kept::importable;
 use crate::resources::{Context, Review};
 use crate::syntax::json::Lookup;
 use crate::syntax::names;
@@ -140,13 +141,13 @@ async fn look<'a, T: Typed>(
         Some(id) => (live.id.namespace.as_deref(), live.id.name.as_str()) == id,
         None => !live.is_terminating() && !live.is_controlled(),
     };
-    let chosen: Vec<_> = listing.iter().filter(|live| is_chosen(live)).map(|live| plain(live.json())).collect();
+    let chosen: Vec<_> = listing.iter().filter(|live| is_chosen(live)).map(|live| importable(live)).collect();
     let mut found = Vec::new();
     for object in chosen {
         let mut companion = None;
         if let Some((kind, name)) = T::companion_of(&object) {
             let all = cluster.list_any_version(&Query::new(kind, Detail::Full), View::Shared).await?;
-            companion = all.iter().find(|live| live.id.name == name).map(|live| plain(live.json()));
+            companion = all.iter().find(|live| live.id.name == name).map(|live| importable(live));
         }
         found.push(Found { member, object, companion });
     }

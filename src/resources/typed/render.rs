@@ -11,6 +11,7 @@ use crate::cluster::Object;
 use crate::diagnostic::Diagnostic;
 use crate::fleet::{Desired, Fleet, Member, Role};
 use crate::resources::Rendering;
+use crate::resources::kept::{self, FromLive};
 
 impl<T: Typed> Draft<'_, T> {
     pub fn render(&self, fleet: &Fleet) -> Result<Rendering, Diagnostic> {
@@ -32,7 +33,7 @@ impl<T: Typed> Draft<'_, T> {
             for refusal in self.refusals(&site).into_iter().filter(|new| knows_targets && !validated.contains(new)) {
                 refusals.entry(refusal).or_default().extend(names());
             }
-            let wanted = self.wanted(self.build(&site, self.patch()?)?)?;
+            let wanted = self.wanted(self.build(&site, self.patch()?)?, fleet)?;
             let hashes: Vec<_> = wanted.objects.iter().map(|object| object.hash().to_owned()).collect();
             let shared = distinct.entry(hashes).or_insert_with(|| Arc::new(wanted));
             rendering.clusters.extend(names().map(|name| (name.to_owned(), Arc::clone(shared))));
@@ -42,11 +43,15 @@ impl<T: Typed> Draft<'_, T> {
         Ok(rendering)
     }
 
-    fn wanted(&self, built: Vec<Json>) -> Result<Desired, Diagnostic> {
+    fn wanted(&self, built: Vec<Json>, fleet: &Fleet) -> Result<Desired, Diagnostic> {
         let objects: Result<Vec<_>, _> = built.into_iter().map(|json| Object::new(json).map(Arc::new)).collect();
         let objects =
             objects.map_err(|cause| Diagnostic::error(format!("Invalid {}", T::KIND), format!("{cause}.")))?;
         let namespaces = self.common.namespace.iter().filter(|_| self.common.create_namespace).cloned().collect();
-        Ok(Desired { namespaces, ..Desired::new(objects) })
+        let mut wanted = Desired { namespaces, ..Desired::new(objects) };
+        kept::defer(&mut wanted, |position| {
+            Arc::new(FromLive { fleet: fleet.name().to_owned(), is_companion: position > 0 })
+        });
+        Ok(wanted)
     }
 }

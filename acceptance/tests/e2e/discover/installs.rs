@@ -3,7 +3,7 @@
 use acceptance::Component;
 use acceptance::prelude::*;
 
-use super::{empty_folder, expect_adoption, expect_running, run, start_job};
+use super::{empty_folder, expect_adoption, expect_running, run, start_job, written};
 use crate::common::*;
 use crate::running_jobs::job::Job;
 use crate::takeover::{chart, helm_install};
@@ -25,6 +25,9 @@ fn install(lab: &Lab, cluster: &Cluster, component: Component, by: By) -> Result
     let mut config = yaml(file.text(""))?;
     if component == Kueue {
         config["integrations"]["frameworks"] = json!(["batch/job", "jobset.x-k8s.io/jobset"]);
+        let namespaces =
+            json!({ "key": "kubernetes.io/metadata.name", "operator": "In", "values": ["vision", "default"] });
+        config["managedJobsNamespaceSelector"] = json!({ "matchExpressions": [namespaces] });
         config["waitForPodsReady"] = json!({ "timeout": if cluster.name() == "manager" { "45m" } else { "20m" } });
     }
     *file = config.to_string().into();
@@ -104,7 +107,7 @@ const INACTIVE: &str = "
 fn settings(cluster: &Cluster, component: Component) -> Result<Value> {
     let pods = cluster.controller_pods(component)?;
     let (pod, config) = (pods.first().context("a pod")?.at("/spec"), cluster.loaded_config(component)?);
-    let container = ["image", "imagePullPolicy", "resources", "securityContext", "livenessProbe"]
+    let container = ["image", "imagePullPolicy", "resources", "securityContext", "livenessProbe", "env"]
         .map(|key| &pod["containers"][0][key]);
     let mut frameworks = config.items("/integrations/frameworks").to_vec();
     frameworks.sort_by_key(Value::to_string);
@@ -154,17 +157,13 @@ pub fn adopt(lab: &Lab, by: [By; 2]) -> Result<()> {
         &said,
         &["Argo CD's Application queues", "--cascade=false", "Flux's Kustomization flux/flavors", "`API_TOKEN`"],
     )?;
-    let mut written = String::new();
-    for file in [tf.dir().to_owned(), tf.dir().join("yaml")].iter().flat_map(std::fs::read_dir).flatten().flatten() {
-        if file.path().is_file() {
-            written += &format!("# {}\n{}", file.file_name().display(), std::fs::read_to_string(file.path())?);
-        }
-    }
+    let written = written(&tf)?;
     println!("{said}\n{written}");
     let secrets = [CREDENTIAL, worker.access().token()?];
     assert!(
         secrets.iter().all(|secret| !written.contains(secret) && !said.contains(secret)) && !written.contains("= null")
     );
+    assert!(!written.contains("namespaceSelector"), "the webhooks follow the Configuration");
     assert!(!written.contains("internalCertManagement"), "a default is no setting");
     mentions(&written, &["kueue_multikueue.this.checks[\"dispatch\"]", "secret_name", "for_each", "GOMAXPROCS"])?;
     let lines: usize = ["main.tf", "queues.tf", "imports.tf"]

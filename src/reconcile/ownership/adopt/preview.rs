@@ -10,8 +10,9 @@ use crate::cluster::{Live, STAMP_PREFIX};
 use crate::kinds::{self, Defaults};
 use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
 use crate::reconcile::observe::diff::{self, FieldChange, Step};
-use crate::syntax::names::suggests_a_secret;
+use crate::syntax::json::{Lookup, set};
 use crate::syntax::prose::indented;
+use crate::syntax::withheld::{KEPT, harmless, withhold};
 
 const MOST_LINES: usize = 100;
 
@@ -19,7 +20,7 @@ const MOST_LINES: usize = 100;
 const LONGEST_VALUE: usize = 400;
 
 /// Fields below which any value may be a credential.
-const NEVER_SHOWN: [&str; 3] = ["env", "execConfig", "httpHeaders"];
+const NEVER_SHOWN: [&str; 5] = ["env", "execConfig", "httpHeaders", "parameters", "volumeAttributes"];
 
 pub struct Preview {
     /// What is taken over, for the warning's summary.
@@ -113,10 +114,8 @@ impl Preview {
         if !is_selector && [&field.live, &field.desired].contains(&&Some(json!({}))) {
             return;
         }
-        let is_command_line = matches!(field.path.fields().last(), Some("args" | "command"));
         let show = |value: &Option<Json>| match value {
-            Some(Json::Array(words)) if is_command_line => shortened(&without_secrets(words)),
-            Some(value) => shortened(value),
+            Some(value) => shortened(&without_secrets(&Vec::from_iter(field.path.fields()), value)),
             None => "unset".to_owned(),
         };
         self.lines.push(match (field.path.0.last(), &field.live, &field.desired) {
@@ -143,24 +142,15 @@ fn shortened(value: &Json) -> String {
     }
 }
 
-/// A command line without the values of flags such as `--token`.
-fn without_secrets(words: &[Json]) -> Json {
-    let mut is_value_next = false;
-    let shown = words.iter().map(|word| {
-        let word = word.as_str().unwrap_or_default();
-        let is_value = std::mem::take(&mut is_value_next) && !word.starts_with('-');
-        match word.split_once('=') {
-            _ if is_value => "(hidden)".to_owned(),
-            Some((flag, _)) if suggests_a_secret(flag) => format!("{flag}=(hidden)"),
-            // A script in one argument could hold the value anywhere.
-            _ if word.contains(char::is_whitespace) && suggests_a_secret(word) => "(hidden)".to_owned(),
-            _ => {
-                is_value_next = word.starts_with('-') && !word.contains('=') && suggests_a_secret(word);
-                word.to_owned()
-            }
-        }
+/// A value without the arguments, variables, labels and annotations that are not known to be harmless.
+fn without_secrets(fields: &[&str], value: &Json) -> Json {
+    let mut whole = Json::Null;
+    set(&mut whole, fields, value.clone());
+    withhold(&mut whole, &|fields, text| match fields {
+        [.., "httpGet", "path"] => harmless::in_pod(&["containers", "httpGet", "path"], text),
+        _ => !fields.iter().any(|name| NEVER_SHOWN.contains(name)),
     });
-    shown.collect()
+    serde_json::from_str(&whole.at(fields).to_string().replace(KEPT, "(hidden)")).unwrap_or_default()
 }
 
 fn existing(changes: &ChangeSet) -> impl Iterator<Item = (&ObjectDiff, &Live)> {
@@ -212,9 +202,9 @@ mod tests {
     #[test]
     fn a_command_line_is_shown_without_its_credentials() {
         let mut preview = Preview::new(String::new());
-        let live = json!({"args": ["--token=one", "--password", "two", "run --token three", "--v=2", "serve"]});
+        let live = json!({"args": ["--token=one", "--password", "two", "run --token three", "--v=2", "--dsn=four"]});
         preview.add_values("D", &live, &json!({}), Defaults::NONE);
-        let shown = r#"["--token=(hidden)","--password","(hidden)","(hidden)","--v=2","serve"]"#;
+        let shown = r#"["--token=(hidden)","--password","(hidden)","(hidden)","--v=2","--dsn=(hidden)"]"#;
         assert_eq!(preview.lines, [format!("D.args: {shown} -> unset")]);
     }
 }

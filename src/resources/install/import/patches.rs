@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value as Json, json};
 
 use super::deployment::{self, controller};
-use super::seen::Seen;
 use crate::cluster::Object;
+use crate::kueue::install::grants;
 use crate::release::{Operator, patch};
+use crate::resources::install::seen::Seen;
 use crate::syntax::json::{Lookup, drop_nulls, set};
 
 /// The settings of a webhook, each with what the API server fills in.
@@ -32,7 +33,8 @@ pub fn of(operator: &Operator, seen: &Seen, shipped: &[Arc<Object>], rendered: &
             }
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
                 let usual = shipped.iter().find(|usual| usual.id() == id)?;
-                webhooks(ours, usual.manifest(), seen.counterpart(ours)?)?
+                let configured = seen.configuration.as_ref().and_then(|file| file.get("managedJobsNamespaceSelector"));
+                webhooks([ours, usual.manifest(), seen.counterpart(ours)?], configured)?
             }
             "ClusterRole" if ours.get("aggregationRule").is_none() => rules(ours, seen.counterpart(ours)?)?,
             "Service" => service(ours, seen.counterpart(ours)?, controller(operator, &seen.deployment))?,
@@ -59,16 +61,22 @@ pub fn pinned(patch: &Json) -> Option<String> {
     ))
 }
 
-/// A setting that is as shipped gets no patch, so that it can follow the Configuration.
-fn webhooks(ours: &Json, shipped: &Json, live: &Json) -> Option<Json> {
+/// A setting that is as shipped, or as `managedJobsNamespaceSelector` has it, gets no patch, so that it can follow the
+/// Configuration.
+fn webhooks([ours, shipped, live]: [&Json; 3], configured: Option<&Json>) -> Option<Json> {
     let changed = ours.items(&["webhooks"]).filter_map(|webhook| {
         let [usual, live] =
             [shipped, live].map(|all| all.items(&["webhooks"]).find(|one| one["name"] == webhook["name"]));
         let (usual, live, mut changes) = (usual?, live?, Map::new());
         for (field, default) in WEBHOOK_SETTINGS {
-            let [ours, usual, theirs] =
-                [webhook, usual, live].map(|one| one.get(field).map_or_else(|| default.to_owned(), Json::to_string));
-            if theirs != ours && theirs != usual {
+            let meaning = |value: Option<&Json>| match value {
+                _ if field.ends_with("Selector") => format!("{:?}", terms(value.unwrap_or(&Json::Null))),
+                Some(value) => value.to_string(),
+                None => default.to_owned(),
+            };
+            let [ours, usual, theirs] = [webhook, usual, live].map(|one| meaning(one.get(field)));
+            let is_configured = field == "namespaceSelector" && configured.is_some() && meaning(configured) == theirs;
+            if theirs != ours && theirs != usual && !is_configured {
                 changes
                     .extend(patch::between("", &webhook[field], &live[field]).map(|value| (field.to_owned(), value)));
             }
@@ -80,16 +88,17 @@ fn webhooks(ours: &Json, shipped: &Json, live: &Json) -> Option<Json> {
     (!changed.is_empty()).then(|| json!({"webhooks": changed}))
 }
 
+/// Equal for selectors that differ only in order, in repeats, or in having a label in place of a term.
+fn terms(selector: &Json) -> BTreeSet<(&str, &str, BTreeSet<&str>)> {
+    let labels = selector.entries(&["matchLabels"]).map(|(key, value)| (key.as_str(), "In", [value.text(&[])].into()));
+    let terms = selector.items(&["matchExpressions"]).map(|term| {
+        (term.text(&["key"]), term.text(&["operator"]), term.items(&["values"]).filter_map(Json::as_str).collect())
+    });
+    labels.chain(terms).collect()
+}
+
 /// Keeps the rules that grant more than the release's do.
 fn rules(ours: &Json, live: &Json) -> Option<Json> {
-    let grants = |rule: &Json| {
-        let resources = rule
-            .items(&["apiGroups"])
-            .flat_map(|group| rule.items(&["resources"]).map(move |one| format!("{group} {one}")));
-        resources
-            .flat_map(|resource| rule.items(&["verbs"]).map(move |verb| format!("{resource} {verb}")))
-            .collect::<Vec<_>>()
-    };
     let granted: BTreeSet<_> = ours.items(&["rules"]).flat_map(grants).collect();
     let is_more = |rule: &&Json| grants(rule).iter().any(|grant| !granted.contains(grant));
     let more: Vec<_> = live.items(&["rules"]).filter(is_more).collect();
@@ -119,4 +128,29 @@ fn budget(ours: &Json, live: &Json) -> Option<Json> {
         json!({"spec": {"minAvailable": spec["minAvailable"], "maxUnavailable": spec["maxUnavailable"]}})
     });
     patch::between("PodDisruptionBudget", &from, &to)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_selector_is_patched_only_where_it_means_something_else() {
+        let among = |values: &[&str]| json!({"matchExpressions": [{"key": "k", "operator": "In", "values": values}]});
+        let hooks = |selector: &Json| json!({"webhooks": [{"name": "job", "namespaceSelector": selector}]});
+        let (none, sorted, unsorted) = (json!({}), among(&["speech", "vision"]), among(&["vision", "speech"]));
+        // The rendered selector, the live one, the Configuration's, and whether a patch is needed.
+        let cases = [
+            (&sorted, &unsorted, None, false),
+            (&sorted, &among(&["speech", "vision", "speech"]), None, false),
+            (&among(&["a"]), &json!({"matchLabels": {"k": "a"}}), None, false),
+            (&none, &unsorted, Some(&sorted), false),
+            (&none, &unsorted, None, true),
+            (&sorted, &among(&["speech"]), Some(&sorted), true),
+        ];
+        for (ours, live, configured, is_patched) in cases {
+            let patch = webhooks([&hooks(ours), &hooks(&none), &hooks(live)], configured);
+            assert_eq!(patch.is_some(), is_patched, "{live}");
+        }
+    }
 }

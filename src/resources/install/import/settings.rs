@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::deployment::{POD, arguments, controller, flag};
-use super::seen::Seen;
 use crate::cluster::Object;
 use crate::diagnostic::Path;
 use crate::kueue::config::GateFlag;
 use crate::operator::running::meaning;
-use crate::release::{APP_NAME, Operator};
+use crate::release::Operator;
 use crate::resources::attributes::tolerations;
 use crate::resources::imported::own_metadata;
+use crate::resources::install::seen::Seen;
 use crate::resources::typed::from_api;
 use crate::syntax::json::{Lookup, difference, drop_nulls, remove};
 
@@ -43,11 +43,9 @@ pub fn of(operator: &Operator, seen: &Seen, shipped: &[Arc<Object>], remarks: &m
     let usual =
         shipped.iter().find(|object| object.id().is("apps", "Deployment") && object.id().name == operator.deployment);
     let usual = usual.map_or(&Json::Null, |object| object.manifest());
-    let account = seen.deployment.at(POD).text(&["serviceAccountName"]);
-    let account = seen.all("ServiceAccount").find(|live| live.text(&["metadata", "name"]) == account);
     let of_pods = difference(&of_deployment(operator, usual), &of_deployment(operator, &seen.deployment));
     let mut settings = json!({
-        "service_account_annotations": account.map(|live| own_metadata(live, "annotations")),
+        "service_account_annotations": seen.account().map(|live| own_metadata(live, "annotations")),
         "high_availability": seen.budget(operator).map(|_| true),
     });
     of_pods.iter().for_each(|of_pods| json_patch::merge(&mut settings, of_pods));
@@ -75,14 +73,8 @@ fn of_deployment(operator: &Operator, deployment: &Json) -> Json {
     })
 }
 
-fn is_labelled(operator: &Operator, live: &Json) -> bool {
-    live.text(&["metadata", "labels", APP_NAME]) == operator.name
-}
-
-/// A monitor of the user's own has other labels, and is left alone.
 fn monitoring(operator: &Operator, seen: &Seen) -> Option<Json> {
-    let monitor =
-        seen.all("ServiceMonitor").chain(seen.all("PodMonitoring")).find(|live| is_labelled(operator, live))?;
+    let monitor = seen.monitor(operator)?;
     let mut labels = own_metadata(monitor, "labels");
     labels.retain(|key, _| !key.starts_with("app.kubernetes.io/") && key != "control-plane");
     let is_scrapers = |live: &&Json| {

@@ -63,6 +63,18 @@ impl Seen {
         })
     }
 
+    /// The ServiceAccount that the controller runs as.
+    pub fn account(&self) -> Option<&Json> {
+        let name = self.deployment.text(&["spec", "template", "spec", "serviceAccountName"]);
+        self.all("ServiceAccount").find(|live| live.text(&["metadata", "name"]) == name)
+    }
+
+    /// A monitor of the user's own has other labels, and is left alone.
+    pub fn monitor(&self, operator: &Operator) -> Option<&Json> {
+        let mut all = self.all("ServiceMonitor").chain(self.all("PodMonitoring"));
+        all.find(|live| live.text(&["metadata", "labels", APP_NAME]) == operator.name)
+    }
+
     pub fn all<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Json> {
         self.objects.iter().filter(move |object| object["kind"] == kind)
     }
