@@ -17,7 +17,7 @@ pub use object::fields;
 pub use object::kind::{Kind, group_of, served_versions, storage_version};
 pub use object::live::{Detail, Likeness, Live};
 pub use object::metadata::FieldOwner;
-pub use object::{InvalidObject, Object, ObjectId, STAMP_PREFIX, is_an_owners_mark};
+pub use object::{InvalidObject, Object, ObjectId, is_an_owners_mark};
 pub use read::View;
 pub use read::pages::Census;
 pub use read::query::{Listing, Query};

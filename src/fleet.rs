@@ -5,8 +5,10 @@
 
 mod batch;
 mod clusters;
+mod deferred;
 mod desired;
 mod guard;
+pub mod guarded;
 pub mod holds;
 mod members;
 mod migrations;
@@ -28,7 +30,7 @@ pub use guard::{Guard, Proposal};
 pub use members::{Fleet, Member};
 pub use objects::{Objects, Until};
 pub use outcome::{FleetOutcome, Outcome, unread_advice, unread_summary};
-pub use reconciler::{ClusterPlan, FleetPlan, FleetReconciler};
+pub use reconciler::{ClusterPlan, FleetPlan, FleetReconciler, Observation};
 pub use search::Search;
 pub use stages::Rollout;
 pub use status::ClusterStatus;

@@ -4,8 +4,6 @@ mod apply;
 mod config;
 mod data_sources;
 mod ignore_drift;
-mod instances;
-mod interrupt;
 mod managed;
 mod ownership;
 mod plan;
@@ -22,15 +20,14 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use self::interrupt::interrupted;
 use self::managed::ManagedResource;
-use self::session::Session;
+use self::session::{InCall, Session};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::functions;
 use crate::plugin::{Applied, Change, FunctionError, Instance, Provider, Schemas, Value};
 use crate::report::Reporter;
 use crate::resources;
-use crate::resources::review::Call;
+use crate::run::{Call, CallKind, Run};
 use crate::schema::Schema;
 
 /// The version of every resource's state format.
@@ -56,6 +53,7 @@ pub struct KueueProvider {
     /// Unset until the provider is configured. It then holds `None` if the fleet's members or roles are unknown.
     session: OnceLock<Option<Session>>,
     reporter: OnceLock<Option<Arc<Reporter>>>,
+    run: Arc<Run>,
     stop: CancellationToken,
 }
 
@@ -73,6 +71,7 @@ impl KueueProvider {
             resources: resources.collect(),
             session: OnceLock::new(),
             reporter: OnceLock::new(),
+            run: Arc::default(),
             stop: CancellationToken::new(),
         }
     }
@@ -85,9 +84,18 @@ impl KueueProvider {
         self.reporter.get()?.as_deref()
     }
 
-    /// Runs a call whose changes and errors belong in the report.
-    async fn reported<T>(&self, call: impl Future<Output = (T, Diagnostics)>) -> (T, Diagnostics) {
-        reporting::around(self.reporter(), self.session(), Box::pin(call)).await
+    fn in_call<'a>(&'a self, call: &'a Call<'a>) -> Option<InCall<'a>> {
+        self.session().map(|session| InCall { session, call })
+    }
+
+    /// Ends a call whose changes and errors belong in the report.
+    async fn end<T>(&self, call: Call<'_>, (result, mut diagnostics): (T, Diagnostics)) -> (T, Diagnostics) {
+        self.reporter().inspect(|reporter| reporter.note_errors(&diagnostics));
+        drop(call);
+        if let Some(reporter) = self.reporter() {
+            diagnostics.extend(reporting::update(reporter, &self.run, self.session()).await.err());
+        }
+        (result, diagnostics)
     }
 
     fn known_session(&self) -> Result<&Session, Diagnostic> {
@@ -103,9 +111,12 @@ impl KueueProvider {
 
     /// Runs a call that only reads, and so can be dropped at any point.
     async fn interruptible<T>(&self, call: impl Future<Output = Result<T, Diagnostics>>) -> Result<T, Diagnostics> {
-        let _call = self.session().map(|session| Call::begin(&session.context.notes));
-        self.stop.run_until_cancelled(call).await.unwrap_or_else(|| Err(interrupted().into()))
+        self.stop.run_until_cancelled(Box::pin(call)).await.unwrap_or_else(|| Err(interrupted().into()))
     }
+}
+
+fn interrupted() -> Diagnostic {
+    Diagnostic::error("Interrupted", "The run was stopped. The next apply goes on from here.")
 }
 
 #[async_trait]
@@ -127,7 +138,7 @@ impl Provider for KueueProvider {
     fn configure(&self, config: &Value) -> Diagnostics {
         let mut diagnostics = Diagnostics::default();
         let reporter = self.reporter.get_or_init(|| reporting::reporter(config).map(Arc::new));
-        let session = config::configure(config, reporter.clone(), &mut diagnostics);
+        let session = config::configure(config, self.run.clone(), reporter.clone(), &mut diagnostics);
         self.session.get_or_init(|| session);
         reporter.iter().for_each(|reporter| reporting::start(reporter, self.session(), &mut diagnostics));
         config::schema().conceal(config, diagnostics)
@@ -138,7 +149,7 @@ impl Provider for KueueProvider {
             let managed = self.resource(name)?;
             Ok(managed.resource.validate(&managed.schema.check(config)?))
         };
-        self.reported(async { ((), validate().unwrap_or_else(|found| found)) }).await.1
+        self.end(self.run.begin(CallKind::Read), ((), validate().unwrap_or_else(|found| found))).await.1
     }
 
     fn upgrade(&self, name: &str, version: i64, state: serde_json::Value) -> Result<serde_json::Value, Diagnostics> {
@@ -147,35 +158,39 @@ impl Provider for KueueProvider {
                 format!("This {name} has state format {version}, from a newer provider. Upgrade the provider.");
             return Err(Diagnostic::error("The state is newer than the provider", detail).into());
         }
-        if let (Some(session), Some(id)) = (self.session(), state.get(record::ID).and_then(|id| id.as_str())) {
-            session.instances.note(id);
-        }
         Ok(state)
     }
 
     async fn read(&self, name: &str, current: Instance) -> Applied {
-        let read = self.interruptible(async { self.resource(name)?.refresh(self.session(), &current).await });
-        self.reported(async { read.await.unwrap_or_else(|found| (current.clone(), found)) }).await
+        let call = self.run.begin(CallKind::Read);
+        let read =
+            self.interruptible(async { self.resource(name)?.refresh(self.in_call(&call), &current).await }).await;
+        self.end(call, read.unwrap_or_else(|found| (current, found))).await
     }
 
     async fn plan(&self, name: &str, change: Change) -> Applied {
-        let planned = self.interruptible(async { self.resource(name)?.plan(self.session(), &change).await });
-        let planned = async { planned.await.unwrap_or_else(|found| (change.next.clone(), found)) };
-        let (state, diagnostics) = self.reported(planned).await;
-        (Instance { state, private: change.private }, diagnostics)
+        let call = self.run.begin(CallKind::Read);
+        let planned = self.interruptible(async { self.resource(name)?.plan(self.in_call(&call), &change).await }).await;
+        let Change { next: state, private, .. } = change;
+        self.end(call, planned.unwrap_or_else(|found| (Instance { state, private }, found))).await
     }
 
     async fn apply(&self, name: &str, change: Change) -> Applied {
-        self.session().inspect(|session| Call::apply(&session.context.notes));
+        let call = self.run.begin(CallKind::Apply);
         self.reporter().inspect(|reporter| reporter.note_apply());
-        let applied = async { self.resource(name)?.apply(self.known_session()?, &change, &self.stop).await };
-        let unchanged = || Instance { state: change.prior.clone(), private: change.private.clone() };
-        self.reported(async { applied.await.unwrap_or_else(|found| (unchanged(), found)) }).await
+        let applied = Box::pin(async {
+            let session = InCall { session: self.known_session()?, call: &call };
+            self.resource(name)?.apply(session, &change, &self.stop).await
+        });
+        let (applied, Change { prior: state, private, .. }) = (applied.await, change);
+        self.end(call, applied.unwrap_or_else(|found| (Instance { state, private }, found))).await
     }
 
     async fn import(&self, name: &str, id: &str) -> Applied {
+        let call = self.run.begin(CallKind::Read);
         let imported = self.interruptible(async { self.resource(name)?.import(self.known_session()?, id).await }).await;
-        imported.map_or_else(|found| (Instance::default(), found), |instance| (instance, Diagnostics::default()))
+        let imported = imported.map(|instance| (instance, Diagnostics::default()));
+        self.end(call, imported.unwrap_or_else(|found| (Instance::default(), found))).await
     }
 
     fn validate_data_source(&self, name: &str, config: &Value) -> Diagnostics {
@@ -183,8 +198,9 @@ impl Provider for KueueProvider {
     }
 
     async fn read_data_source(&self, name: &str, config: &Value) -> (Value, Diagnostics) {
-        let read = self.interruptible(data_sources::read(name, config, self.known_session()));
-        self.reported(async { read.await.unwrap_or_else(|found| (Value::Null, found)) }).await
+        let call = self.run.begin(CallKind::Read);
+        let read = self.interruptible(data_sources::read(name, config, self.known_session())).await;
+        self.end(call, read.unwrap_or_else(|found| (Value::Null, found))).await
     }
 
     fn call(&self, name: &str, arguments: &[Value]) -> Result<Value, FunctionError> {

@@ -1,10 +1,8 @@
 //! One set of objects on one cluster, by server-side apply. It knows kinds only through [`crate::kinds`].
 //!
 //! [`observe::diff`] compares the desired objects with the live ones and gives a [`ChangeSet`]. Then [`preflight`] and
-//! [`adopt`] judge that value, and [`apply`], [`wait`], [`prune`] and [`rollback`] act on it, each through a
-//! [`ClusterReconciler`].
+//! [`ownership`] judge that value, and [`write`](mod@write) and [`rollback`] act on it, through a [`ClusterReconciler`].
 
-mod activity;
 mod failure;
 pub mod observe;
 mod options;
@@ -15,7 +13,6 @@ pub mod rollback;
 mod warning;
 pub mod write;
 
-pub use activity::RunActivity;
 pub use failure::{Failure, Reason, advice_on};
 pub use observe::ObjectSet;
 pub use observe::alike::Alike;
@@ -24,6 +21,7 @@ pub use observe::drift::Drift;
 pub use observe::drift::platforms::without_platform_items;
 pub use observe::drift::policy::{Authors, DriftPolicy, IgnoreRule};
 pub use observe::drift::wording::may_show;
+pub use observe::full::Full;
 pub use options::Options;
 pub use ownership::Owner;
 pub use reconciler::{ClusterReconciler, Phase};

@@ -7,7 +7,6 @@ pub mod imported;
 mod install;
 mod manifests;
 mod multikueue;
-pub mod notes;
 mod queues;
 mod resource;
 pub mod review;

@@ -7,13 +7,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The modules that any other may use.
-const COMMON: &[&str] = &["concurrency", "crypto", "diagnostic", "proxy", "role", "syntax"];
+const COMMON: &[&str] = &["concurrency", "crypto", "diagnostic", "marks", "proxy", "role", "syntax"];
 
 /// Each top-level module of the provider, and the others that it may use.
 const MAY_USE: &[(&str, &[&str])] = &[
     ("concurrency", &[]),
     ("crypto", &[]),
     ("diagnostic", &[]),
+    ("marks", &[]),
     ("proxy", &[]),
     ("role", &[]),
     ("syntax", &[]),
@@ -23,8 +24,9 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("release", &["cluster"]),
     ("kueue", &["cluster", "release", "schema"]),
     ("kinds", &["cluster", "kueue", "release"]),
-    ("reconcile", &["cluster", "kinds"]),
-    ("fleet", &["cluster", "reconcile", "release"]),
+    ("run", &["cluster", "release"]),
+    ("reconcile", &["cluster", "kinds", "run"]),
+    ("fleet", &["cluster", "reconcile", "release", "run"]),
     ("operator", &["cluster", "fleet", "kinds", "kueue", "reconcile", "release"]),
     ("multikueue", &["cluster", "fleet", "kueue", "reconcile"]),
     ("scheduler", &["cluster", "kueue", "release"]),
@@ -44,6 +46,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
             "plugin",
             "reconcile",
             "release",
+            "run",
             "scheduler",
             "schema",
         ],
@@ -61,6 +64,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
             "release",
             "report",
             "resources",
+            "run",
             "schema",
         ],
     ),

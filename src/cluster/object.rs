@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::Kind;
+use crate::marks::STAMP_PREFIX;
 use crate::syntax::digest;
 use crate::syntax::json::drop_nulls;
 use crate::syntax::names::LAST_APPLIED;
@@ -64,9 +65,6 @@ pub enum InvalidObject {
     #[error("its `{0}` must be a map of strings; quote numbers and booleans")]
     NotStrings(&'static str),
 }
-
-/// The prefix of the labels and annotations that the provider stamps on what it writes.
-pub const STAMP_PREFIX: &str = "kueue.terraform.local/";
 
 const HELM_PREFIX: &str = "meta.helm.sh/";
 

@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::{DaemonSetStatus, DeploymentStatus, StatefulSetStatus};
+use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition, PodStatus};
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{Cluster, Detail, Error, Kind, Live, ObjectId, Query, View};
@@ -32,19 +35,25 @@ pub struct Obstacle {
     pub reason: String,
     /// How long it may last before it counts as a failure. With `None`, only the timeout ends the wait.
     pub grace: Option<Duration>,
+    /// Set if only another resource can remove it: how long to wait once none is at work.
+    pub patience: Option<Duration>,
     /// The pod and container whose log tells more.
     culprit: Option<(Arc<Live>, String)>,
 }
 
 impl From<String> for Obstacle {
     fn from(reason: String) -> Self {
-        Self { reason, grace: None, culprit: None }
+        Self { reason, grace: None, patience: None, culprit: None }
     }
 }
 
 impl Obstacle {
     pub fn with_grace(self, grace: Duration) -> Self {
         Self { grace: Some(grace), ..self }
+    }
+
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
     }
 
     /// The reason, and the container's last log lines if there are any to be had.
@@ -62,20 +71,35 @@ impl Obstacle {
     }
 }
 
+/// An object's status, which is empty until its controller has written one.
+pub fn status<T: DeserializeOwned + Default>(object: &Json) -> T {
+    T::deserialize(object.at(&["status"])).unwrap_or_default()
+}
+
 /// What a Deployment's, StatefulSet's or DaemonSet's own status says is still to do.
 pub fn unfinished(workload: &Json) -> Option<String> {
-    let count = |field: &str| workload.at(&["status", field]).as_i64().unwrap_or(0);
     if !is_acted_on(workload) {
         return Some("its latest change has not been acted on".to_owned());
     }
-    let (wanted, updated, ready, all) = if workload.text(&["kind"]) == "DaemonSet" {
-        let wanted = count("desiredNumberScheduled");
-        (wanted, count("updatedNumberScheduled"), count("numberAvailable"), wanted)
-    } else {
-        let wanted = workload.at(&["spec", "replicas"]).as_i64().unwrap_or(1);
-        (wanted, count("updatedReplicas"), count("availableReplicas"), count("replicas"))
+    let replicas = workload.at(&["spec", "replicas"]).as_i64().unwrap_or(1);
+    let (wanted, all, updated, ready) = match workload.text(&["kind"]) {
+        "DaemonSet" => {
+            let set: DaemonSetStatus = status(workload);
+            (set.desired_number_scheduled.into(), None, set.updated_number_scheduled, set.number_available)
+        }
+        "StatefulSet" => {
+            let set: StatefulSetStatus = status(workload);
+            (replicas, Some(set.replicas), set.updated_replicas, set.available_replicas)
+        }
+        _ => {
+            let deployment: DeploymentStatus = status(workload);
+            (replicas, deployment.replicas, deployment.updated_replicas, deployment.available_replicas)
+        }
     };
-    if updated < wanted || all > updated {
+    let [all, updated, ready] = [all, updated, ready].map(|count| i64::from(count.unwrap_or(0)));
+    // The pods below a StatefulSet's partition keep their revision.
+    let kept = workload.at(&["spec", "updateStrategy", "rollingUpdate", "partition"]).as_i64().unwrap_or(0);
+    if updated.saturating_add(kept) < wanted.max(all) {
         Some("it has not finished restarting".to_owned())
     } else {
         (ready < wanted).then(|| format!("{ready} of {wanted} pods are ready"))
@@ -142,56 +166,58 @@ pub fn is_decisive(event: &Json) -> bool {
                 || object.condition("ReplicaFailure").is_some()
         }
         "Pod" => {
-            let is_faulty = |container: &Json| grace(container.text(&["state", "waiting", "reason"]), "").is_some();
-            matches!(object.text(&["status", "phase"]), "Failed" | "Succeeded")
-                || object.condition("PodScheduled").is_some_and(|scheduled| scheduled.text(&["status"]) != "True")
-                || containers(object).any(is_faulty)
+            let pod = status(object);
+            has_ended(&pod) || unmet(&pod, "PodScheduled").is_some() || containers(&pod).any(|one| fault(one).is_some())
         }
         _ => true,
     }
 }
 
-fn containers(pod: &Json) -> impl Iterator<Item = &Json> {
-    pod.items(&["status", "initContainerStatuses"]).chain(pod.items(&["status", "containerStatuses"]))
+fn containers(pod: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    pod.init_container_statuses.iter().chain(&pod.container_statuses).flatten()
+}
+
+fn has_ended(pod: &PodStatus) -> bool {
+    matches!(pod.phase.as_deref(), Some("Failed" | "Succeeded"))
+}
+
+fn unmet<'a>(pod: &'a PodStatus, kind: &str) -> Option<&'a PodCondition> {
+    pod.conditions.iter().flatten().find(|condition| condition.type_ == kind && condition.status != "True")
+}
+
+/// Why a container does not start, and for how long that may be so.
+fn fault(container: &ContainerStatus) -> Option<(String, Duration)> {
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    let (reason, message) = (waiting.reason.as_deref()?, waiting.message.as_deref().unwrap_or_default());
+    Some((format!("{reason}: {message}"), grace(reason, message)?))
 }
 
 /// A pod that is long overdue for deletion is on a node that is gone.
 pub fn is_running(pod: &Live) -> bool {
     let due = pod.metadata.deletion_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
     due.is_none_or(|due| Timestamp::now().duration_since(due) < SignedDuration::from_secs(30))
-        && !matches!(pod.json().text(&["status", "phase"]), "Failed" | "Succeeded")
+        && !has_ended(&status(&pod.json()))
 }
 
 fn trouble(pod: &Arc<Live>) -> Option<Progress> {
-    let (json, name) = (pod.json(), &pod.id.name);
-    let blame = |container: &Json, reason: String| Obstacle {
-        reason,
-        grace: None,
-        culprit: Some((pod.clone(), container.text(&["name"]).to_owned())),
+    let (status, name) = (status(&pod.json()), &pod.id.name);
+    let blame = |container: Option<&ContainerStatus>, reason: String| Obstacle {
+        culprit: container.map(|container| (pod.clone(), container.name.clone())),
+        ..reason.into()
     };
-    for container in containers(&json) {
-        let (waiting, ended) = (container.at(&["state", "waiting"]), container.at(&["lastState", "terminated"]));
-        if let Some(grace) = grace(waiting.text(&["reason"]), waiting.text(&["message"])) {
-            let mut reason = format!("pod {name} is in {}: {}", waiting.text(&["reason"]), waiting.text(&["message"]));
-            if let Some(code) = ended.at(&["exitCode"]).as_i64() {
-                reason += &format!(" (it last ended with {}, exit code {code})", ended.text(&["reason"]));
-            }
-            let obstacle = blame(container, reason);
-            return Some(if grace.is_zero() {
-                Progress::Failed(obstacle)
-            } else {
-                Progress::Waiting(obstacle.with_grace(grace))
-            });
+    if let Some((container, (why, grace))) = containers(&status).find_map(|one| Some((one, fault(one)?))) {
+        let mut reason = format!("pod {name} is in {why}");
+        if let Some(ended) = container.last_state.as_ref().and_then(|state| state.terminated.as_ref()) {
+            let how = ended.reason.as_deref().unwrap_or_default();
+            reason += &format!(" (it last ended with {how}, exit code {})", ended.exit_code);
         }
+        let obstacle = blame(Some(container), reason).with_grace(grace);
+        return Some(if grace.is_zero() { Progress::Failed(obstacle) } else { Progress::Waiting(obstacle) });
     }
-    let unmet = |kind| json.condition(kind).filter(|condition| condition.text(&["status"]) != "True");
-    let condition = unmet("PodScheduled").or(unmet("Ready"))?;
-    let reason = format!("pod {name} is not ready: {} {}", condition.text(&["reason"]), condition.text(&["message"]));
-    let reason = reason.trim_end_matches([' ', ':']).to_owned();
-    Some(Progress::Waiting(match containers(&json).find(|container| container.at(&["ready"]) != true) {
-        Some(container) => blame(container, reason),
-        None => reason.into(),
-    }))
+    let condition = unmet(&status, "PodScheduled").or(unmet(&status, "Ready"))?;
+    let [why, message] = [&condition.reason, &condition.message].map(|text| text.as_deref().unwrap_or_default());
+    let reason = format!("pod {name} is not ready: {why} {message}").trim_end_matches([' ', ':']).to_owned();
+    Some(Progress::Waiting(blame(containers(&status).find(|container| !container.ready), reason)))
 }
 
 /// How long a container may wait for this reason, or `None` if the reason is no fault. A kubelet gives one reason for
@@ -243,6 +269,15 @@ mod tests {
             ("ERROR", json!({"kind": "Status"}), true),
         ] {
             assert_eq!(is_decisive(&json!({"type": kind, "object": object})), expected, "{kind} {object}");
+        }
+    }
+
+    #[test]
+    fn a_stateful_set_is_ready_once_the_pods_above_its_partition_are_updated() {
+        for (partition, updated, expected) in [(2, 1, true), (2, 0, false), (0, 2, false), (5, 0, true)] {
+            let spec = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": partition}}});
+            let status = json!({"replicas": 3, "updatedReplicas": updated, "availableReplicas": 3});
+            assert_eq!(unfinished(&json!({"kind": "StatefulSet", "spec": spec, "status": status})).is_none(), expected);
         }
     }
 

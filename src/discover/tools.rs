@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::inventory::Inventory;
 use crate::cluster::Live;
-use crate::reconcile::ownership::{FLEET, HelmRelease};
+use crate::marks::FLEET;
+use crate::reconcile::ownership::HelmRelease;
 use crate::resources::attributes::on_clusters;
 use crate::resources::imported::is_argos;
 use crate::syntax::prose::listed;

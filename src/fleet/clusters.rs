@@ -6,7 +6,6 @@ use tokio::sync::Mutex;
 
 use crate::cluster::{Cluster, Error, View};
 use crate::concurrency::each;
-use crate::reconcile::RunActivity;
 
 /// The clusters that may be contacted. Those that are paused, or whose connection is not known yet, are left out.
 #[derive(Default)]
@@ -14,7 +13,6 @@ pub struct Clusters {
     by_name: BTreeMap<String, Cluster>,
     /// By cluster name, the identities that have been read.
     identities: Mutex<BTreeMap<String, Option<String>>>,
-    pub(super) activity: RunActivity,
 }
 
 impl Clusters {

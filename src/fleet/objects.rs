@@ -2,16 +2,15 @@
 
 use async_trait::async_trait;
 
-use super::outcome::Outcome;
+use super::guarded;
 use super::strategy::{Destination, Strategy, Turn, TurnResult};
 use super::waves::{ControllerState, Order};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostics;
-use crate::reconcile::ownership::adopt::helm;
 use crate::reconcile::rollback::safeguard::{self, Safeguard};
-use crate::reconcile::write::apply;
-use crate::reconcile::write::{dependencies, dry_run, prune, wait};
-use crate::reconcile::{ChangeSet, Failure, Options, Phase, observe, preflight};
+use crate::reconcile::write::{dependencies, dry_run, wait};
+use crate::reconcile::{ChangeSet, Failure, Options, Phase, preflight};
+use crate::reconcile::{Full, ObjectDiff};
 
 /// When an apply counts as done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,31 +53,17 @@ impl Strategy for Objects {
     async fn check_writes(&self, at: &Destination<'_>, changes: &ChangeSet) -> Result<(), Failure> {
         let role = at.fleet.role_of(at.on.cluster.name());
         dry_run::check(&at.on, changes, |_| true).await?;
-        dependencies::wait_for(&at.on, changes, role, self.waits()).await
+        dependencies::check(&at.on, changes, role, self.waits()).await
     }
 
     async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, _turn: &Turn<'_>) -> Result<TurnResult, Failure> {
         let on = &at.on;
-        let changes = &observe::fetch_before_write(on, changes).await?;
-        let safeguard = Safeguard::new(on, changes, self.waits(), |_| true).await?;
-        let guarded = async {
-            apply::missing_namespaces(on, changes).await?;
-            apply::in_stages(on, changes, |diff| safeguard.first_write(diff)).await?;
-            safeguard.check(on).await?;
-            safeguard.prune_dependencies(on).await?;
-            safeguard.confirm(on, changes).await
+        let changes = &Full::read(on, changes).await?;
+        let safeguard = &Safeguard::new(on, changes, self.waits(), |_| true).await?;
+        let is_awaited = |diff: &ObjectDiff| {
+            self.waits() && !wait::is_taken_over_inactive(on, diff) && !dependencies::is_deferred(on, diff)
         };
-        if let Err(failure) = guarded.await {
-            return Ok(Outcome::Failed { failure, rollback: safeguard.roll_back(on).await }.into());
-        }
-        // An object that is new, or did not work before, has no better form to go back to.
-        if self.waits() {
-            let unwatched = changes.objects().iter().filter(|diff| !safeguard.watches(diff));
-            wait::for_ready(on, unwatched.filter(|diff| !wait::is_taken_over_inactive(on, diff)).collect()).await?;
-        }
-        prune::objects(on, changes.to_prune()).await?;
-        helm::retire_releases(on, changes).await?;
-        Ok(Outcome::Done.into())
+        guarded::apply(on, (changes, safeguard), |writes| writes, is_awaited, false).await.map(TurnResult::from)
     }
 }
 

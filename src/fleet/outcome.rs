@@ -1,9 +1,11 @@
 //! What an apply did to each cluster, as data.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::cluster::Error;
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::reconcile::ownership::owners::Owners;
 use crate::reconcile::rollback::Rollback;
 use crate::reconcile::{Failure, advice_on};
 
@@ -36,6 +38,8 @@ pub struct FleetOutcome {
     /// A cluster that is absent here was not touched.
     pub outcomes: BTreeMap<String, Outcome>,
     pub diagnostics: Diagnostics,
+    /// What the first comparison showed of each cluster's owners.
+    pub owners: BTreeMap<String, Arc<Owners>>,
 }
 
 impl Outcome {

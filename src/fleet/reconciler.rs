@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 
 use super::clusters::Clusters;
 use super::desired::Desired;
@@ -20,21 +20,24 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::reconcile::ownership::adopt::Takeover;
 use crate::reconcile::ownership::annotate;
 use crate::reconcile::ownership::journal::Journal;
+use crate::reconcile::ownership::owners::Owners;
 use crate::reconcile::write::migrate;
 use crate::reconcile::{
     Alike, ChangeSet, ClusterReconciler, ObjectSet, Options, Owner, Phase, Warning, observe, preflight,
 };
+use crate::run::Call;
 
 pub struct FleetReconciler<'a> {
     pub fleet: &'a Fleet,
     pub clusters: &'a Clusters,
+    pub call: &'a Call<'a>,
     pub owner: Owner,
     pub journal: Journal,
     pub alike: Alike,
     /// By cluster name. A cluster that is absent here should hold nothing.
     pub desired: &'a BTreeMap<String, Arc<Desired>>,
     /// Kinds that earlier applies wrote, among which something may be left to prune.
-    pub former_kinds: &'a BTreeSet<Kind>,
+    pub former_kinds: BTreeSet<Kind>,
     /// The clusters that state shows an earlier apply to have reached.
     pub reached: BTreeSet<String>,
     pub strategy: Box<dyn Strategy>,
@@ -60,6 +63,23 @@ pub struct ClusterPlan {
     pub diagnostics: Diagnostics,
 }
 
+/// All that a comparison of the fleet has found, by cluster name.
+#[derive(Default)]
+pub struct Observation {
+    pub statuses: BTreeMap<String, ClusterStatus>,
+    /// Of the clusters that could be read.
+    pub owners: BTreeMap<String, Arc<Owners>>,
+    pub errors: BTreeMap<String, Error>,
+    pub warnings: Diagnostics,
+}
+
+impl Observation {
+    /// The ids of the fleet's other resources that hold a desired object.
+    pub fn holders(&self) -> BTreeSet<String> {
+        self.owners.values().flat_map(|owners| &owners.holders).cloned().collect()
+    }
+}
+
 /// By cluster name: its plan, or why it could not be read.
 pub type FleetPlan<'a> = BTreeMap<&'a str, Result<ClusterPlan, Error>>;
 
@@ -77,30 +97,43 @@ impl FleetReconciler<'_> {
         self.desired.get(cluster).map_or(&NOTHING, |desired| desired)
     }
 
-    /// The status of each cluster that may be contacted, and the warnings that the comparison gives.
-    pub async fn refresh(&self) -> (BTreeMap<&str, ClusterStatus>, Diagnostics) {
-        let statuses = self.clusters.iter().map(|cluster| async move {
+    /// Compares the chosen clusters, among those that may be contacted, by the lists that the whole run shares.
+    pub async fn observe(&self, is_chosen: impl Fn(&str) -> bool) -> Observation {
+        let chosen: Vec<_> = self.clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
+        let looks = chosen.into_iter().map(|cluster| async move {
             let at = self.destination(cluster, Phase::Plan);
-            // Boxed, so that a cluster takes this future's room only once it has its turn.
-            let changes = tokio::time::timeout(self.timeout, Box::pin(self.diff(&at))).await;
-            let changes = changes.unwrap_or(Err(Error::Timeout(self.timeout)));
-            let warnings = changes.as_ref().map(ChangeSet::warnings).unwrap_or_default();
-            let status = match changes {
-                Ok(changes) if changes.is_in_sync() => ClusterStatus::InSync(at.desired.hash(&self.owner.fleet)),
-                Ok(changes) => ClusterStatus::Drifted(changes.summary()),
-                Err(error) => ClusterStatus::of_error(&error),
-            };
-            ((cluster.name(), status), warnings.into_iter().map(|warning| (cluster.name(), warning)))
+            let found = self.in_time(cluster, Phase::Plan, Box::pin(self.diff(&at))).await.map(|changes| {
+                let status = match changes.is_in_sync() {
+                    true => ClusterStatus::InSync(at.desired.hash(&self.owner.fleet)),
+                    false => ClusterStatus::Drifted(changes.summary()),
+                };
+                (status, changes.owners().clone(), changes.warnings())
+            });
+            (cluster.name(), found)
         });
-        let (statuses, found): (BTreeMap<_, _>, Vec<_>) = each(statuses).await.into_iter().unzip();
-        (statuses, warnings::fold(found.into_iter().flatten()))
+        let (mut all, mut warnings) = (Observation::default(), Vec::new());
+        for (name, found) in each(looks).await {
+            match found {
+                Ok((status, owners, found)) => {
+                    all.statuses.insert(name.to_owned(), status);
+                    all.owners.insert(name.to_owned(), owners);
+                    warnings.extend(found.into_iter().map(|warning| (name, warning)));
+                }
+                Err(error) => {
+                    all.statuses.insert(name.to_owned(), ClusterStatus::of_error(&error));
+                    all.errors.insert(name.to_owned(), error);
+                }
+            }
+        }
+        Observation { warnings: warnings::fold(warnings), ..all }
     }
 
     /// Compares and checks the chosen clusters, among those that may be contacted.
     pub async fn plan(&self, phase: Phase, is_chosen: impl Fn(&str) -> bool) -> FleetPlan<'_> {
         let chosen: Vec<_> = self.clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
-        let plans =
-            chosen.into_iter().map(|cluster| async move { (cluster.name(), self.plan_in_time(cluster, phase).await) });
+        let plans = chosen.into_iter().map(|cluster| async move {
+            (cluster.name(), self.in_time(cluster, phase, Box::pin(self.plan_cluster(cluster, phase))).await)
+        });
         each(plans).await.into_iter().collect()
     }
 
@@ -114,13 +147,17 @@ impl FleetReconciler<'_> {
     }
 
     /// An outage that began after this run's first change there is waited out, also in the plan that Terraform makes
-    /// again during an apply.
-    async fn plan_in_time(&self, cluster: &Cluster, phase: Phase) -> Result<ClusterPlan, Error> {
-        let plan = Box::pin(self.plan_cluster(cluster, phase));
+    /// again during an apply. The read is boxed, so that a cluster takes its room only once it has its turn.
+    async fn in_time<T>(
+        &self,
+        cluster: &Cluster,
+        phase: Phase,
+        read: BoxFuture<'_, Result<T, Error>>,
+    ) -> Result<T, Error> {
         match phase {
-            _ if cluster.is_being_changed() => cluster.waiting_out_outages(Instant::now(), self.timeout, plan).await,
-            Phase::Plan => tokio::time::timeout(self.timeout, plan).await.unwrap_or(Err(Error::Timeout(self.timeout))),
-            Phase::Apply => plan.await,
+            _ if cluster.is_being_changed() => cluster.waiting_out_outages(Instant::now(), self.timeout, read).await,
+            Phase::Plan => tokio::time::timeout(self.timeout, read).await.unwrap_or(Err(Error::Timeout(self.timeout))),
+            Phase::Apply => read.await,
         }
     }
 
@@ -166,21 +203,21 @@ impl FleetReconciler<'_> {
         found
     }
 
-    /// The ids of the fleet's other resources that hold a desired object, and the clusters that could not be read.
-    pub async fn holders(&self, is_chosen: impl Fn(&str) -> bool) -> (BTreeSet<String>, Vec<(&str, Error)>) {
-        let chosen: Vec<_> = self.clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
-        let diffs = chosen.into_iter().map(|cluster| async move {
-            Some((cluster.name(), Box::pin(self.diff(&self.destination(cluster, Phase::Plan))).await.err()?))
+    /// Tells the clusters that state is about to forget this resource, and that its objects stay. Gives each answer.
+    pub async fn release(&self) -> Vec<(&str, Result<(), Error>)> {
+        let marks = self.clusters.iter().map(|cluster| async move {
+            let at = self.destination(cluster, Phase::Apply);
+            let mark = async { annotate::as_unfinished(&at.on, self.diff(&at).await?.to_prune()).await };
+            (cluster.name(), self.in_time(cluster, Phase::Apply, Box::pin(mark)).await)
         });
-        let errors = self.waiting_out_outages(each(diffs)).await.into_iter().flatten().collect();
-        (self.journal.pages().into_values().flat_map(|page| page.holders).collect(), errors)
+        each(marks).await
     }
 
     /// Tells the clusters that state is about to record this apply. Gives a warning for each that cannot be told.
-    pub async fn finish(&self, declared: &BTreeSet<Kind>) -> Diagnostics {
+    pub async fn finish(&self, owners: &BTreeMap<String, Arc<Owners>>, declared: &BTreeSet<Kind>) -> Diagnostics {
         let patches = self.clusters.iter().map(|cluster| async move {
-            let error = annotate::as_finished(&self.destination(cluster, Phase::Apply).on, declared).await.err()?;
-            let name = cluster.name();
+            let (name, on) = (cluster.name(), self.destination(cluster, Phase::Apply).on);
+            let error = annotate::as_finished(&on, &owners.get(name)?.annotated, declared).await.err()?;
             let detail = format!(
                 "Cluster {name:?} has the change, but the provider's annotation for an apply under way could not be \
                  removed there: {error}\n\nThe next apply removes it."
@@ -201,7 +238,7 @@ impl FleetReconciler<'_> {
             alike: &self.alike,
             options: &self.options,
             origins: &desired.origins,
-            activity: &self.clusters.activity,
+            call: self.call,
             timeout: self.timeout,
             started: Instant::now(),
             warnings: Mutex::default(),
@@ -224,7 +261,7 @@ impl FleetReconciler<'_> {
             });
         }
         let changes = observe::find_unlabelled(&at.on, &changes).await?;
-        let changes = observe::fetch_full(&at.on, &changes, preflight::needs_body).await.map_err(|(_, error)| error)?;
+        let changes = preflight::read(&at.on, &changes).await?;
         let (changes, mut diagnostics) = self.strategy.preflight(at, changes).await?;
         let mut takeover = Takeover::of(cluster.name(), &changes, &self.owner);
         let unasked_takeover = takeover.take_if(|takeover| takeover.needs_consent && !self.adopt);
@@ -255,7 +292,7 @@ impl FleetReconciler<'_> {
             }
         }
         let set =
-            ObjectSet { objects: &resolved, unresolved: &unresolved, namespaces, former_kinds: self.former_kinds };
+            ObjectSet { objects: &resolved, unresolved: &unresolved, namespaces, former_kinds: &self.former_kinds };
         self.strategy.diff(at, &set).await
     }
 }

@@ -6,17 +6,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::batch::Batch;
-use super::holds;
 use super::outcome::{FleetOutcome, Outcome};
 use super::reconciler::{FleetPlan, FleetReconciler};
 use super::strategy::Pass;
 use super::turn::{End, Start, Turns};
 use super::waves::{self, CLUSTERS_AT_ONCE, Candidate, Order};
+use super::{deferred, holds};
 use crate::concurrency::at_most;
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::reconcile::write::dependencies;
 use crate::reconcile::write::migrate;
 use crate::reconcile::{ChangeSet, Phase};
 use crate::role::Role;
+use crate::run::Deferred;
 use crate::syntax::prose::listed;
 
 /// How long a comparison may stand in for the one at a cluster's turn, while no other cluster has had a turn.
@@ -25,9 +27,7 @@ const FRESH_FOR: Duration = Duration::from_secs(5);
 /// Applies to every cluster that may be contacted. `outdated` names the clusters that state does not show to hold
 /// what is desired. Those are waited for even if there is nothing to write to them.
 pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, report: &Mutex<FleetOutcome>) {
-    let order = reconciler.strategy.order();
-    let _installing = matches!(order, Order::Staged(_)).then(|| reconciler.clusters.activity.installing());
-    let order = match order {
+    let order = match reconciler.strategy.order() {
         Order::WorkersFirst if reconciler.desired.is_empty() => Order::ManagerFirst,
         order => order,
     };
@@ -38,8 +38,13 @@ pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, 
     }
     if work.iter().any(|(name, changes)| run.has_work(name, changes)) {
         let Some(work) = run.check_writes(work).await else { return };
+        let mut deferred = run.deferred(&work);
         run.waves(run.hold_back(work)).await;
         run.finish_workers().await;
+        deferred.retain(|object| matches!(run.report().outcomes.get(&object.cluster), Some(Outcome::Done)));
+        let late = deferred::wait(reconciler, deferred.into()).await;
+        run.report().outcomes.extend(late.outcomes);
+        run.report().diagnostics.extend(late.diagnostics);
     } else {
         run.report().outcomes.extend(work.into_keys().map(|name| (name.to_owned(), Outcome::Done)));
     }
@@ -85,6 +90,7 @@ impl<'a> FleetApply<'a> {
     fn triage(&self, plans: FleetPlan<'a>) -> Option<Work<'a>> {
         let (mut work, mut refusals, mut report) = (Work::new(), Diagnostics::default(), self.report());
         for (name, plan) in plans {
+            report.owners.extend(plan.as_ref().ok().map(|plan| (name.to_owned(), plan.changes.owners().clone())));
             match plan {
                 Ok(plan) if self.has_work(name, &plan.changes) || self.follows_workers(name) => {
                     // The warnings are left out, since the plan has shown them.
@@ -133,6 +139,19 @@ impl<'a> FleetApply<'a> {
             }
         }
         (!is_refused).then_some(work)
+    }
+
+    fn deferred(&self, work: &Work<'a>) -> Vec<Deferred> {
+        let mut all = Vec::new();
+        for (cluster, changes) in work.iter().filter_map(|(name, it)| Some((self.reconciler.clusters.get(name)?, it))) {
+            let on = self.reconciler.destination(cluster, Phase::Apply).on;
+            all.extend(changes.to_write().filter(|diff| dependencies::is_deferred(&on, diff)).map(|diff| Deferred {
+                cluster: cluster.name().to_owned(),
+                id: diff.id().clone(),
+                kind: diff.desired().kind().clone(),
+            }));
+        }
+        all
     }
 
     /// The clusters that need not wait for one that cannot take its turn.

@@ -13,6 +13,7 @@ use super::strategy::{Destination, Pass, Soak, Turn, TurnResult};
 use super::waves::CLUSTERS_AT_ONCE;
 use crate::cluster::Cluster;
 use crate::concurrency::at_most;
+use crate::reconcile::ownership::annotate;
 use crate::reconcile::rollback::Rollback;
 use crate::reconcile::write::mend;
 use crate::reconcile::write::migrate::{self, Migration};
@@ -75,6 +76,7 @@ impl<'a> Turns<'a> {
                     }
                 },
             };
+            annotate::with_new_kinds(&at.on, &changes).await?;
             let applied = self.reconciler.strategy.apply(&at, &changes, &turn).await;
             if matches!(applied, Ok(TurnResult::Settled(Outcome::Done) | TurnResult::Soaking(_))) {
                 mend::warn_of_returns(&at.on, &changes).await;

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-pub use customise::{CONFIG_HASH, Customisation, VERSION_OVERRIDE};
+pub use customise::Customisation;
 pub use patch::Patch;
 pub use settings::Settings;
 

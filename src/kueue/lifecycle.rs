@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::cluster::{Detail, Kind, Live, Query};
+use crate::marks::WORKER_ANNOTATION;
 use crate::syntax::json::Lookup;
 
 pub const GROUP: &str = "kueue.x-k8s.io";
@@ -22,9 +23,6 @@ pub const MANAGED_POD: &str = "kueue.x-k8s.io/managed";
 
 /// The provider's message on a MultiKueueCluster's `Active` condition, until Kueue has checked the connection again.
 pub const RECHECK_MESSAGE: &str = "Connected, and trying new settings";
-
-/// On a MultiKueueCluster: the worker's name in the provider's `clusters`.
-pub const WORKER_ANNOTATION: &str = "multikueue.terraform.local/worker";
 
 pub fn kind(name: &str) -> Kind {
     Kind::new(API_VERSION, name)

@@ -14,6 +14,7 @@ use crate::cluster::{Error, Kind, Live, ObjectId};
 use crate::concurrency::each;
 use crate::fleet::{Destination, Turn};
 use crate::kueue::lifecycle::RECHECK_MESSAGE;
+use crate::marks::NUDGE;
 use crate::reconcile::ownership::random_id;
 use crate::reconcile::write::wait;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectDiff, Reason};
@@ -24,9 +25,6 @@ const FOR_CACHES: Duration = Duration::from_secs(2);
 
 /// The most tries at setting the message while Kueue writes the same status.
 const TRIES: usize = 10;
-
-/// An annotation that is changed on a kubeconfig Secret, since any change there makes Kueue check its connections.
-const NUDGE: &str = "kueue.terraform.local/nudge";
 
 /// A connection whose `Active` condition is about its former settings.
 pub struct Recheck {

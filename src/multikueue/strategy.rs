@@ -5,11 +5,13 @@ use async_trait::async_trait;
 use super::connection::{can_work, is_connection};
 use super::{recheck, unavailable};
 use crate::cluster::{Error, Kind};
+use crate::fleet::guarded::{self, Writes};
 use crate::fleet::{Destination, Order, Outcome, Pass, Strategy, Turn, TurnResult};
+use crate::reconcile::Full;
 use crate::reconcile::ownership::adopt::helm;
 use crate::reconcile::rollback::safeguard::Safeguard;
 use crate::reconcile::write::apply::{self, Write};
-use crate::reconcile::write::{prune, transitional, wait};
+use crate::reconcile::write::{transitional, wait};
 use crate::reconcile::{ChangeSet, Failure, ObjectDiff, ObjectSet, Options, observe};
 
 pub struct ConnectionsStrategy(Options);
@@ -45,13 +47,14 @@ impl Strategy for ConnectionsStrategy {
 
 /// A worker's first turn only adds. Its binding keeps the former subjects, and nothing is pruned.
 async fn add_credentials(at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<Outcome, Failure> {
-    let changes = &observe::fetch_before_write(&at.on, changes).await?;
+    let changes = &Full::read(&at.on, changes).await?;
     let transitional = |diff: &ObjectDiff| transitional::form(diff.desired(), Some(&diff.live()?.json()));
     apply::in_stages(&at.on, changes, |diff| {
         transitional(diff).map_or_else(|| Write::desired(diff), |body| Write { diff, body })
     })
     .await?;
-    wait_for_ready(at, changes, turn).await?;
+    let able = changes.objects().iter().filter(|diff| can_work(at.desired, diff.id(), turn));
+    wait::for_ready(&at.on, able.collect()).await?;
     if changes.to_write().any(|diff| transitional(diff).is_some()) || !changes.to_prune().is_empty() {
         return Ok(Outcome::AwaitsManager);
     }
@@ -62,28 +65,26 @@ async fn add_credentials(at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<
 /// The manager's turn, and a worker's second.
 async fn converge(at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<Outcome, Failure> {
     let reduced = unavailable::defer_changes(at, changes, turn).await?;
-    let changes = &observe::fetch_before_write(&at.on, reduced.as_ref().unwrap_or(changes)).await?;
-    let safeguard = Safeguard::new(&at.on, changes, true, |id| can_work(at.desired, id, turn)).await?;
+    let changes = &Full::read(&at.on, reduced.as_ref().unwrap_or(changes)).await?;
+    let safeguard =
+        &Safeguard::new(&at.on, changes, true, |id| can_work(at.desired, id, turn)).await?.without_records();
     // A connection that takes over from one of another name must work, or the old one is used again.
     let renames = changes.to_prune().iter().any(|live| is_connection(&live.id));
-    let guarded = async {
-        let rechecked = recheck::request(at, changes, turn).await?;
-        apply::in_stages(&at.on, changes, |diff| Write::desired(diff)).await?;
-        recheck::wait_for_answers(&at.on, &rechecked).await?;
-        safeguard.check(&at.on).await?;
-        if renames { wait_for_ready(at, changes, turn).await } else { Ok(()) }
-    };
-    if let Err(failure) = guarded.await {
-        return Ok(Outcome::Failed { failure, rollback: safeguard.roll_back(&at.on).await });
-    }
-    let unwatched = changes.objects().iter().filter(|diff| !safeguard.watches(diff));
-    wait_for_ready(at, &changes.with_objects(unwatched.cloned()), turn).await?;
-    prune::objects(&at.on, changes.to_prune()).await?;
-    helm::retire_releases(&at.on, changes).await?;
-    Ok(if reduced.is_some() { Outcome::AwaitsWorkers } else { Outcome::Done })
+    let around = |writes| with_recheck(at, changes, turn, writes);
+    let is_awaited = |diff: &ObjectDiff| can_work(at.desired, diff.id(), turn);
+    Ok(match guarded::apply(&at.on, (changes, safeguard), around, is_awaited, renames).await? {
+        Outcome::Done if reduced.is_some() => Outcome::AwaitsWorkers,
+        outcome => outcome,
+    })
 }
 
-async fn wait_for_ready(at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<(), Failure> {
-    wait::for_ready(&at.on, changes.objects().iter().filter(|diff| can_work(at.desired, diff.id(), turn)).collect())
-        .await
+async fn with_recheck(
+    at: &Destination<'_>,
+    changes: &ChangeSet,
+    turn: &Turn<'_>,
+    writes: Writes<'_>,
+) -> Result<(), Failure> {
+    let rechecked = recheck::request(at, changes, turn).await?;
+    writes.await?;
+    recheck::wait_for_answers(&at.on, &rechecked).await
 }

@@ -9,8 +9,7 @@ use super::connection::{can_work, is_connection, secret_of, workers_of};
 use super::token::fleet_secrets;
 use crate::cluster::{Error, Live, Object, ObjectId};
 use crate::fleet::{Destination, Turn};
-use crate::kueue::lifecycle::WORKER_ANNOTATION;
-use crate::reconcile::ownership::{HASH, INSTANCE};
+use crate::marks::{HASH, INSTANCE, WORKER_ANNOTATION};
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectDiff, ObjectSet, Reason, patch_metadata};
 
 /// Adds the kubeconfig Secrets that cannot be compared with their worker's token, but are seen to be missing or wrong.

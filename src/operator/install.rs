@@ -17,7 +17,7 @@ use crate::kueue::worker_role;
 use crate::reconcile::rollback::Rollback;
 use crate::reconcile::write::apply::{self, Write};
 use crate::reconcile::write::{transitional, wait};
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, observe};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Full};
 use crate::release::Operator;
 use crate::syntax::json::Lookup;
 
@@ -32,9 +32,9 @@ pub async fn apply(
     for name in &at.desired.required_crds {
         wait_for_required_crd(on, name).await?;
     }
-    let changes = observe::fetch_before_write(on, changes).await?;
+    let changes = Full::read(on, changes).await?;
     let (revision, changes) = restart::choose_revision(on, operator, &changes).await?;
-    let changes = &observe::fetch_before_write(on, &changes).await?;
+    let changes = &Full::read(on, &changes).await?;
     let probe = match Probe::before_change(on, operator, changes).await {
         Ok(probe) => probe,
         Err(failure) => return Ok(Outcome::Failed { failure, rollback: Rollback::NotNeeded }.into()),
@@ -59,7 +59,7 @@ pub async fn apply(
     let started = bring_up(on, operator, changes, writes, (&probe, &revision)).await;
     let change = Unproven {
         operator: operator.clone(),
-        changes: changes.clone(),
+        changes: ChangeSet::clone(changes),
         revision,
         snapshot,
         is_marked,

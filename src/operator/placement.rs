@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::cluster::{Kind, Object};
-use crate::kueue::install::CONFIG_HASH;
+use crate::marks::CONFIG_HASH;
 use crate::reconcile::ChangeSet;
 use crate::release::Operator;
 use crate::syntax::json::Lookup;

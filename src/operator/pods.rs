@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::PodStatus;
 use serde_json::Value as Json;
 
-use super::restart::{ON_PODS, REVISION};
+use super::restart::ON_PODS;
 use crate::cluster::{Detail, Error, Kind, Live, Object, ObjectId, Query, View, rollout};
+use crate::marks::REVISION;
 use crate::reconcile::write::{prune, wait};
 use crate::reconcile::{ClusterReconciler, Failure};
 use crate::release::Operator;
@@ -57,9 +59,8 @@ pub type Restarts = BTreeSet<(String, i64)>;
 pub async fn restarts(on: &ClusterReconciler<'_>, deployment: &Json) -> Result<Restarts, Error> {
     let pods = on.cluster.list(&rollout::pods_of(deployment), View::Fresh).await?;
     let count = |pod: &Live| {
-        let pod = pod.json();
-        let counts = pod.items(&["status", "containerStatuses"]).filter_map(|one| one.at(&["restartCount"]).as_i64());
-        counts.fold(0, i64::saturating_add)
+        let containers = rollout::status::<PodStatus>(&pod.json()).container_statuses.unwrap_or_default();
+        containers.iter().map(|container| i64::from(container.restart_count)).sum()
     };
     let revision = deployment.at(&ON_PODS).as_str();
     let is_own = |pod: &&Arc<Live>| !pod.is_terminating() && pod.annotation(REVISION) == revision;

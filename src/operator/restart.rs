@@ -6,14 +6,11 @@ use serde_json::Value as Json;
 
 use crate::cluster::rollout;
 use crate::cluster::{FIELD_MANAGER, Live, ObjectId};
+use crate::marks::REVISION;
 use crate::reconcile::ownership::random_id;
-use crate::reconcile::{ChangeSet, ClusterReconciler, Drift, Failure, ObjectDiff};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Drift, Failure, ObjectDiff, Owner};
 use crate::release::Operator;
 use crate::syntax::json::{Lookup, set};
-
-/// A random value on the controller's ConfigMap and on its pod template. The two agree only if the pods started from
-/// this very content. Later releases must go on reading it.
-pub const REVISION: &str = "kueue.terraform.local/revision";
 
 const ON_CONFIG_MAP: [&str; 3] = ["metadata", "annotations", REVISION];
 pub const ON_PODS: [&str; 5] = ["spec", "template", "metadata", "annotations", REVISION];
@@ -51,11 +48,14 @@ pub fn replaces_pods(operator: &Operator, changes: &ChangeSet) -> bool {
         || deployment.fields().iter().any(|field| field.path.starts_with(&["spec", "template"]))
 }
 
-/// Adds the drift that only a controller has: pods that may run another configuration, or that are not ready.
-pub fn with_controller_drift(operator: &Operator, changes: &ChangeSet) -> ChangeSet {
+/// Adds the drift that only a controller has: pods that may run another configuration, that are not ready, or
+/// whose resource is being replaced.
+pub fn with_controller_drift(operator: &Operator, owner: &Owner, changes: &ChangeSet) -> ChangeSet {
     let (config_map_id, deployment_id) = (operator.config_map_id(), operator.deployment_id());
     let revision = config_map(operator, changes).and_then(|diff| untouched_revision(operator, diff.live()?));
-    changes.with_objects(changes.objects().iter().map(|diff| match diff.live().filter(|_| diff.drift().is_none()) {
+    changes.with_objects(changes.objects().iter().map(|diff| match diff.live() {
+        Some(live) if live.id == deployment_id && owner.replaces(live) => diff.with_drift(Some(Drift::NeedsRestart)),
+        _ if diff.drift().is_some() => diff.clone(),
         Some(live) if Some(&live.id) == config_map_id.as_ref() && revision.is_none() && !diff.is_partly_ignored() => {
             diff.with_drift(Some(Drift::Outdated))
         }
@@ -85,7 +85,12 @@ pub async fn choose_revision(
         }
         _ => false,
     };
-    if let Some(revision) = current_revision(operator, changes).filter(|_| !is_stuck) {
+    let is_replaced =
+        changes.object(&deployment_id).and_then(ObjectDiff::live).is_some_and(|live| on.owner.replaces(live));
+    if !is_stuck
+        && !is_replaced
+        && let Some(revision) = current_revision(operator, changes)
+    {
         return Ok((revision, changes.clone()));
     }
     let restarting = changes.objects().iter().map(|diff| {

@@ -16,7 +16,7 @@ use crate::reconcile::ownership::random_id;
 use crate::reconcile::preflight::crds_changing_storage;
 use crate::reconcile::rollback::{self, Form, Rollback, Snapshot};
 use crate::reconcile::write::{prune, wait};
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Full};
 use crate::release::Operator;
 
 /// The form of an install that a failed change goes back to.
@@ -42,7 +42,7 @@ impl InstallSnapshot {
     pub async fn take(
         on: &ClusterReconciler<'_>,
         operator: &Operator,
-        changes: &ChangeSet,
+        changes: &Full<ChangeSet>,
         probe: &Probe,
     ) -> Result<Option<Self>, Failure> {
         if !crds_changing_storage(changes).is_empty() {

@@ -120,8 +120,6 @@ impl Soaking {
             if is_last && troubles.is_empty() {
                 return Ok(());
             }
-            // Other resources of the run wait for what this one is about to finish.
-            on.activity.note_write();
             tokio::time::sleep(period.saturating_sub(started.elapsed()).clamp(LOOK_EVERY / 5, LOOK_EVERY)).await;
         }
     }

@@ -58,7 +58,7 @@ impl Strategy for InstallStrategy {
         }
         let unused = changes.to_prune().iter().filter(|live| !pods::is_mounted(set.objects, &live.id));
         let changes = changes.with_to_prune(unused.cloned().chain(orphaned));
-        Ok(restart::with_controller_drift(&placed(&self.operator, &changes), &changes))
+        Ok(restart::with_controller_drift(&placed(&self.operator, &changes), at.on.owner, &changes))
     }
 
     async fn preflight(&self, at: &Destination<'_>, mut changes: ChangeSet) -> Result<(ChangeSet, Diagnostics), Error> {

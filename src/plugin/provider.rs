@@ -79,7 +79,10 @@ pub struct Change {
     pub prior: Value,
     /// The configuration when planning; the planned state when applying.
     pub next: Value,
+    /// A create has those of the instance that it replaces, or those that its own first plan returned.
     pub private: Vec<u8>,
+    /// Whether Terraform gives a plan's private bytes to the plan that it makes again at apply, as 1.16 does.
+    pub keeps_private: bool,
 }
 
 /// What a call leaves in state or in the plan, even when it also has errors.

@@ -194,10 +194,19 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<plan_resource_change::Request>,
     ) -> Reply<plan_resource_change::Response> {
-        let plan_resource_change::Request { type_name, prior_state, config, prior_private } = request.into_inner();
+        let plan_resource_change::Request {
+            type_name,
+            prior_state,
+            config,
+            prior_private,
+            planned_private,
+            client_capabilities,
+        } = request.into_inner();
+        let keeps_private = client_capabilities.is_some_and(|client| client.store_planned_private);
         let outcome = self.run("PlanResourceChange", self.resource(type_name), |provider, name, of| async move {
             let (prior, next) = (decode(prior_state, &of)?, decode(config, &of)?);
-            Ok(provider.plan(&name, Change { prior, next, private: prior_private }).await)
+            let private = if prior.is_null() && prior_private.is_empty() { planned_private } else { prior_private };
+            Ok(provider.plan(&name, Change { prior, next, private, keeps_private }).await)
         });
         let Handled { value, private, diagnostics } = outcome.await;
         Ok(plan_resource_change::Response { planned_state: value, planned_private: private, diagnostics }.into())
@@ -211,7 +220,7 @@ impl wire::provider_server::Provider for Service {
             request.into_inner();
         let outcome = self.run("ApplyResourceChange", self.resource(type_name), |provider, name, of| async move {
             let (prior, next) = (decode(prior_state, &of)?, decode(planned_state, &of)?);
-            Ok(provider.apply(&name, Change { prior, next, private: planned_private }).await)
+            Ok(provider.apply(&name, Change { prior, next, private: planned_private, keeps_private: false }).await)
         });
         let Handled { value, private, diagnostics } = outcome.await;
         Ok(apply_resource_change::Response { new_state: value, private, diagnostics }.into())

@@ -1,22 +1,21 @@
 //! Apply and destroy, and the truthful state that they leave however far they got.
 
-use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use tokio_util::sync::CancellationToken;
 
-use super::interrupt::interrupted;
+use super::interrupted;
 use super::managed::{ManagedResource, Operation, hashes, kinds};
-use super::ownership::handover::Handover;
+use super::ownership::handover::{self, Note};
 use super::ownership::identity::Recalled;
 use super::record::{ID, Private, entries, with_entries, with_id};
-use super::session::Session;
+use super::session::InCall;
 use super::settle::Settlement;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{ClusterStatus, FleetOutcome, Outcome, rollout};
 use crate::plugin::{Applied, Change, Instance, Value};
+use crate::reconcile::Owner;
 use crate::reconcile::ownership::journal::Unrecorded;
-use crate::reconcile::{Owner, Phase};
 use crate::resources::Rendering;
 use crate::schema::Input;
 
@@ -24,35 +23,30 @@ impl ManagedResource {
     /// An error means that nothing was written.
     pub async fn apply(
         &self,
-        session: &Session,
+        session: InCall<'_>,
         change: &Change,
         stop: &CancellationToken,
     ) -> Result<Applied, Diagnostics> {
         let is_destroy = change.next.is_null();
-        let call = session.begin(change);
         let prepared = stop.run_until_cancelled(self.prepare(session, change)).await;
         let (input, rendering, (mut private, unsearched)) = prepared.ok_or_else(interrupted)??;
         let fleet = &session.context.fleet;
         let (before, desired) = (entries(&change.prior), hashes(&rendering, fleet.name()));
 
-        let names = fleet.members().iter().map(|member| member.name.as_str());
-        let outdated: BTreeSet<_> =
-            names.filter(|name| !private.last_held(name, before.get(*name), desired.get(*name))).collect();
-        let mut handovers = Vec::new();
+        let outdated = private.outdated(fleet, &before, &desired);
+        let mut reconciler = self.reconciler(session, &input, &rendering, &private, Operation::of(change));
+        let successor = private.successor.take();
         if !is_destroy {
-            let reconciler = self.reconciler(session, &input, &rendering, &private, Operation::Read);
-            let is_changing = |name: &str| outdated.contains(name);
-            let found = self.find_predecessors(
-                (session, &call, Phase::Apply),
-                change,
-                &reconciler,
-                is_changing,
-                private.clone(),
-            );
             // The plan has shown the warnings.
-            let found = stop.run_until_cancelled(found).await.ok_or_else(interrupted)?;
-            drop(reconciler);
-            (private, handovers) = (found.private, found.handovers);
+            let found = self.inherit(&mut reconciler, (change, &private), &rendering, |name| outdated.contains(name));
+            stop.run_until_cancelled(found).await.ok_or_else(interrupted)?;
+            (private.predecessors, private.kinds) =
+                (reconciler.owner.predecessors.clone(), reconciler.former_kinds.clone());
+        } else if let Some(successor) = successor {
+            stop.run_until_cancelled(handover::release(&reconciler, &successor)).await.ok_or_else(interrupted)??;
+            return Ok(Applied::default());
+        } else if session.is_replaced(&private) {
+            return Ok(Applied::default());
         }
         let (declared, report) = (kinds(&rendering), Mutex::default());
         let unrecorded_writes = match &declared - &private.kinds {
@@ -61,12 +55,11 @@ impl ManagedResource {
             new => Unrecorded::Kinds(new),
         };
         private.kinds.extend(declared.clone());
-        let at_start = private.clone();
-        let mut reconciler = self.reconciler(session, &input, &rendering, &at_start, Operation::of(change));
         reconciler.journal.unrecorded = unrecorded_writes;
         reconciler.reached = private.reached(&before);
         let finished = stop.run_until_cancelled(rollout::apply(&reconciler, &outdated, &report)).await.is_some();
-        let FleetOutcome { outcomes, mut diagnostics } = report.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let FleetOutcome { outcomes, mut diagnostics, owners } =
+            report.into_inner().unwrap_or_else(PoisonError::into_inner);
         diagnostics.extend((!finished).then(interrupted));
         diagnostics.extend(unsearched);
 
@@ -85,9 +78,14 @@ impl ManagedResource {
                 // A former owner's kinds stay listed for as long as its objects must be reported.
                 private.kinds.retain(|kind| declared.contains(kind) || !private.predecessors.former.is_empty());
             }
-            handovers.iter().for_each(Handover::forget);
+            for id in &private.predecessors.replaced {
+                // Under `create_before_destroy`, that instance's destroy is still to come.
+                session.context.run.announced().replaced.insert(id.clone(), String::new());
+                Note::of(id).forget();
+            }
             if !is_destroy {
-                diagnostics.extend(stop.run_until_cancelled(reconciler.finish(&declared)).await.unwrap_or_default());
+                diagnostics
+                    .extend(stop.run_until_cancelled(reconciler.finish(&owners, &declared)).await.unwrap_or_default());
             }
             // Terraform holds a successful apply to its plan. The next refresh finds what was only warned of.
             after.retain(|name, _| !change.next.get("applied").get(name).is_null());
@@ -107,14 +105,13 @@ impl ManagedResource {
         Ok((Instance { state, private: private.encode() }, diagnostics))
     }
 
-    async fn prepare(&self, session: &Session, change: &Change) -> Result<(Input, Rendering, Recalled), Diagnostics> {
+    async fn prepare(&self, session: InCall<'_>, change: &Change) -> Result<(Input, Rendering, Recalled), Diagnostics> {
         let (mut private, warnings) = self.private_for(session, change).await?;
         if private.instance.is_empty() {
             private.instance = change.next.get(ID).as_str().map_or_else(|| self.new_id(&change.next), str::to_owned);
-            session.instances.note(&private.instance);
+            session.context.run.announced().created.insert(private.instance.clone());
         }
         if change.next.is_null() {
-            session.instances.yield_to_creates().await;
             return Ok((
                 self.schema.check(&change.prior).unwrap_or_default(),
                 Rendering::default(),

@@ -16,6 +16,7 @@ use crate::plugin::Value;
 use crate::release::Releases;
 use crate::report::Reporter;
 use crate::resources::Context;
+use crate::run::Run;
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::{duration, names};
 
@@ -197,7 +198,12 @@ fn check(value: &Value) -> Result<(Input, ProviderBlock), Diagnostics> {
 }
 
 /// Nothing while who is in the fleet, or in what role, is unknown.
-pub fn configure(value: &Value, reporter: Option<Arc<Reporter>>, diagnostics: &mut Diagnostics) -> Option<Session> {
+pub fn configure(
+    value: &Value,
+    run: Arc<Run>,
+    reporter: Option<Arc<Reporter>>,
+    diagnostics: &mut Diagnostics,
+) -> Option<Session> {
     let (input, config) = diagnostics.take(check(value))?;
     let timeout = config.request_timeout.as_deref().and_then(|text| duration::positive(text).ok());
     let mut files = Kubeconfigs::default();
@@ -232,7 +238,7 @@ pub fn configure(value: &Value, reporter: Option<Arc<Reporter>>, diagnostics: &m
         drain: one.drain,
     };
     let fleet = Fleet::new(&config.fleet, config.clusters.iter().map(member).collect());
-    let context = Context::new(fleet, Releases::new(config.release_mirror.as_deref()), clusters);
+    let context = Context { run, ..Context::new(fleet, Releases::new(config.release_mirror.as_deref()), clusters) };
     let ignore_drift = diagnostics.take(ignore_drift::rules(&input))?;
     // A permission that is not known until apply is checked then.
     let allow_lost = if input.knows(&["disruption", "allow_lost"]) { config.disruption.allow_lost } else { Some(true) };

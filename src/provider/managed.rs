@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::record::{APPLIED, CONTENT_HASH, ID, Private, with_id};
-use super::session::Session;
+use super::record::{APPLIED, CONTENT_HASH, HANDOVER, ID, Private, with_id};
+use super::session::{InCall, Session};
 use super::settings::PROVIDER_SETTINGS;
 use crate::cluster::Kind;
 use crate::diagnostic::Diagnostics;
-use crate::fleet::FleetReconciler;
+use crate::fleet::{Fleet, FleetReconciler};
 use crate::plugin::{Change, Instance, Value};
 use crate::reconcile::ownership::journal::Journal;
 use crate::reconcile::{Alike, Owner};
@@ -82,6 +82,11 @@ impl ManagedResource {
                  owns.",
             ),
             Attribute::computed(
+                HANDOVER,
+                Shape::String,
+                "Set by a replacement whose apply may need the note that its plan left in the folder `.terraform`.",
+            ),
+            Attribute::computed(
                 PROVIDER_SETTINGS,
                 Shape::map(Shape::String),
                 "The settings of the provider block that affect this resource's objects, such as a cluster's `drain`. \
@@ -104,10 +109,10 @@ impl ManagedResource {
 
     pub fn reconciler<'a>(
         &self,
-        session: &'a Session,
+        InCall { session, call }: InCall<'a>,
         input: &Input,
         rendering: &'a Rendering,
-        private: &'a Private,
+        private: &Private,
         operation: Operation,
     ) -> FleetReconciler<'a> {
         let fleet = &session.context.fleet;
@@ -117,6 +122,7 @@ impl ManagedResource {
         FleetReconciler {
             fleet,
             clusters: &session.context.clusters,
+            call,
             owner: Owner {
                 fleet: fleet.name().to_owned(),
                 instance: private.instance.clone(),
@@ -125,7 +131,7 @@ impl ManagedResource {
             journal: Journal::default(),
             alike: Alike::default(),
             desired: &rendering.clusters,
-            former_kinds: &private.kinds,
+            former_kinds: private.kinds.clone(),
             reached: Default::default(),
             strategy,
             options,
@@ -160,6 +166,11 @@ pub fn hashes(rendering: &Rendering, fleet: &str) -> BTreeMap<String, String> {
 /// The attribute `content_hash`, from the result of [`hashes`].
 pub fn content_hash(hashes: &BTreeMap<String, String>) -> Value {
     Value::String(digest::of_json(hashes, 12))
+}
+
+/// What names a create both at plan and at apply. It has no id yet, only its objects.
+pub fn successor_key(rendering: &Rendering, fleet: &Fleet) -> String {
+    digest::of_json(&hashes(rendering, fleet.name()), 32)
 }
 
 pub fn kinds(rendering: &Rendering) -> BTreeSet<Kind> {

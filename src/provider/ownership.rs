@@ -3,4 +3,4 @@
 pub mod handover;
 pub mod identity;
 pub mod leftovers;
-pub mod predecessors;
+mod succession;

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::Kind;
 use crate::diagnostic::Diagnostic;
-use crate::fleet::ClusterStatus;
+use crate::fleet::{ClusterStatus, Fleet};
 use crate::plugin::Value;
 use crate::reconcile::ownership::Predecessors;
 
 pub const APPLIED: &str = "applied";
 pub const ID: &str = "id";
+pub const HANDOVER: &str = "handover";
 pub const CONTENT_HASH: &str = "content_hash";
 
 pub type Entries = BTreeMap<String, ClusterStatus>;
@@ -56,6 +57,10 @@ pub struct Private {
     /// These bytes were lost, and some cluster has not been searched for the kinds that were written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_search: bool,
+    /// Only in the plan of a create: a key of its objects, empty while they are unknown. A destroy that is given these
+    /// bytes is half of a replacement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successor: Option<String>,
 }
 
 impl Private {
@@ -81,6 +86,22 @@ impl Private {
             None => hash.is_none(),
             Some(_) => false,
         }
+    }
+
+    /// The clusters that state does not show to hold what is desired.
+    pub fn outdated<'a>(
+        &self,
+        fleet: &'a Fleet,
+        entries: &Entries,
+        desired: &BTreeMap<String, String>,
+    ) -> BTreeSet<&'a str> {
+        let names = fleet.members().iter().map(|member| member.name.as_str());
+        names.filter(|name| !self.last_held(name, entries.get(*name), desired.get(*name))).collect()
+    }
+
+    /// The instance's id, and those that it has inherited.
+    pub fn ids(self) -> impl Iterator<Item = String> {
+        self.predecessors.inherited.into_iter().chain([self.instance]).filter(|id| !id.is_empty())
     }
 
     /// The clusters that an earlier apply has reached, as opposed to those that were paused or down from the start.

@@ -5,23 +5,21 @@ use std::sync::atomic::Ordering;
 use super::managed::{ManagedResource, Operation, content_hash, hashes};
 use super::ownership::leftovers;
 use super::record::{CONTENT_HASH, Entries, Private, entries, with_entries, with_id};
-use super::session::Session;
+use super::session::InCall;
 use super::settings::{self, PROVIDER_SETTINGS};
 use crate::diagnostic::Diagnostics;
 use crate::fleet::ClusterStatus;
 use crate::plugin::{Applied, Instance, Value};
 
 impl ManagedResource {
-    pub async fn refresh(&self, session: Option<&Session>, current: &Instance) -> Result<Applied, Diagnostics> {
+    pub async fn refresh(&self, session: Option<InCall<'_>>, current: &Instance) -> Result<Applied, Diagnostics> {
         let mut private = Private::decode(&current.private)?;
-        let _call = session.map(|session| session.instances.call(false));
         let mut warnings = Diagnostics::default();
-        if let Some(session) = session {
-            // The plan recalls again and reports the failure. An error here would stop a destroy too.
-            if let Ok(recalled) = self.recall(session, &current.state, private.clone()).await {
-                (private, warnings) = recalled;
-            }
-            session.instances.note(&private.instance);
+        // The plan recalls again and reports the failure. An error here would stop a destroy too.
+        if let Some(session) = session
+            && let Ok(recalled) = self.recall(session, &current.state, private.clone()).await
+        {
+            (private, warnings) = recalled;
         }
         let before = entries(&current.state);
         if private.imported && before.is_empty() {
@@ -65,15 +63,14 @@ impl ManagedResource {
 
     async fn observe(
         &self,
-        session: &Session,
+        session: InCall<'_>,
         state: &mut Value,
         private: &mut Private,
         before: &Entries,
     ) -> Result<(Entries, Diagnostics), Diagnostics> {
         let input = self.schema.check(state)?;
         let rendering = self.resource.render(&input, &session.context).await?;
-        let known = private.clone();
-        let mut reconciler = self.reconciler(session, &input, &rendering, &known, Operation::Read);
+        let mut reconciler = self.reconciler(session, &input, &rendering, private, Operation::Read);
         reconciler.reached = private.reached(before);
         let desired = hashes(&rendering, &reconciler.owner.fleet);
         // Settings that give other objects than the last apply's are left for the plan to show as a change.
@@ -83,21 +80,20 @@ impl ManagedResource {
             attributes.insert(PROVIDER_SETTINGS.to_owned(), settings::of(reconciler.fleet, &rendering));
         }
         session.refreshed.store(true, Ordering::Relaxed);
-        let (mut found, mut warnings) = reconciler.refresh().await;
-        let (unrecorded, unsearched) = leftovers::unrecorded_kinds(&reconciler, before).await;
-        private.needs_search |= !unsearched.is_empty();
-        warnings.extend(unsearched);
+        let mut observed = reconciler.observe(|_| true).await;
+        let (unrecorded, mut warnings) = leftovers::unrecorded_kinds(&reconciler, &observed, before).await;
+        private.needs_search |= !warnings.is_empty();
         if !unrecorded.is_empty() {
             private.kinds.extend(unrecorded);
             return Box::pin(self.observe(session, state, private, before)).await;
         }
-        let pages = reconciler.journal.pages();
-        leftovers::flag_unfinished(&pages, &mut found);
-        warnings.extend(leftovers::report(session, &pages, private));
+        leftovers::flag_unfinished(&mut observed);
+        warnings.extend(leftovers::report(&session, &observed, private));
+        warnings.extend(observed.warnings);
         let mut after = before.clone();
         for member in reconciler.fleet.members().iter().filter(|member| !member.paused) {
             let name = &member.name;
-            let found = found.remove(name.as_str()).unwrap_or(ClusterStatus::Pending);
+            let found = observed.statuses.remove(name).unwrap_or(ClusterStatus::Pending);
             match next_entry(before.get(name), found, desired.get(name)) {
                 Some(entry) => after.insert(name.clone(), entry),
                 None => after.remove(name),

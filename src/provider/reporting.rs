@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::session::Session;
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::impact::Impact;
 use crate::plugin::Value;
 use crate::report::Reporter;
+use crate::run::Run;
 
 /// The reporter that the provider block or the environment asks for. An empty name asks for none.
 pub fn reporter(config: &Value) -> Option<Reporter> {
@@ -26,22 +27,11 @@ pub fn start(reporter: &Reporter, session: Option<&Session>, diagnostics: &mut D
     diagnostics.extend(reporter.write(session.map(|session| &session.context.fleet), &Impact::default()).err());
 }
 
-/// Runs a call, and brings the report up to date if no other call is left to do that.
-pub async fn around<T>(
-    reporter: Option<&Reporter>,
-    session: Option<&Session>,
-    call: impl Future<Output = (T, Diagnostics)>,
-) -> (T, Diagnostics) {
-    let Some(reporter) = reporter else { return call.await };
-    reporter.begin_call();
-    let (result, mut diagnostics) = call.await;
-    reporter.note_errors(&diagnostics);
-    if reporter.end_call() {
-        let written = match session {
-            Some(session) => reporter.write(Some(&session.context.fleet), &*session.assessor.impact().await),
-            None => reporter.write(None, &Impact::default()),
-        };
-        diagnostics.extend(written.err());
+/// After a call: brings the report up to date if no other call is left to do that.
+pub async fn update(reporter: &Reporter, run: &Run, session: Option<&Session>) -> Result<(), Diagnostic> {
+    match session {
+        _ if !run.is_idle() || !reporter.is_stale() => Ok(()),
+        Some(session) => reporter.write(Some(&session.context.fleet), &*session.assessor.impact().await),
+        None => reporter.write(None, &Impact::default()),
     }
-    (result, diagnostics)
 }

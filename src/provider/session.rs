@@ -1,21 +1,21 @@
 //! What all resources share in one run of the provider.
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::instances::{Call, Instances};
-use super::record::ID;
+use super::record::Private;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Guard, Proposal};
 use crate::impact::Assessor;
-use crate::plugin::Change;
 use crate::reconcile::IgnoreRule;
 use crate::report::Reporter;
 use crate::resources::Context;
+use crate::run::Call;
 
 /// A configured provider whose fleet is known, though some connections may not be.
 pub struct Session {
@@ -25,8 +25,22 @@ pub struct Session {
     pub ignore_drift: Arc<[IgnoreRule]>,
     /// Whether a refresh has contacted the clusters, which makes looking for duplicates free.
     pub refreshed: AtomicBool,
-    pub instances: Instances,
     duplicates: OnceCell<Diagnostics>,
+}
+
+/// The session, as one of Terraform's calls uses it.
+#[derive(Clone, Copy)]
+pub struct InCall<'a> {
+    pub session: &'a Session,
+    pub call: &'a Call<'a>,
+}
+
+impl Deref for InCall<'_> {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        self.session
+    }
 }
 
 impl Session {
@@ -36,17 +50,13 @@ impl Session {
         reporter: Option<Arc<Reporter>>,
         ignore_drift: Arc<[IgnoreRule]>,
     ) -> Self {
-        let (refreshed, instances, duplicates) = Default::default();
-        Self { context, assessor, reporter, ignore_drift, refreshed, instances, duplicates }
+        let (refreshed, duplicates) = Default::default();
+        Self { context, assessor, reporter, ignore_drift, refreshed, duplicates }
     }
 
-    /// Notes what a plan or an apply shows of the instance in state, and counts the call as in flight.
-    pub fn begin(&self, change: &Change) -> Call<'_> {
-        self.instances.note(change.prior.get(ID).as_str().unwrap_or_default());
-        if change.next.is_null() {
-            self.instances.note_destroy();
-        }
-        self.instances.call(change.prior.is_null())
+    /// Whether this run has already passed the instance's objects to its replacement.
+    pub fn is_replaced(&self, private: &Private) -> bool {
+        self.context.run.announced().replaced.contains_key(&private.instance)
     }
 
     /// Tells the report why it may lack something. With no cluster, that concerns all of them.

@@ -4,6 +4,7 @@ pub mod alike;
 pub mod change_set;
 pub mod diff;
 pub mod drift;
+pub mod full;
 pub mod search;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -13,15 +14,11 @@ use futures::future::try_join_all;
 
 use self::change_set::{ChangeSet, ObjectDiff};
 use self::drift::Drift;
-use super::failure::Failure;
 use super::ownership::Owner;
+use super::ownership::owners::Owners;
 use super::reconciler::{ClusterReconciler, Phase};
 use crate::cluster::{Detail, Error, Kind, Listing, Live, Object, ObjectId, Query};
-use crate::concurrency::at_most;
 use crate::kinds;
-
-/// The most gets in flight to one cluster.
-const GETS_AT_ONCE: usize = 8;
 
 /// What one resource wants on one cluster.
 pub struct ObjectSet<'a> {
@@ -67,7 +64,7 @@ pub async fn diff(on: &ClusterReconciler<'_>, set: &ObjectSet<'_>) -> Result<Cha
     });
     let objects = try_join_all(objects).await?;
     let declared = objects.iter().filter(|diff| !diff.id().is_namespace()).map(ObjectDiff::live).collect();
-    on.journal.note(on.cluster.name(), on.owner, listings.iter().flat_map(|(_, listing)| listing.iter()), declared);
+    let owners = Owners::of(on.owner, listings.iter().flat_map(|(_, listing)| listing.iter()), declared);
 
     // Keyed by UID, since a kind that is listed at two versions shows each object twice.
     let mut ours: BTreeMap<&str, &Arc<Live>> = (listings.iter().flat_map(|(_, listing)| listing.iter()))
@@ -82,7 +79,8 @@ pub async fn diff(on: &ClusterReconciler<'_>, set: &ObjectSet<'_>) -> Result<Cha
     let mut to_prune: Vec<_> = ours.into_values().cloned().collect();
     to_prune.sort_by(|a, b| a.id.cmp(&b.id));
     let is_missing = |name: &&String| namespaces.iter().all(|live| live.id.name != **name);
-    Ok(ChangeSet::new(objects, to_prune, set.namespaces.iter().filter(is_missing).cloned().collect(), on.options))
+    let missing_namespaces = set.namespaces.iter().filter(is_missing).cloned().collect();
+    Ok(ChangeSet::new(objects, to_prune, missing_namespaces, on.options).with_owners(owners))
 }
 
 /// Lists every desired kind at its version, and every former kind at any version.
@@ -129,37 +127,8 @@ async fn compare(
     if diff.drift() != Some(&Drift::Unverified) {
         return Ok(diff);
     }
-    let full = Box::pin(in_full(on, &diff)).await?;
+    let full = Box::pin(full::object(on, &diff)).await?;
     Ok(ObjectDiff::new(desired.clone(), full.live().cloned(), on.owner, on.options))
-}
-
-async fn in_full(on: &ClusterReconciler<'_>, diff: &ObjectDiff) -> Result<ObjectDiff, Error> {
-    Ok(match diff.live().filter(|live| !live.is_full()) {
-        Some(live) => diff.with_live(on.cluster.get_again(live).await?.map(Arc::new)),
-        None => diff.clone(),
-    })
-}
-
-/// The same changes, with the live form of the chosen objects to write read in full. An error names its object.
-pub async fn fetch_full(
-    on: &ClusterReconciler<'_>,
-    changes: &ChangeSet,
-    is_chosen: fn(&ObjectId) -> bool,
-) -> Result<ChangeSet, (ObjectId, Error)> {
-    let reads = changes.objects().iter().map(|diff| async move {
-        if !(diff.needs_write() && is_chosen(diff.id())) {
-            return Ok(diff.clone());
-        }
-        in_full(on, diff).await.map_err(|error| (diff.id().clone(), error))
-    });
-    let objects: Result<Vec<_>, _> = at_most(GETS_AT_ONCE, reads).await.into_iter().collect();
-    Ok(changes.with_objects(objects?))
-}
-
-/// Reads in full what is about to be written, since a transitional form and a rollback both start from that. CRDs have
-/// neither, and are large.
-pub async fn fetch_before_write(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Result<ChangeSet, Failure> {
-    fetch_full(on, changes, |id| !id.is_crd()).await.map_err(|(id, error)| on.failed(&id, error))
 }
 
 /// [`diff`] sees only labelled objects, so one that it found missing may exist and be somebody else's.

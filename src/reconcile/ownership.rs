@@ -1,8 +1,9 @@
-//! The labels and annotations by which the provider knows its own objects. Later releases must go on reading these.
+//! Whose an object is, by the labels on it.
 
 pub mod adopt;
 pub mod annotate;
 pub mod journal;
+pub mod owners;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -11,12 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::cluster::{FIELD_MANAGER, FieldOwner, Live};
+use crate::marks::{FLEET, INSTANCE};
 use crate::syntax::json::{Lookup, set};
-
-pub const FLEET: &str = "kueue.terraform.local/fleet";
-pub const INSTANCE: &str = "kueue.terraform.local/instance";
-/// The hash of the desired object. It is absent while a write is half done.
-pub const HASH: &str = "kueue.terraform.local/hash";
 
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -37,9 +34,13 @@ pub struct Owner {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Predecessors {
-    /// Failed first applies of this same resource. Their objects count as its own, and are pruned if undeclared.
+    /// Failed first applies of this same resource, and the instance that it replaces. Their objects count as its own,
+    /// and are pruned if undeclared.
     pub inherited: BTreeSet<String>,
-    /// Other resources of the same state. Their objects may be taken in this run, if this resource declares them.
+    /// Those among them that this run replaces.
+    #[serde(skip)]
+    pub replaced: BTreeSet<String>,
+    /// Failed first applies of other resources. Their objects may be taken in this run, if this resource declares them.
     #[serde(skip)]
     pub released: BTreeSet<String>,
     /// Instances from which it has taken some objects. Their other objects are reported, and never deleted.
@@ -59,7 +60,7 @@ pub enum ForeignOwner {
     Helm(HelmRelease),
     FieldManager(String),
     Fleet(String),
-    /// A resource of another state that has the same fleet name.
+    /// Another resource with the same fleet name, in this state or another.
     Resource,
 }
 
@@ -91,7 +92,7 @@ impl fmt::Display for ForeignOwner {
             Self::Helm(release) => write!(f, "{release}"),
             Self::FieldManager(manager) => write!(f, "the field manager {manager:?}"),
             Self::Fleet(fleet) => write!(f, "the fleet {fleet:?}"),
-            Self::Resource => f.write_str("another Terraform state"),
+            Self::Resource => f.write_str("another resource, of this or another Terraform state,"),
         }
     }
 }
@@ -150,6 +151,11 @@ impl Owner {
         self.has_our_id(live) && !live.is_controlled()
     }
 
+    /// Whether the object is of the instance that this run replaces.
+    pub fn replaces(&self, live: &Live) -> bool {
+        live.label(INSTANCE).is_some_and(|id| self.predecessors.replaced.contains(id))
+    }
+
     pub fn shares_fleet(&self, live: &Live) -> bool {
         live.label(FLEET) == Some(&self.fleet)
     }
@@ -194,7 +200,12 @@ mod tests {
     #[test]
     fn an_object_of_the_fleet_is_ours_only_by_its_id() {
         let ids = |id: &str| BTreeSet::from([id.to_owned()]);
-        let predecessors = Predecessors { inherited: ids("failed"), released: ids("leaving"), former: ids("former") };
+        let predecessors = Predecessors {
+            inherited: ids("failed"),
+            released: ids("leaving"),
+            former: ids("former"),
+            replaced: ids("failed"),
+        };
         let owner = Owner { fleet: "f".to_owned(), instance: "ours".to_owned(), predecessors };
         let edited = json!({"managedFields": [
             {"manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": {}},

@@ -1,6 +1,7 @@
 //! What can be refused about a change before its first write, whatever its kinds.
 
 use super::observe::change_set::{Action, ChangeSet, ObjectDiff};
+use super::observe::full;
 use super::reconciler::{ClusterReconciler, Phase};
 use super::write::migrate::{self, Migration};
 use crate::cluster::{Detail, Error, Kind, Live, ObjectId, Query, storage_version};
@@ -9,13 +10,14 @@ use crate::kinds::{self, Deletion};
 use crate::syntax::json::Lookup;
 use crate::syntax::prose::listed;
 
-/// The objects that [`check`] must see in full, if they are to be written.
-pub fn needs_body(id: &ObjectId) -> bool {
-    id.is_crd() || kinds::of(id).deletion == Deletion::AlsoToRecreate
+/// The same changes, with each CRD to write and each object that might be made again read in full.
+pub async fn read(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Result<ChangeSet, Error> {
+    let needs_body = |id: &ObjectId| id.is_crd() || kinds::of(id).deletion == Deletion::AlsoToRecreate;
+    full::chosen(on, changes, needs_body).await.map_err(|(_, error)| error)
 }
 
-/// The objects that [`needs_body`] picks must have been read in full.
 pub async fn check(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Result<Diagnostics, Error> {
+    let changes = &read(on, changes).await?;
     let cluster = on.cluster.name();
     let mut found: Diagnostics = changes.to_write().filter_map(|diff| immutable_field(cluster, diff)).collect();
     found.extend(changes.to_write().filter_map(|diff| recreated(cluster, diff)));

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::activity::RunActivity;
 use super::failure::{Failure, Reason};
 use super::observe::alike::Alike;
 use super::options::Options;
@@ -12,6 +11,7 @@ use super::ownership::Owner;
 use super::ownership::journal::Journal;
 use crate::cluster::{Cluster, Error, ObjectId, View};
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::run::{Call, Waiter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -39,7 +39,7 @@ pub struct ClusterReconciler<'a> {
     pub options: &'a Options,
     /// Where the user wrote each object, for messages.
     pub origins: &'a BTreeMap<ObjectId, String>,
-    pub activity: &'a RunActivity,
+    pub call: &'a Call<'a>,
     pub timeout: Duration,
     /// When the timeout began to run.
     pub started: Instant,
@@ -75,12 +75,10 @@ impl ClusterReconciler<'_> {
         self.started.elapsed() >= self.timeout
     }
 
-    /// Whether no resource has written anything for `period`, and this one has been at work for as long. An outage
-    /// may have kept another resource from writing, so the period starts again after one.
-    pub fn has_been_quiet(&self, period: Duration) -> bool {
-        self.started.elapsed() >= period
-            && self.activity.has_been_quiet(period)
-            && self.cluster.has_answered_for(period)
+    /// Whether no other resource has got on for as long as `patience`. An outage may have held one up, so the time
+    /// starts again after one.
+    pub fn waits_in_vain(&self, waiter: &Waiter<'_>, patience: Duration) -> bool {
+        self.cluster.has_answered_for(patience) && waiter.is_in_vain(patience)
     }
 
     pub fn failure(&self, id: &ObjectId, reason: Reason) -> Failure {

@@ -14,6 +14,7 @@ use serde_json::{Value as Json, json};
 
 use super::failure::Failure;
 use super::observe::change_set::{ChangeSet, ObjectDiff};
+use super::observe::full::Full;
 use super::reconciler::ClusterReconciler;
 use super::write::prune;
 use crate::cluster::{Error, Kind, Live, ObjectId};
@@ -111,8 +112,7 @@ struct Saved {
 }
 
 impl Snapshot {
-    /// The objects to write must have been read in full.
-    pub fn of(changes: &ChangeSet) -> Self {
+    pub fn of(changes: &Full<ChangeSet>) -> Self {
         let (crds, objects): (Vec<_>, Vec<_>) = changes.to_write().partition(|diff| diff.id().is_crd());
         let rerouted_crds = crds.iter().filter_map(|diff| {
             let former = diff.live()?.json().at(&CONVERSION_WEBHOOK).clone();
@@ -137,9 +137,10 @@ impl Snapshot {
         }
     }
 
-    /// The same with objects that the change deletes, which must have been read in full.
-    pub(super) fn with_deleted(mut self, deleted: &[Arc<Live>]) -> Self {
-        let save = |live: &Arc<Live>| Saved { kind: live.kind.clone(), id: live.id.clone(), before: Some(live.json()) };
+    /// The same with objects that the change deletes.
+    pub(super) fn with_deleted(mut self, deleted: &[Full<Arc<Live>>]) -> Self {
+        let save =
+            |live: &Full<Arc<Live>>| Saved { kind: live.kind.clone(), id: live.id.clone(), before: Some(live.json()) };
         self.objects.extend(deleted.iter().map(save));
         self
     }
@@ -188,7 +189,6 @@ pub async fn restore(on: &ClusterReconciler<'_>, snapshot: &Snapshot) -> Result<
             break;
         }
     }
-    on.activity.note_write();
     let crds = snapshot.changes_crds.then(|| "its CRDs".to_owned());
     Ok(crds.into_iter().chain(Failure::gather(results)?.into_iter().flatten()).collect())
 }
@@ -203,7 +203,7 @@ async fn reroute(on: &ClusterReconciler<'_>, name: &str, webhook: &Json) -> Resu
 /// Gives the object's name if it stays, as a new Namespace or job does.
 async fn put_back(on: &ClusterReconciler<'_>, Saved { kind, id, before }: &Saved) -> Result<Option<String>, Failure> {
     if let Some(before) = before {
-        return object::object(on, kind, id, before).await.map(|()| None);
+        return object::restore(on, kind, id, before).await.map(|()| None);
     }
     let find = || async { on.cluster.get_by_id(kind, id).await.map_err(|error| on.failed(id, error)) };
     match find().await? {

@@ -5,7 +5,7 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::markdown::Markdown;
@@ -21,13 +21,12 @@ use crate::operator::placed;
 pub struct Reporter {
     path: PathBuf,
     notes: Mutex<Recorded>,
-    calls: AtomicUsize,
     is_stale: AtomicBool,
 }
 
 impl Reporter {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, notes: Mutex::default(), calls: AtomicUsize::new(0), is_stale: AtomicBool::new(true) }
+        Self { path, notes: Mutex::default(), is_stale: AtomicBool::new(true) }
     }
 
     fn notes(&self) -> MutexGuard<'_, Recorded> {
@@ -78,13 +77,9 @@ impl Reporter {
         each(noted.collect::<Vec<_>>()).await;
     }
 
-    pub fn begin_call(&self) {
-        self.calls.fetch_add(1, Ordering::SeqCst);
-    }
-
-    /// Tells whether the file must be written now.
-    pub fn end_call(&self) -> bool {
-        self.calls.fetch_sub(1, Ordering::SeqCst) == 1 && self.is_stale.load(Ordering::SeqCst)
+    /// Whether the file lacks something that has been noted.
+    pub fn is_stale(&self) -> bool {
+        self.is_stale.load(Ordering::SeqCst)
     }
 
     pub fn write(&self, fleet: Option<&Fleet>, impact: &Impact) -> Result<(), Diagnostic> {

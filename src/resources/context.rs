@@ -4,31 +4,29 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::attributes::on_clusters;
-use super::notes::{Notes, PlannedKueue};
+use super::review::Reviews;
 use crate::cluster::{Cluster, Error, Listing};
 use crate::diagnostic::Diagnostic;
 use crate::fleet::{Clusters, Desired, Fleet};
 use crate::kueue::lifecycle::GROUP;
 use crate::operator::running;
 use crate::release::{OPERATORS, Releases, Version};
+use crate::run::Run;
 
 /// The first Kueue to serve the API version that the typed resources write.
 pub const FIRST_V1BETA2: Version = Version::new(0, 15, 0);
-
-/// By cluster, the answers of [`Context::controllers`].
-#[derive(Default)]
-struct Controllers(BTreeMap<String, Listing>);
 
 pub struct Context {
     pub fleet: Fleet,
     pub releases: Releases,
     pub clusters: Clusters,
-    pub notes: Notes,
+    pub run: Arc<Run>,
+    pub reviews: Reviews,
 }
 
 impl Context {
     pub fn new(fleet: Fleet, releases: Releases, clusters: Clusters) -> Self {
-        Self { fleet, releases, clusters, notes: Notes::default() }
+        Self { fleet, releases, clusters, run: Arc::default(), reviews: Reviews::default() }
     }
 
     /// Nothing for a cluster that is paused, or whose connection is not known yet.
@@ -38,17 +36,17 @@ impl Context {
 
     /// The Deployments of the operators that are known by name, as this run first saw them.
     pub async fn controllers(&self, cluster: &Cluster) -> Result<Listing, Error> {
-        if let Some(known) = self.notes.with(|known: &mut Controllers| known.0.get(cluster.name()).cloned()) {
+        if let Some(known) = self.run.announced().controllers.get(cluster.name()).cloned() {
             return Ok(known);
         }
         let found = running::deployments(cluster, OPERATORS).await?;
-        self.notes.with(|known: &mut Controllers| known.0.insert(cluster.name().to_owned(), found.clone()));
+        self.run.announced().controllers.insert(cluster.name().to_owned(), found.clone());
         Ok(found)
     }
 
     /// The release of Kueue that this run has planned for a cluster.
     pub fn planned_kueue(&self, cluster: &str) -> Option<Version> {
-        self.notes.with(|planned: &mut PlannedKueue| planned.0.get(cluster).copied())
+        self.run.announced().kueue_versions.get(cluster).copied()
     }
 
     /// An error if this run has planned an older Kueue than `what` needs, for a cluster that gets Kueue's objects.

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value as Json};
 
-use crate::cluster::STAMP_PREFIX;
 use crate::kueue::objects;
+use crate::marks::STAMP_PREFIX;
 use crate::syntax::json::Lookup;
 
 /// The labels and annotations by which tools know their own objects, by the start of the key.

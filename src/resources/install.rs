@@ -19,7 +19,6 @@ use serde_json::Value as Json;
 pub use attributes::{attributes, check_version};
 
 use super::imported::Imports;
-use super::notes::{PlannedKueue, PlannedManager, PlannedNamespaces};
 use super::{Computed, Context, Rendering, Resource, Review};
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{Rollout, Strategy};
@@ -119,7 +118,7 @@ impl Resource for InstallResource {
         if !operator.is_kueue() {
             return found;
         }
-        note_for_others(&spec, context);
+        announce(&spec, context);
         if review.changed.is_empty() {
             return found;
         }
@@ -153,16 +152,16 @@ impl Resource for InstallResource {
 }
 
 /// Tells the resources that are planned later what Kueue each cluster gets.
-fn note_for_others(spec: &Spec<'_>, context: &Context) {
-    let (fleet, notes) = (&context.fleet, &context.notes);
-    notes.with(|planned: &mut PlannedKueue| planned.0 = spec.versions(fleet));
+fn announce(spec: &Spec<'_>, context: &Context) {
+    let (fleet, mut announced) = (&context.fleet, context.run.announced());
+    announced.kueue_versions = spec.versions(fleet);
     let placed = fleet.members().iter().filter(|member| !member.paused).filter_map(|member| {
         Some((member.name.clone(), spec.variant_of(member)?.target.operator.namespace.into_owned()))
     });
-    notes.with(|planned: &mut PlannedNamespaces| planned.0 = placed.collect());
+    announced.kueue_namespaces = placed.collect();
     let manager = fleet.manager().and_then(|manager| spec.variant_of(manager));
-    let lacks_it = manager.is_some_and(|one| one.knows_controller() && !one.offline_config().gate(QUOTA_AUTOMATION));
-    notes.with(|planned: &mut PlannedManager| planned.lacks_quota_automation = lacks_it);
+    announced.lacks_quota_automation =
+        manager.is_some_and(|one| one.knows_controller() && !one.offline_config().gate(QUOTA_AUTOMATION));
 }
 
 #[cfg(test)]

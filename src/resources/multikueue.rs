@@ -19,7 +19,6 @@ use self::namespaces::Namespaces;
 use self::spec::{Route, Spec, invalid};
 use super::context::FIRST_V1BETA2;
 use super::imported::Imports;
-use super::notes::{PlannedGroups, PlannedManager};
 use super::{Computed, Context, Rendering, Resource, Review};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Desired, Strategy};
@@ -199,7 +198,7 @@ impl Resource for MultiKueue {
         let spec = review.input.parse::<Spec>();
         let routes = spec.map(|spec| spec.routes(&context.fleet, &mut Diagnostics::default())).unwrap_or_default();
         let groups = routes.iter().map(|route| (route.check.clone(), route.workers.iter().cloned().collect()));
-        context.notes.with(|planned: &mut PlannedGroups| planned.0.extend(groups));
+        context.run.announced().groups.extend(groups);
         let planned = context.fleet.manager().and_then(|manager| context.planned_kueue(&manager.name));
         let is_old = planned.is_some_and(|version| version < Version::new(0, 16, 0));
         let mut found: Diagnostics =
@@ -211,7 +210,7 @@ impl Resource for MultiKueue {
                 found
                     .push(invalid(path, "it needs Kueue 0.18 or later on the manager. Raise `version`, or remove it."));
             } else if routes.iter().any(|route| route.quota_management.as_deref() == Some("Automated"))
-                && context.notes.with(|planned: &mut PlannedManager| planned.lacks_quota_automation)
+                && context.run.announced().lacks_quota_automation
             {
                 let detail = format!(
                     "`Automated` does nothing while the manager's gate {QUOTA_AUTOMATION} is off. Set \

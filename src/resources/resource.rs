@@ -68,8 +68,8 @@ pub trait Resource: Send + Sync {
         Computed::new()
     }
 
-    /// What every cluster should hold. It must follow from the input, the fleet and release files alone. While
-    /// some input is unknown, the engine takes only the computed attributes and the diagnostics.
+    /// What every cluster should hold. Its hashes must follow from the input, the fleet and release files alone.
+    /// While some input is unknown, the engine takes only the computed attributes and the diagnostics.
     ///
     /// An error means that nothing could be rendered.
     async fn render(&self, input: &Input, context: &Context) -> Result<Rendering, Diagnostics>;

@@ -6,26 +6,38 @@ mod finding;
 mod immutable;
 mod kubernetes;
 mod queues;
-mod run;
 mod served;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::future::join_all;
 
 pub use finding::unchecked;
-pub use run::Call;
 
 use self::facts::{Answer, Facts, Read};
 use self::finding::{Findings, Subject};
-use self::run::Run;
 use super::{Context, Rendering, Review};
 use crate::cluster::{Cluster, Error, Kind, View};
 use crate::diagnostic::Diagnostics;
 use crate::kueue::lifecycle;
+use crate::run::{Call, Questions};
 
-const POLL: Duration = Duration::from_millis(100);
+/// How long Terraform must have made no call, and the longest that a review waits in any case.
+const LIMITS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(600));
+
+/// What the reviews of one run share.
+#[derive(Default)]
+pub struct Reviews {
+    facts: Mutex<Facts>,
+    questions: Questions<Arc<Subject>>,
+}
+
+fn facts(context: &Context) -> MutexGuard<'_, Facts> {
+    context.reviews.facts.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Tells the reviews of other resources what this one will write. `unknown_kinds` are the kinds of which it may write
 /// objects whose names are not known yet.
@@ -36,82 +48,78 @@ pub fn announce(
     is_changed: bool,
     unknown_kinds: &[&'static str],
 ) {
-    context.notes.with(|facts: &mut Facts| facts.plan(rendering, is_known, is_changed, unknown_kinds));
+    facts(context).plan(rendering, is_known, is_changed, unknown_kinds);
 }
 
 /// Whether a resource that was planned earlier in this run writes the CRD to the cluster.
 pub fn is_crd_planned(context: &Context, cluster: &str, crd: &str) -> bool {
-    context.notes.with(|facts: &mut Facts| facts.has_planned_crd(cluster, crd))
+    facts(context).has_planned_crd(cluster, crd)
 }
 
 /// Checks the objects against the clusters, and against the objects of the run's other resources.
-pub async fn objects(review: &Review<'_>, context: &Context) -> Diagnostics {
+pub async fn objects(review: &Review<'_>, context: &Context, call: &Call<'_>) -> Diagnostics {
     let mut found = kubernetes::check(review, context).await;
-    let subject = Subject::new(review);
-    let (findings, adopted) = wait_for_other_resources(&subject, context).await;
+    let subject = Arc::new(Subject::new(review));
+    let (findings, others) = wait_for_other_resources(&subject, context, call).await;
     found.extend(findings.report(Some(review.input)));
-    for other in adopted {
-        found.extend(examine(&other, context).await.report(None));
-    }
     let mut found: Diagnostics = found.into_iter().map(|diagnostic| review.refusal(diagnostic)).collect();
+    for other in others {
+        let theirs = examine(&other, context).await.report(None).into_iter();
+        found.extend(theirs.map(|diagnostic| if other.is_repair { diagnostic.into_forecast() } else { diagnostic }));
+    }
     // These are errors even in a resource that does not change, since another resource's change causes them.
-    found.extend(context.notes.with(|facts: &mut Facts| served::retired_by_this_run(&subject, facts)).report(None));
+    found.extend(served::retired_by_this_run(&subject, &facts(context)).report(None));
     found
 }
 
 /// Terraform plans resources that do not refer to each other in any order, so an object that is missing now may be
-/// planned in a moment. This waits until it is, or until Terraform has stopped asking. It also returns the subjects of
-/// the resources that could not wait themselves.
-async fn wait_for_other_resources(subject: &Subject, context: &Context) -> (Findings, Vec<Subject>) {
-    let planned = || context.notes.with(|facts: &mut Facts| facts.resources_planned());
-    let mut seen = planned();
-    let mut findings = examine(subject, context).await;
+/// planned in a moment. This waits for that, and also gives the subjects of the resources that could not wait.
+async fn wait_for_other_resources(
+    subject: &Arc<Subject>,
+    context: &Context,
+    call: &Call<'_>,
+) -> (Findings, Vec<Arc<Subject>>) {
+    let findings = examine(subject, context).await;
     if !findings.may_be_lifted() {
         return (findings, Vec::new());
     }
-    let Some(mut waiter) = Run::wait(&context.notes, subject) else { return Default::default() };
-    loop {
-        tokio::time::sleep(POLL).await;
-        if waiter.is_applying() {
-            return Default::default();
-        }
-        let is_quiet = waiter.is_quiet();
-        if seen != planned() {
-            seen = planned();
-            findings = examine(subject, context).await;
-        }
-        if (is_quiet || !findings.may_be_lifted())
-            && let Some(adopted) = waiter.leave(is_quiet)
-        {
-            return (findings, adopted);
-        }
+    let is_open = |subject: Arc<Subject>| async move {
+        let is_unchanged = subject.examined_at.load(Ordering::Relaxed) == facts(context).resources_planned();
+        !call.run.is_applying() && (is_unchanged || examine(&subject, context).await.may_be_lifted())
+    };
+    // Terraform plans each resource again during an apply. The user has seen those warnings.
+    if !call.run.is_applying()
+        && let Some(others) = context.reviews.questions.wait(call, subject.clone(), LIMITS, is_open).await
+        && !call.run.is_applying()
+    {
+        return (examine(subject, context).await, others);
     }
+    Default::default()
 }
 
 /// Runs the checks, and again after reading whatever they asked for.
 async fn examine(subject: &Subject, context: &Context) -> Findings {
     loop {
-        let (mut findings, asked) = context.notes.with(|facts: &mut Facts| {
-            let mut findings = Findings::default();
-            queues::check(subject, &context.fleet, facts, &mut findings);
-            fields::check(subject, facts, &mut findings);
-            immutable::check(subject, facts, &mut findings);
-            served::check(subject, facts, &mut findings);
-            (findings, facts.take_asked())
-        });
-        let unread: BTreeSet<_> = context.notes.with(|facts: &mut Facts| {
-            asked.iter().filter(|(cluster, read)| facts.answer(cluster, read).is_none()).collect()
-        });
-        if unread.is_empty() {
-            context.notes.with(|facts: &mut Facts| findings.add_failed_reads(subject, &asked, facts));
-            return findings;
-        }
-        let reads = unread.into_iter().map(async |(name, read)| {
+        let unread: BTreeSet<_> = {
+            let (facts, mut findings) = (facts(context), Findings::default());
+            subject.examined_at.store(facts.resources_planned(), Ordering::Relaxed);
+            queues::check(subject, &context.fleet, &facts, &mut findings);
+            fields::check(subject, &facts, &mut findings);
+            immutable::check(subject, &facts, &mut findings);
+            served::check(subject, &facts, &mut findings);
+            let asked = facts.take_asked();
+            if asked.iter().all(|(cluster, read)| facts.answer(cluster, read).is_some()) {
+                findings.add_failed_reads(subject, &asked, &facts);
+                return findings;
+            }
+            asked.into_iter().filter(|(cluster, read)| facts.answer(cluster, read).is_none()).collect()
+        };
+        let reads = unread.iter().map(async |(name, read)| {
             let answer = match context.cluster(name) {
                 Some(cluster) => fetch(cluster, read).await.unwrap_or_else(Answer::Failed),
                 None => Answer::NotContacted,
             };
-            context.notes.with(|facts: &mut Facts| facts.record(name, read, answer));
+            facts(context).record(name, read, answer);
         });
         join_all(reads.collect::<Vec<_>>()).await;
     }

@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 
 use super::amount::{self, Amount, FlavorResource, ONE};
 use crate::kueue::api::queue::{self, FlavorFigures, ResourceQuota};
-use crate::kueue::lifecycle::{MULTIKUEUE_CONTROLLER, PROVISIONING_CONTROLLER, WORKER_ANNOTATION, kubeconfig_secret};
+use crate::kueue::lifecycle::{MULTIKUEUE_CONTROLLER, PROVISIONING_CONTROLLER, kubeconfig_secret};
+use crate::marks::WORKER_ANNOTATION;
 use crate::syntax::json::Lookup;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

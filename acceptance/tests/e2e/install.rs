@@ -45,7 +45,7 @@ fn one_apply_installs_a_fleet_and_every_change_reaches_it(lab: &Lab) -> Result<(
 
     let pods = lab.pods(Kueue)?;
     tf.apply_with(&[&format!("-replace={KUEUE}")])?;
-    assert_eq!(pods.restarted()?, NONE, "a replacement that creates first uninstalls nothing");
+    assert_eq!(pods.restarted()?.len(), lab.clusters().count(), "a replacement restarts each controller");
     tf.expect_empty_plan()?;
 
     tf.destroy()?;

@@ -209,9 +209,7 @@ fn a_connection_changes_only_when_both_its_ends_can(lab: &Lab) -> Result<()> {
     assert_eq!(manager.get("MultiKueueCluster", "worker2")?["spec"], source);
     assert_eq!(tf.plan()?.clusters(), ["manager"]);
     tf.main(&main(""))?;
-    let replaced = tf.run(&["apply", "-auto-approve", &format!("-replace={MULTIKUEUE}")])?;
-    mentions(&replaced.stdout, &["Creation complete", "Destroying..."])?;
-    replaced.failed_with(&["worker2", "paused", "nothing was deleted there"])?;
+    tf.apply_with(&[&format!("-replace={MULTIKUEUE}")])?;
     assert!(access(lab, "worker2")? == second, "the old half of a replacement leaves it alone");
     tf.unset("worker2", "paused")?;
     tf.apply()?;

@@ -12,7 +12,8 @@ pub fn tests() -> Vec<Test> {
 
 fn a_state_owns_all_that_it_wrote_and_nothing_else(lab: &Lab) -> Result<()> {
     another_state_with_the_same_fleet_is_refused(lab)?;
-    a_rename_and_a_replacement_keep_the_objects(lab)?;
+    a_replacement_keeps_the_objects_in_either_order(lab)?;
+    a_rename_and_a_taint_are_refused_with_the_way_on(lab)?;
     a_failed_first_apply_is_taken_up_and_pruned(lab)?;
     a_killed_update_is_pruned_after_a_revert(lab)?;
     a_search_that_fails_is_reported_and_repeated(lab)?;
@@ -62,34 +63,64 @@ fn another_state_with_the_same_fleet_is_refused(lab: &Lab) -> Result<()> {
     other.expect_empty_plan().map(drop)
 }
 
-fn a_rename_and_a_replacement_keep_the_objects(lab: &Lab) -> Result<()> {
-    let first = note("kept", "one", "lifecycle { create_before_destroy = true }");
-    let tf = lab.terraform(&first)?;
+fn a_replacement_keeps_the_objects_in_either_order(lab: &Lab) -> Result<()> {
+    const REPLACE: [&str; 1] = ["-replace=kueue_manifests.kept"];
+    let (cluster, proxy) = (&lab["worker1"], lab["worker1"].proxy()?);
+    let tf = lab.terraform(&note("kept", "one", "lifecycle { create_before_destroy = true }"))?;
+    tf.connect("worker1", proxy.access())?;
     tf.apply()?;
-    let original = uid(lab, "kept")?;
-    let replacement = tf.plan_with(&["-replace=kueue_manifests.kept"])?;
+    let (original, notes) = (uid(lab, "kept")?, tf.dir().join(".terraform/kueue-handovers"));
+    let replacement = tf.plan_with(&REPLACE)?;
+    mentions(&replacement.text()?, &["create_before_destroy", ".terraform"])?;
     // That plan has left a note for its apply, which must be of no use to the test's empty state.
     tf.write("main.tftest.hcl", "run \"applies\" {}")?;
-    tf.run(&["test", "-no-color"])?.failed_with(&["kueue_manifests.kept"])?;
+    let before = cluster.get("ConfigMap", "default/kept")?;
+    tf.run(&["test", "-no-color"])?.failed_with(&["inconsistent final plan", "kueue_manifests.kept", ".id"])?;
+    assert_eq!(cluster.get("ConfigMap", "default/kept")?, before);
     replacement.apply()?;
-    assert_eq!(uid(lab, "kept")?, original);
-    tf.main(&first.replacen("\"kept\"", "\"renamed\"", 1))?;
+    let replacement = tf.plan_with(&REPLACE)?;
+    std::fs::remove_dir_all(&notes)?;
+    replacement.apply_fails(&["plan it again in this folder"])?;
+
+    // Where the destroy comes first, a saved plan needs no note. What is no longer declared is pruned.
+    tf.main(&bundle("kept", &["ConfigMap/kept", "Role/kept"], ""))?;
+    tf.apply()?;
+    tf.main(&note("kept", "two", ""))?;
+    let replacement = tf.plan_with(&REPLACE)?;
+    std::fs::remove_dir_all(&notes)?;
+    replacement.apply()?;
+    assert!(!cluster.has("Role", "default/kept")?);
+    tf.expect_empty_plan()?.expect_no_warnings()?;
+
+    // A create half that fails leaves the objects in no state, and the retry inherits them.
+    let replacement = tf.plan_with(&REPLACE)?;
+    proxy.reject(400, |call| call.query.contains("dryRun"))?;
+    replacement.apply_fails(&["ConfigMap kept"])?;
+    proxy.pass()?;
     tf.apply()?;
     assert_eq!(uid(lab, "kept")?, original);
-    tf.expect_empty_plan()?;
+    assert!(!cluster.get("ConfigMap", "default/kept")?.to_string().contains("unfinished"));
+    tf.expect_empty_plan()?.expect_no_warnings()?;
+    tf.destroy()?;
+    assert!(!cluster.has("ConfigMap", "default/kept")?, "a destroy after a replacement deletes");
+    Ok(())
+}
 
-    // More renames than Terraform runs at once. Some objects may be deleted and made again, as the plan says.
-    let many = |label: &str| {
-        let yaml = "\"{apiVersion: v1, kind: ConfigMap, metadata: {name: many-${count.index}}}\"";
-        format!(
-            "resource \"kueue_manifests\" \"{label}\" {{\n count = 14\n name = \"many-${{count.index}}\"\n yaml = {yaml}\n}}"
-        )
-    };
-    for label in ["before", "after"] {
-        tf.main(&many(label))?;
-        tf.apply()?;
-    }
-    tf.expect_empty_plan().map(drop)
+fn a_rename_and_a_taint_are_refused_with_the_way_on(lab: &Lab) -> Result<()> {
+    let (first, renamed) = (note("old", "one", ""), |more| note("old", "one", more).replacen("\"old\"", "\"new\"", 1));
+    let tf = lab.terraform(&first)?;
+    tf.apply()?;
+    let original = uid(lab, "old")?;
+    tf.main(&renamed(""))?;
+    tf.plan_fails(&["ConfigMap default/old", "add a `moved` block"])?;
+    tf.write("moved.tf", "moved {\n  from = kueue_manifests.old\n  to = kueue_manifests.new\n}")?;
+    tf.apply()?;
+    tf.run(&["taint", "kueue_manifests.new"])?.succeeded()?;
+    tf.plan_fails(&["ConfigMap default/old", "terraform untaint"])?;
+    tf.main(&renamed("adopt = true"))?;
+    tf.apply()?;
+    assert_eq!(uid(lab, "old")?, original);
+    tf.expect_empty_plan()?.expect_no_warnings()
 }
 
 fn a_failed_first_apply_is_taken_up_and_pruned(lab: &Lab) -> Result<()> {

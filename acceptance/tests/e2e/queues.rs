@@ -1,5 +1,6 @@
 //! The typed queue resources. A cluster costs more than a step, so each test takes one lab through several.
 
+mod any_order;
 mod ci_infra;
 mod empty_blocks;
 mod fleet;

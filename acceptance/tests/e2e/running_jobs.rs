@@ -2,6 +2,7 @@
 
 mod differential;
 pub mod job;
+mod replacement;
 pub mod sighting;
 mod stories;
 mod upgrade;
@@ -12,6 +13,10 @@ pub fn tests() -> Vec<Test> {
     let needs = || Needs::fleet(2).real_controllers().local();
     vec![
         Test::new(stories::plans_foretell_everyday_changes_and_their_safe_ways_work, needs()),
+        Test::new(
+            replacement::replacing_kueue_restarts_it_and_lets_no_job_in_unqueued,
+            Needs::one().real_controllers(),
+        ),
         Test::new(differential::plans_name_the_jobs_that_random_changes_harm, needs()),
         Test::new(
             upgrade::a_busy_fleet_moves_to_the_next_release_in_stages,

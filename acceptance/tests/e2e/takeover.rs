@@ -263,7 +263,7 @@ fn objects_pass_between_resources_and_fleets_only_when_asked(lab: &Lab) -> Resul
     let original = uid()?;
 
     // The way of the guide: declare it in the new resource, apply that alone, then drop the old.
-    let moved = note("shared", "one", "").replacen("\"shared\"", "\"moved\"", 2);
+    let moved = note("shared", "one", "adopt = true").replacen("\"shared\"", "\"moved\"", 2);
     tf.main(&(note("shared", "one", "") + &moved))?;
     tf.apply()?;
     mentions(tf.plan()?.found("kueue_manifests.shared", "worker1"), &["held by another resource"])?;
@@ -272,6 +272,9 @@ fn objects_pass_between_resources_and_fleets_only_when_asked(lab: &Lab) -> Resul
     tf.main(&moved)?;
     tf.apply()?;
     assert_eq!(uid()?, original);
+
+    tf.replace("main.tf", "adopt = true", "")?;
+    tf.apply()?;
 
     // What a takeover leaves if it is cut short just before its end.
     let marks = json!({ "meta.helm.sh/release-name": "former", "meta.helm.sh/release-namespace": "default" });

@@ -7,15 +7,9 @@ use serde_json::{Value as Json, json};
 use super::{CONFIG_MAP, DEPLOYMENT, Install, Patch, Settings};
 use crate::cluster::Object;
 use crate::kueue::config::Config;
+use crate::marks::{CONFIG_HASH, VERSION_OVERRIDE};
 use crate::release::{Operator, Release};
 use crate::syntax::digest;
-
-/// On the controller's pod template. It moves with the Configuration's meaning and `triggers`, and restarts the pods.
-pub const CONFIG_HASH: &str = "kueue.terraform.local/config-hash";
-
-/// On the Deployment of a cluster that overrides `version`: that version. It tells `kueue_fleet`, which sees no
-/// configuration, that the difference is meant.
-pub const VERSION_OVERRIDE: &str = "install.terraform.local/version-override";
 
 /// What one kind of cluster asks of a release.
 pub struct Customisation<'a> {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use serde_json::{Value as Json, json};
 
-use crate::cluster::{Detail, Error, Kind, Live, ObjectId, Query, STAMP_PREFIX};
+use crate::cluster::{Detail, Error, Kind, Live, ObjectId, Query};
 use crate::diagnostic::Diagnostic;
 use crate::kinds::{self, Defaults};
+use crate::marks::STAMP_PREFIX;
 use crate::operator::relocation;
 use crate::operator::running::{self, meaning};
 use crate::reconcile::ownership::HelmRelease;

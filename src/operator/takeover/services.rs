@@ -4,7 +4,7 @@
 //! would answer our webhooks with the wrong certificate.
 
 use crate::cluster::{Kind, View, rollout};
-use crate::operator::restart::REVISION;
+use crate::marks::REVISION;
 use crate::reconcile::ownership::HelmRelease;
 use crate::reconcile::write::apply::{self, Write};
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectDiff};

@@ -45,8 +45,9 @@ impl Provider for Faulty {
     async fn read(&self, _: &str, _: Instance) -> Applied {
         panic!("read")
     }
-    async fn plan(&self, _: &str, _: Change) -> Applied {
-        (stateless(state(Value::Bool(true))), Diagnostics::default())
+    async fn plan(&self, _: &str, change: Change) -> Applied {
+        let size = if change.keeps_private { Value::Null } else { Value::Bool(true) };
+        (Instance { state: state(size), private: change.private }, Diagnostics::default())
     }
     async fn apply(&self, _: &str, change: Change) -> Applied {
         (Instance { state: change.next, private: change.private }, refusal())
@@ -88,6 +89,20 @@ async fn a_value_that_does_not_fit_the_schema_is_a_diagnostic() {
     let request = plan_resource_change::Request { type_name: "faulty".into(), ..Default::default() };
     let response = service().plan_resource_change(Request::new(request)).await.unwrap().into_inner();
     assert_eq!(summaries(&response.diagnostics), ["The provider made a value that does not fit its schema"]);
+}
+
+#[tokio::test]
+async fn a_create_that_is_planned_again_gets_the_bytes_of_its_first_plan() {
+    let request = plan_resource_change::Request {
+        type_name: "faulty".into(),
+        planned_private: b"id".to_vec(),
+        client_capabilities: Some(wire::ClientCapabilities { store_planned_private: true }),
+        ..Default::default()
+    };
+    assert_eq!(
+        service().plan_resource_change(Request::new(request)).await.unwrap().into_inner().planned_private,
+        b"id"
+    );
 }
 
 #[tokio::test]

@@ -1,44 +1,62 @@
-//! A note from a plan to its apply: this resource may take objects from that one, since both are in one state.
+//! The replacement of a resource, which passes the objects to the new instance and deletes nothing.
 //!
-//! The apply runs in another process, which hears only of the resources that change, and of a replaced instance only
-//! after its successor is created. Terraform carries nothing from plan to apply for a provider, so the note is an empty
-//! file in Terraform's own data folder.
+//! Terraform plans the new half with the old half's private bytes, and gives the bytes of that plan to the destroy. So
+//! a destroy that comes first is told, and tells the create. Under `create_before_destroy` the create comes first, and
+//! before Terraform 1.16 gets nothing from the plan. There the proof is a note in Terraform's own data folder.
 
 use std::path::PathBuf;
 use std::{env, fs};
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::fleet::{FleetReconciler, unread_advice, unread_summary};
 use crate::syntax::digest;
 
-pub struct Handover(PathBuf);
+/// What the attribute `handover` says. Terraform drops the warnings of a replacement's plan, so a value must say it.
+pub const BY_NOTE: &str = "The objects pass to the new instance. With create_before_destroy, the apply needs the note \
+                           that this plan has left in .terraform.";
 
-impl Handover {
-    /// `to` identifies the resource that takes the objects, and `from` is the id that they bear now.
-    pub fn new(from: &str, to: &str) -> Self {
+/// Says that a plan replaces the instance with this id. It holds the prefix of the successor's id.
+pub struct Note(PathBuf);
+
+impl Note {
+    pub fn of(replaced: &str) -> Self {
         let data =
             env::var_os("TF_DATA_DIR").filter(|folder| !folder.is_empty()).unwrap_or_else(|| ".terraform".into());
-        Self(PathBuf::from(data).join("kueue-handovers").join(digest::of_json(&(from, to), 32)))
+        Self(PathBuf::from(data).join("kueue-handovers").join(digest::of_json(&replaced, 32)))
     }
 
-    pub fn is_noted(&self) -> bool {
-        self.0.exists()
+    pub fn names(&self, successor: &str) -> bool {
+        fs::read_to_string(&self.0).is_ok_and(|text| text == successor)
     }
 
-    /// The error is a warning, since the apply may find out by itself.
-    pub fn note(&self) -> Result<(), Diagnostic> {
-        let written = self.0.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&self.0, ""));
-        written.map_err(|cause| {
-            let detail = format!(
-                "This resource takes over objects from another in the same state, and {} cannot be written to tell the \
-                 apply so: {cause}. If the apply refuses them, set `adopt = true`.",
-                self.0.display(),
-            );
-            Diagnostic::warning("A handover cannot be noted", detail)
-        })
+    /// A failure is passed over. Only `create_before_destroy` needs the note, and its apply then changes nothing.
+    pub fn write(&self, successor: &str) {
+        _ = self.0.parent().map(fs::create_dir_all);
+        _ = fs::write(&self.0, successor);
     }
 
-    /// A note that stays does no harm, since it names an id that the objects no longer bear.
     pub fn forget(&self) {
         _ = fs::remove_file(&self.0);
     }
+}
+
+/// The destroy half. It marks the objects as no state's, so that a retry inherits them if the create half fails.
+pub async fn release(reconciler: &FleetReconciler<'_>, successor: &str) -> Result<(), Diagnostics> {
+    let answers = reconciler.release().await;
+    // One mark is enough, since a successor searches every cluster.
+    if !answers.is_empty() && answers.iter().all(|(_, answer)| answer.is_err()) {
+        let refusal = |(name, answer): (&str, Result<(), _>)| {
+            let error = answer.err()?;
+            let detail = format!(
+                "The objects on cluster {name:?} cannot be passed to the new instance: {error:#}\n\n{}",
+                unread_advice(&error, false)
+            );
+            Some(Diagnostic::error(unread_summary(name, &error), detail))
+        };
+        return Err(answers.into_iter().filter_map(refusal).collect());
+    }
+    let replaced = reconciler.owner.instances().map(|id| (id.to_owned(), successor.to_owned()));
+    reconciler.call.run.announced().replaced.extend(replaced);
+    Note::of(&reconciler.owner.instance).forget();
+    Ok(())
 }

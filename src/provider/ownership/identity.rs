@@ -11,7 +11,8 @@ use crate::fleet::{FleetReconciler, Search};
 use crate::plugin::{Change, Value};
 use crate::provider::managed::{ManagedResource, Operation, kinds};
 use crate::provider::record::{CONTENT_HASH, ID, Private};
-use crate::provider::session::Session;
+use crate::provider::session::InCall;
+use crate::reconcile::Owner;
 use crate::reconcile::ownership::random_id;
 use crate::syntax::digest;
 
@@ -30,7 +31,7 @@ impl ManagedResource {
     }
 
     /// A create starts with nothing, even as the new half of a replacement, which is handed the old half's bytes.
-    pub async fn private_for(&self, session: &Session, change: &Change) -> Result<Recalled, Diagnostics> {
+    pub async fn private_for(&self, session: InCall<'_>, change: &Change) -> Result<Recalled, Diagnostics> {
         if change.prior.is_null() {
             return Ok(Recalled::default());
         }
@@ -40,7 +41,7 @@ impl ManagedResource {
     /// Makes up for private bytes that were dropped. The id stays empty if neither state nor any object has it.
     pub async fn recall(
         &self,
-        session: &Session,
+        session: InCall<'_>,
         state: &Value,
         mut private: Private,
     ) -> Result<Recalled, Diagnostics> {
@@ -65,7 +66,7 @@ impl ManagedResource {
             let is_all =
                 session.context.fleet.members().iter().all(|member| session.context.cluster(&member.name).is_some());
             private.needs_search = !is_all || search.errors().next().is_some();
-            warnings = unsearched(&search, &private.instance);
+            warnings = unsearched(search.errors(), &Owner::instance_selector(&private.instance));
         }
         Ok((private, warnings))
     }
@@ -73,8 +74,8 @@ impl ManagedResource {
 
 /// For state from a release that had no `id` attribute.
 async fn id_on_objects(reconciler: &FleetReconciler<'_>, prefix: &str) -> Result<String, Diagnostic> {
-    let (holders, errors) = reconciler.holders(|_| true).await;
-    match (holders.into_iter().find(|id| id.starts_with(prefix)), errors.first()) {
+    let observed = reconciler.observe(|_| true).await;
+    match (observed.holders().into_iter().find(|id| id.starts_with(prefix)), observed.errors.first_key_value()) {
         (Some(id), _) => Ok(id),
         (None, None) => Ok(String::new()),
         (None, Some((name, error))) => {

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::change_set::ObjectDiff;
 use crate::cluster::{Likeness, Live, Object};
+use crate::marks::HASH;
 use crate::reconcile::options::Options;
-use crate::reconcile::ownership::{HASH, Owner};
+use crate::reconcile::ownership::Owner;
 
 /// The forms that one operation has found to be just as desired, with nothing ignored and nothing to warn of.
 #[derive(Default)]

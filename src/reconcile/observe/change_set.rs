@@ -10,10 +10,12 @@ use super::diff::{self, FieldChange};
 use super::drift::comparison::Comparison;
 use super::drift::policy::DriftPolicy;
 use super::drift::{self, Drift, DriftVerdict, additions, spare, verdict};
-use crate::cluster::{FIELD_MANAGER, Live, Object, ObjectId, STAMP_PREFIX};
+use crate::cluster::{FIELD_MANAGER, Live, Object, ObjectId};
 use crate::kinds::{self, Deletion};
+use crate::marks::STAMP_PREFIX;
 use crate::reconcile::options::Options;
 use crate::reconcile::ownership::Owner;
+use crate::reconcile::ownership::owners::Owners;
 use crate::reconcile::warning::Warning;
 
 /// The most drifted objects listed by name in `applied`. The rest appear as "and N more".
@@ -182,6 +184,7 @@ pub struct ChangeSet {
     previous_install: Vec<Arc<Live>>,
     missing_namespaces: Vec<String>,
     delete_crds: bool,
+    owners: Arc<Owners>,
 }
 
 impl ChangeSet {
@@ -200,8 +203,17 @@ impl ChangeSet {
             to_prune: self.to_prune.clone(),
             previous_install: self.previous_install.clone(),
             missing_namespaces: self.missing_namespaces.clone(),
+            owners: self.owners.clone(),
             ..*self
         }
+    }
+
+    pub(super) fn with_owners(self, owners: Owners) -> Self {
+        Self { owners: Arc::new(owners), ..self }
+    }
+
+    pub fn owners(&self) -> &Arc<Owners> {
+        &self.owners
     }
 
     pub fn with_to_prune(&self, to_prune: impl IntoIterator<Item = Arc<Live>>) -> Self {

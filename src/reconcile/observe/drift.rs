@@ -22,7 +22,8 @@ use verdict::DriftFindings;
 
 use super::diff::FieldChange;
 use crate::cluster::{FieldOwner, Live, Object, ObjectId};
-use crate::reconcile::ownership::{HASH, HELM_RELEASE, HelmRelease, Owner};
+use crate::marks::HASH;
+use crate::reconcile::ownership::{HELM_RELEASE, HelmRelease, Owner};
 use crate::reconcile::warning::Warning;
 use crate::syntax::json::Lookup;
 

@@ -11,12 +11,10 @@ use serde_json::{Value as Json, json};
 
 use crate::cluster::Live;
 use crate::kinds;
+use crate::marks::{INSTANCE, LAST_WORKING};
+use crate::reconcile::Full;
 use crate::reconcile::observe::change_set::ChangeSet;
-use crate::reconcile::ownership::INSTANCE;
 use crate::syntax::json::{Lookup, remove};
-
-/// Later releases must go on reading this.
-pub(crate) const LAST_WORKING: &str = "kueue.terraform.local/last-working";
 
 /// The most bytes of a record. An object's annotations may have 256 KiB in all.
 const LONGEST: usize = 128 * 1024;
@@ -45,23 +43,19 @@ pub(crate) fn record(live: &Live, working: &BTreeSet<String>) -> Option<String> 
 }
 
 /// The same changes, with the recorded form in place of each live object that has one and is not seen to work.
-pub(crate) fn recall(changes: &ChangeSet) -> (ChangeSet, LastWorking) {
-    let (mut objects, mut recalled) = (Vec::new(), LastWorking::default());
-    for diff in changes.objects() {
-        objects.push(match diff.live().filter(|_| diff.needs_write()).and_then(|live| last_working(live)) {
-            Some((before, working)) => {
-                recalled.objects += 1;
-                recalled.working.extend(working);
-                diff.with_live(Some(Arc::new(before)))
-            }
-            None => diff.clone(),
-        });
-    }
-    (changes.with_objects(objects), recalled)
+pub(crate) fn recall(changes: &Full<ChangeSet>) -> (Full<ChangeSet>, LastWorking) {
+    let mut recalled = LastWorking::default();
+    let changes = changes.with_live(|diff| {
+        let (before, working) = last_working(diff.live().filter(|_| diff.needs_write())?)?;
+        recalled.objects += 1;
+        recalled.working.extend(working);
+        Full::of(Arc::new(before))
+    });
+    (changes, recalled)
 }
 
 /// Anybody may edit an annotation, so a record counts only if it is of this object and this owner.
-fn last_working(live: &Live) -> Option<(Live, BTreeSet<String>)> {
+pub(super) fn last_working(live: &Live) -> Option<(Live, BTreeSet<String>)> {
     let Record { object, working } = serde_json::from_str(live.annotation(LAST_WORKING)?).ok()?;
     let before = Live::of(&live.kind, &object).filter(|_| object.text(&["apiVersion"]) == live.kind.api_version)?;
     let is_same = before.id == live.id && before.label(INSTANCE) == live.label(INSTANCE);

@@ -6,7 +6,8 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::cluster::fields;
 use crate::cluster::rollout;
-use crate::reconcile::ownership::{HELM_RELEASE, INSTANCE};
+use crate::marks::INSTANCE;
+use crate::reconcile::ownership::HELM_RELEASE;
 use crate::syntax::json::{Lookup, remove, set};
 
 /// What to write to undo our changes to an object.

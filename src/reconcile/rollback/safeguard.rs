@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::annotation::{self, LAST_WORKING};
+use super::annotation::{self};
 use super::{Form, Rollback, Snapshot};
 use crate::cluster::{Detail, Live, ObjectId, Query, View};
 use crate::kinds::{self, Readiness, Wait, staged};
+use crate::marks::LAST_WORKING;
+use crate::reconcile::Full;
 use crate::reconcile::failure::Failure;
 use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
 use crate::reconcile::reconciler::ClusterReconciler;
@@ -39,11 +41,11 @@ pub struct Safeguard {
 }
 
 impl Safeguard {
-    /// The objects to write must have been read in full. Unless the resource `waits`, only Active objects are watched,
-    /// and only if the change bears on them. An object that `can_work` rejects is not watched.
+    /// Unless the resource `waits`, only Active objects are watched, and only if the change bears on them. An object
+    /// that `can_work` rejects is not watched.
     pub async fn new(
         on: &ClusterReconciler<'_>,
-        changes: &ChangeSet,
+        changes: &Full<ChangeSet>,
         waits: bool,
         can_work: impl Fn(&ObjectId) -> bool,
     ) -> Result<Self, Failure> {
@@ -59,9 +61,10 @@ impl Safeguard {
         let mut dependencies = Vec::new();
         for live in changes.to_prune().iter().filter(|live| is_still_named(changes, &live.id)) {
             let full = on.cluster.get_again(live).await.map_err(|error| on.failed(&live.id, error))?;
-            dependencies.extend(full.filter(|full| on.owner.owns(full)).map(Arc::new));
+            dependencies.extend(full.filter(|full| on.owner.owns(full)).map(Arc::new).and_then(Full::of));
         }
-        for alike in staged(rewired.iter().chain(&dependencies), |live| live.kind.clone()) {
+        let deleted: Vec<_> = dependencies.iter().map(|live| Arc::clone(live)).collect();
+        for alike in staged(rewired.iter().chain(&deleted), |live| live.kind.clone()) {
             let found = dependents(on, alike.iter().map(|live| live.id.clone()).collect()).await?;
             let stays = |found: &Arc<Live>| changes.to_prune().iter().all(|pruned| pruned.id != found.id);
             let worked = |found: &Live| works(found) || recalled.working.contains(&found.metadata.uid);
@@ -95,8 +98,13 @@ impl Safeguard {
             working,
             uids,
             may_lag,
-            dependencies,
+            dependencies: deleted,
         })
+    }
+
+    /// The same, for objects whose last working form is not to be kept on the cluster.
+    pub fn without_records(self) -> Self {
+        Self { records: BTreeMap::new(), ..self }
     }
 
     /// Whether [`Safeguard::check`] waits for this object.
@@ -149,9 +157,12 @@ impl Safeguard {
 
 /// Whether the changes may break something that works, so that one cluster should try them before the others.
 pub fn is_risky(changes: &ChangeSet, waits: bool) -> bool {
-    let (changes, _) = &annotation::recall(changes);
     let rolls = |diff: &ObjectDiff| is_watched(diff, waits) && !has_active_condition(diff);
-    changes.to_write().any(|diff| is_rewired(diff) || rolls(diff))
+    let recalled = |diff: &ObjectDiff| match diff.live().and_then(|live| annotation::last_working(live)) {
+        Some((before, _)) => diff.with_live(Some(Arc::new(before))),
+        None => diff.clone(),
+    };
+    changes.to_write().map(recalled).any(|diff| is_rewired(&diff) || rolls(&diff))
         || changes.to_prune().iter().any(|live| is_still_named(changes, &live.id))
 }
 

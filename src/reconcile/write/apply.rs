@@ -10,10 +10,10 @@ use super::wait::{self, retry_while_dependency_missing};
 use crate::cluster::{Error, FIELD_MANAGER, Kind, Live, Object, ObjectId};
 use crate::concurrency::at_most;
 use crate::kinds::{self, staged};
+use crate::marks::{HASH, INSTANCE};
 use crate::reconcile::failure::Failure;
 use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff, can_recreate};
-use crate::reconcile::ownership::annotate;
-use crate::reconcile::ownership::{HASH, HELM_RELEASE, INSTANCE};
+use crate::reconcile::ownership::HELM_RELEASE;
 use crate::reconcile::reconciler::ClusterReconciler;
 use crate::reconcile::rollback;
 use crate::syntax::json::set;
@@ -65,7 +65,6 @@ pub async fn in_stages(
 
 /// Writes objects that do not depend on each other.
 pub async fn together(on: &ClusterReconciler<'_>, mut writes: Vec<Write<'_>>) -> Result<(), Failure> {
-    annotate::with_new_kinds(on).await?;
     if let Some(first) =
         on.journal.choose_first_write(on.cluster.name(), writes.iter().map(|write| write.diff.desired()).collect())
     {
@@ -98,7 +97,6 @@ async fn object(on: &ClusterReconciler<'_>, Write { diff, mut body }: Write<'_>)
             (applied, _) => applied,
         }
     };
-    on.activity.note_write();
     written.map_err(|error| on.failed(id, error))
 }
 
@@ -115,7 +113,7 @@ async fn make_again(on: &ClusterReconciler<'_>, desired: &Object, live: &Live, b
     let failure = on.failed(id, error);
     let Some(old) = old else { return Err(failure) };
     let on = &on.with_new_deadline();
-    Err(match on.waiting_out_outages(rollback::object::object(on, kind, id, &old.json())).await {
+    Err(match on.waiting_out_outages(rollback::object::restore(on, kind, id, &old.json())).await {
         Ok(()) => failure,
         Err(unrestored) => failure.and(unrestored),
     })

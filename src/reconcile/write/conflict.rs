@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::cluster::{Error, Live, Propagation};
-use crate::reconcile::ownership::INSTANCE;
+use crate::marks::INSTANCE;
 use crate::reconcile::reconciler::ClusterReconciler;
 use crate::syntax::json::set;
 

@@ -115,12 +115,16 @@ async fn object(on: &ClusterReconciler<'_>, diff: &ObjectDiff, writes: &Writes<'
             _ => Ok(()),
         };
     }
+    let mut waiter = None;
     let error = loop {
         let Err(error) = on.cluster.dry_run(kind, id, &body).await else { return Ok(()) };
         if writes.may_lift(diff, &error) {
             return Ok(());
         }
-        if !error.is_not_found() || on.is_out_of_time() || on.has_been_quiet(FOR_MISSING_DEPENDENCY) {
+        if !error.is_not_found()
+            || on.is_out_of_time()
+            || on.waits_in_vain(waiter.get_or_insert_with(|| on.call.wait()), FOR_MISSING_DEPENDENCY)
+        {
             break error;
         }
         // Another resource is at work and may bring the kind or the namespace, perhaps only after one of these writes.
@@ -129,6 +133,7 @@ async fn object(on: &ClusterReconciler<'_>, diff: &ObjectDiff, writes: &Writes<'
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     };
+    drop(waiter);
     let Some(live) = diff.live().filter(|_| error.is_malformed()) else { return Err(on.failed(id, error)) };
     // The real write first removes other managers' fields, which may be all that makes the merged object invalid.
     let is_shared =

@@ -8,10 +8,11 @@ use serde_json::{Value as Json, json};
 use crate::cluster::fields;
 use crate::cluster::{FIELD_MANAGER, FieldOwner, Live, Object};
 use crate::kinds;
+use crate::marks::HASH;
 use crate::reconcile::observe::drift::additions;
 use crate::reconcile::observe::drift::comparison::Comparison;
 use crate::reconcile::observe::drift::policy::DriftPolicy;
-use crate::reconcile::ownership::{HASH, HELM_NAMESPACE, HELM_RELEASE};
+use crate::reconcile::ownership::{HELM_NAMESPACE, HELM_RELEASE};
 use crate::syntax::json::{Lookup, remove};
 
 /// Which of other managers' fields a write removes.

@@ -7,14 +7,11 @@ use super::conflict::TRIES;
 use super::wait::retry_while_dependency_missing;
 use crate::cluster::{Detail, Error, Kind, Live, ObjectId, Query, served_versions, storage_version};
 use crate::concurrency::at_most;
+use crate::marks::MIGRATED;
 use crate::reconcile::failure::{Failure, Reason};
 use crate::reconcile::observe::change_set::ChangeSet;
 use crate::reconcile::reconciler::ClusterReconciler;
 use crate::syntax::json::Lookup;
-
-/// On a CRD, while its objects are being rewritten: its generation, and the last object that is done. Later releases
-/// must go on reading it.
-const PROGRESS: &str = "kueue.terraform.local/migrated";
 
 /// The objects between two notes of progress. Each such page gets the whole timeout.
 const PAGE: usize = 500;
@@ -74,7 +71,7 @@ pub async fn stored_objects(on: &ClusterReconciler<'_>, id: &ObjectId) -> Result
 
     // A note from before the CRD last changed may be about another storage version.
     let stamp = format!("{} ", definition.at(&["metadata", "generation"]));
-    let done = crd.annotation(PROGRESS).and_then(|note| note.strip_prefix(&stamp)).unwrap_or_default();
+    let done = crd.annotation(MIGRATED).and_then(|note| note.strip_prefix(&stamp)).unwrap_or_default();
     let names = on.waiting_out_outages(retry_while_dependency_missing(on, || names_after(on, &kind, done))).await;
     let names = names.map_err(failed)?;
     for (number, page) in names.chunks(PAGE).enumerate() {
@@ -82,7 +79,7 @@ pub async fn stored_objects(on: &ClusterReconciler<'_>, id: &ObjectId) -> Result
         on.log(&format!("storing objects as {kind}: {} of {}", number * PAGE, names.len()));
         on.waiting_out_outages(rewrite(on, &kind, page, has_status)).await?;
         if let Some(last) = page.last().filter(|_| page.len() == PAGE) {
-            let note = json!({"metadata": {"annotations": {PROGRESS: format!("{stamp}{last}")}}});
+            let note = json!({"metadata": {"annotations": {MIGRATED: format!("{stamp}{last}")}}});
             on.waiting_out_outages(on.cluster.merge(&crd, &note)).await.map_err(failed)?;
         }
     }
@@ -114,7 +111,6 @@ async fn rewrite(on: &ClusterReconciler<'_>, kind: &Kind, names: &[String], has_
     let writes = names.iter().filter_map(|name| name.split_once('/')).map(|(namespace, name)| async move {
         let id = ObjectId::new(kind, Some(namespace).filter(|namespace| !namespace.is_empty()), name);
         let stored = retry_while_dependency_missing(on, || on.cluster.store_again(kind, &id, has_status)).await;
-        on.activity.note_write();
         stored.map_err(|error| match error.is_refusal() && !error.is_forbidden() {
             true => {
                 let why = format!("it cannot be stored again as {}: {error}", kind.api_version);
@@ -133,8 +129,8 @@ async fn trim(on: &ClusterReconciler<'_>, crd: &Live, version: &str) -> Result<(
         if storage_version(&now.json()) != Some(version) {
             return Err(Error::Unusable("someone changed its storage version while its objects were rewritten".into()));
         }
-        if now.annotation(PROGRESS).is_some() {
-            now = on.cluster.merge(crd, &json!({"metadata": {"annotations": {PROGRESS: Json::Null}}})).await?;
+        if now.annotation(MIGRATED).is_some() {
+            now = on.cluster.merge(crd, &json!({"metadata": {"annotations": {MIGRATED: Json::Null}}})).await?;
         }
         match on.cluster.merge_status(&now, json!({"storedVersions": [version]})).await {
             Err(error) if error.is_conflict() && tries < TRIES => tries += 1,

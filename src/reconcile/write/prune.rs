@@ -10,9 +10,10 @@ use super::wait;
 use crate::cluster::{Detail, Error, Kind, Live, Propagation, Query, View};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Finalizer, staged};
+use crate::marks::{FLEET, HASH, INSTANCE};
 use crate::reconcile::failure::Failure;
 use crate::reconcile::observe::change_set::Action;
-use crate::reconcile::ownership::{FLEET, HASH, INSTANCE, ROLE_AGGREGATOR};
+use crate::reconcile::ownership::ROLE_AGGREGATOR;
 use crate::reconcile::reconciler::ClusterReconciler;
 
 /// An operator removes its finalizer from an unused object at once. An object in use may be held until later in this

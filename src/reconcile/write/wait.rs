@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value as Json;
 
 use crate::cluster::rollout::{self, Obstacle, Progress};
-use crate::cluster::{Changes, Detail, Error, Kind, Live, ObjectId, Query};
+use crate::cluster::{Changes, Cluster, Detail, Error, Kind, Live, ObjectId, Query};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Health, Readiness, Wait, staged};
 use crate::reconcile::failure::{Failure, Reason};
@@ -18,7 +18,7 @@ use crate::syntax::json::Lookup;
 pub(crate) const FOR_MISSING_DEPENDENCY: Duration = Duration::from_secs(8);
 
 /// How long a status that names a missing object is waited out once no other resource is at work.
-pub(crate) const FOR_BLOCKED_STATUS: Duration = Duration::from_secs(20);
+pub const FOR_BLOCKED_STATUS: Duration = Duration::from_secs(20);
 
 /// How long an object that was Active may be inactive for a reason that can pass, such as a worker's outage.
 const FOR_RECOVERY: Duration = Duration::from_secs(90);
@@ -34,16 +34,17 @@ pub async fn retry_while_dependency_missing<T, F>(
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let mut pause = Duration::from_millis(25);
+    let (mut pause, mut waiter) = (Duration::from_millis(25), None);
     loop {
-        match request().await {
-            Err(error) if on.is_out_of_time() => return Err(error),
-            Err(error)
-                if error.is_webhook_down() || (error.is_not_found() && !on.has_been_quiet(FOR_MISSING_DEPENDENCY)) =>
-            {
-                tracing::debug!(cluster = on.cluster.name(), %error, "waiting");
-            }
+        let error = match request().await {
+            Err(error) if !on.is_out_of_time() && (error.is_webhook_down() || error.is_not_found()) => error,
             result => return result,
+        };
+        tracing::debug!(cluster = on.cluster.name(), %error, "waiting");
+        if error.is_webhook_down() {
+            waiter = None;
+        } else if on.waits_in_vain(waiter.get_or_insert_with(|| on.call.wait()), FOR_MISSING_DEPENDENCY) {
+            return Err(error);
         }
         // No watch tells when a webhook starts to answer, so this polls.
         tokio::time::sleep(pause).await;
@@ -75,18 +76,22 @@ async fn until<F>(
 where
     F: Future<Output = Result<Progress, Error>>,
 {
-    let (mut last_reason, mut grace) = (String::new(), Grace::default());
+    let (mut last_reason, mut grace, mut waiter) = (String::new(), Grace::default(), None);
     let (obstacle, timeout) = loop {
-        match retry_while_dependency_missing(on, &check).await.map_err(|error| on.failed(id, error))? {
+        let obstacle = match retry_while_dependency_missing(on, &check).await.map_err(|error| on.failed(id, error))? {
             Progress::Done => return Ok(()),
             Progress::Failed(obstacle) => break (obstacle, None),
             Progress::Waiting(obstacle) if on.is_out_of_time() => break (obstacle, Some(on.timeout)),
-            Progress::Waiting(obstacle) if grace.is_over(&obstacle) => break (obstacle, None),
-            Progress::Waiting(obstacle) if obstacle.reason != last_reason => {
-                on.log(&format!("waiting for {id}: {}", obstacle.reason));
-                last_reason = obstacle.reason;
-            }
-            Progress::Waiting(_) => {}
+            Progress::Waiting(obstacle) => obstacle,
+        };
+        waiter = obstacle.patience.map(|_| waiter.take().unwrap_or_else(|| on.call.wait()));
+        let is_in_vain = waiter.as_ref().zip(obstacle.patience).is_some_and(|(it, time)| on.waits_in_vain(it, time));
+        if is_in_vain || grace.is_over(&obstacle) {
+            break (obstacle, None);
+        }
+        if obstacle.reason != last_reason {
+            on.log(&format!("waiting for {id}: {}", obstacle.reason));
+            last_reason = obstacle.reason;
         }
         tokio::time::timeout(on.timeout.saturating_sub(on.started.elapsed()), changes.next()).await.ok();
     };
@@ -174,31 +179,38 @@ async fn for_object(
         Wait::Nothing => Ok(()),
         Wait::Rollout => for_rollout(on, id, form).await,
         Wait::Status { advice } => {
-            for_condition(on, id, vec![watch(kind, id)], advice, || status(on, kind, id, past)).await
+            for_condition(on, id, vec![watch(kind, id)], advice, || status(on.cluster, kind, id, past)).await
         }
     }
 }
 
-async fn status(on: &ClusterReconciler<'_>, kind: &Kind, id: &ObjectId, past: Past) -> Result<Progress, Error> {
-    let Some(live) = on.cluster.get_by_id(kind, id).await? else {
+async fn status(cluster: &Cluster, kind: &Kind, id: &ObjectId, past: Past) -> Result<Progress, Error> {
+    let Some(live) = cluster.get_by_id(kind, id).await? else {
         return Ok(Progress::Failed("someone has deleted it".to_owned().into()));
     };
     let inactive = |reason: String| match past {
-        Past::Worked if on.cluster.has_answered_for(FOR_RECOVERY) => {
-            Progress::Waiting(Obstacle::from(reason).with_grace(FOR_RECOVERY))
-        }
-        _ => Progress::Waiting(reason.into()),
+        Past::Worked if cluster.has_answered_for(FOR_RECOVERY) => Obstacle::from(reason).with_grace(FOR_RECOVERY),
+        _ => reason.into(),
     };
-    Ok(match past.readiness(id).health(&live.json()) {
-        Health::Ready => Progress::Done,
-        Health::Blocked(reason) if on.has_been_quiet(FOR_BLOCKED_STATUS) => Progress::Failed(reason.into()),
-        Health::Blocked(reason) | Health::Inactive(reason) => inactive(reason),
-        Health::Waiting(reason) => Progress::Waiting(reason.into()),
-        Health::ReadyIf { kind, id, passes, otherwise } => {
-            let other = on.cluster.get_by_id(&kind, &id).await?;
-            if other.is_some_and(|other| passes(&other.json())) { Progress::Done } else { inactive(otherwise) }
-        }
-    })
+    Ok(Progress::Waiting(match past.readiness(id).health(&live.json()) {
+        Health::Ready => return Ok(Progress::Done),
+        Health::Blocked(reason) => inactive(reason).with_patience(FOR_BLOCKED_STATUS),
+        Health::Inactive(reason) => inactive(reason),
+        Health::Waiting(reason) => reason.into(),
+        Health::ReadyIf { kind, id, passes, otherwise } => match cluster.get_by_id(&kind, &id).await? {
+            Some(other) if passes(&other.json()) => return Ok(Progress::Done),
+            _ => inactive(otherwise),
+        },
+    }))
+}
+
+/// Why an object's status does not say that it works, if it does not.
+pub async fn why_not_ready(cluster: &Cluster, kind: &Kind, id: &ObjectId) -> Option<String> {
+    match status(cluster, kind, id, Past::Unknown).await {
+        Ok(Progress::Done) => None,
+        Ok(Progress::Waiting(obstacle) | Progress::Failed(obstacle)) => Some(obstacle.reason),
+        Err(error) => Some(format!("its status could not be read: {error}")),
+    }
 }
 
 pub async fn for_rollout(on: &ClusterReconciler<'_>, id: &ObjectId, deployment: &Json) -> Result<(), Failure> {

@@ -7,7 +7,6 @@ use crate::concurrency::each;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::release::Operator;
 use crate::resources::attributes::on_clusters;
-use crate::resources::notes::ClaimedCrds;
 use crate::resources::review::{is_crd_planned, unchecked};
 use crate::resources::{Context, Review};
 use crate::syntax::digest;
@@ -29,15 +28,14 @@ pub fn claimed_twice(operator: &Operator, review: &Review<'_>, context: &Context
     // Terraform plans a resource twice to replace it, so equal attributes count as one resource.
     let own = (operator.to_string(), digest::of_json(&review.input.json, 32));
     let (mut shared, mut rival) = (Vec::new(), None);
-    context.notes.with(|claims: &mut ClaimedCrds| {
-        for crd in crds {
-            let claim = claims.0.entry(crd.clone()).or_insert_with(|| own.clone());
-            if *claim != own {
-                shared.push(crd);
-                rival = Some(claim.0.clone());
-            }
+    let claims = &mut context.run.announced().claimed_crds;
+    for crd in crds {
+        let claim = claims.entry(crd.clone()).or_insert_with(|| own.clone());
+        if *claim != own {
+            shared.push(crd);
+            rival = Some(claim.0.clone());
         }
-    });
+    }
     let detail = format!(
         "The installs of {operator} and of {} both have {}. Remove one install, or take those CRDs out of one with a \
          patch that has `$patch: delete`.",

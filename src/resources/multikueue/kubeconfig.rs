@@ -7,10 +7,10 @@ use serde_json::{Value as Json, json};
 use super::authority;
 use crate::cluster::{Cluster, Endpoint, Error, Kind, Live, Object, ObjectId, View};
 use crate::fleet::{Clusters, DeferredObject};
-use crate::kueue::lifecycle::{self, WORKER_ANNOTATION};
+use crate::kueue::lifecycle::{self};
+use crate::marks::{HASH, WORKER_ANNOTATION};
 use crate::multikueue::token::{fleet_secrets, token_secret};
 use crate::reconcile::Owner;
-use crate::reconcile::ownership::HASH;
 use crate::syntax::json::{Lookup, set};
 use crate::syntax::yaml::{self, Limits};
 

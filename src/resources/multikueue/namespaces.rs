@@ -7,7 +7,6 @@ use crate::concurrency::each;
 use crate::operator::running;
 use crate::release::KUEUE;
 use crate::resources::Context;
-use crate::resources::notes::PlannedNamespaces;
 
 /// The clusters where that is not Kueue's usual namespace, or cannot be told.
 #[derive(Default)]
@@ -16,7 +15,7 @@ pub struct Namespaces(BTreeMap<String, Result<String, Error>>);
 impl Namespaces {
     /// What this run has planned for a cluster counts. Any other cluster is asked.
     pub async fn find(context: &Context) -> Self {
-        let planned = &context.notes.with(|planned: &mut PlannedNamespaces| planned.0.clone());
+        let planned = &context.run.announced().kueue_namespaces.clone();
         let asks = context.fleet.members().iter().map(|member| async move {
             let found = match (planned.get(&member.name), context.cluster(&member.name)) {
                 (Some(namespace), _) => Ok(namespace.clone()),

@@ -11,8 +11,9 @@ use super::spec::{Route, Spec, WorkerAccess, invalid};
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::Desired;
-use crate::kueue::lifecycle::{GROUP, MULTIKUEUE_CONTROLLER, WORKER_ANNOTATION, kind};
+use crate::kueue::lifecycle::{GROUP, MULTIKUEUE_CONTROLLER, kind};
 use crate::kueue::worker_role;
+use crate::marks::WORKER_ANNOTATION;
 use crate::multikueue::token::TokenSecret;
 use crate::syntax::{digest, names};
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use super::facts::{Answer, Facts, Read};
 use crate::cluster::{Error, Object};
@@ -12,16 +13,20 @@ use crate::resources::attributes::on_clusters;
 use crate::schema::Input;
 
 /// A resource's objects. It owns them, since the review of another resource may have to report on them.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Subject {
     pub clusters: BTreeMap<String, Arc<Desired>>,
     pub changed: BTreeSet<String>,
+    /// See [`Review::is_repair`].
+    pub is_repair: bool,
+    /// How many resources had been planned when it was last examined.
+    pub examined_at: AtomicUsize,
 }
 
 impl Subject {
     pub fn new(review: &Review<'_>) -> Self {
         let changed = review.changed.iter().map(|name| (*name).to_owned()).collect();
-        Self { clusters: review.rendering.clusters.clone(), changed }
+        Self { clusters: review.rendering.clusters.clone(), changed, is_repair: review.is_repair, ..Self::default() }
     }
 
     /// Each object on each cluster.

@@ -60,8 +60,11 @@ impl Plan {
     fn review(&mut self, clusters: &[&str], changed: &[&str], object: &Json) -> String {
         let rendering = rendering(clusters, std::slice::from_ref(object));
         self.facts.plan(&rendering, true, !changed.is_empty(), &[]);
-        let subject =
-            Subject { clusters: rendering.clusters, changed: changed.iter().map(|name| (*name).to_owned()).collect() };
+        let subject = Subject {
+            clusters: rendering.clusters,
+            changed: changed.iter().map(|name| (*name).to_owned()).collect(),
+            ..Subject::default()
+        };
         loop {
             let mut found = Findings::default();
             queues::check(&subject, &fleet(FLEET), &self.facts, &mut found);

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::{OnCluster, Typed, fields};
-use crate::cluster::STAMP_PREFIX;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::kueue::objects;
+use crate::marks::STAMP_PREFIX;
 use crate::resources::attributes::Placement;
 use crate::schema::{Format, Input};
 use crate::syntax::{json, names, yaml};

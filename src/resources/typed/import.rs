@@ -17,10 +17,6 @@ use crate::resources::{Context, Review};
 use crate::syntax::json::Lookup;
 use crate::syntax::names;
 
-/// The clusters whose object an import could not describe, by resource type, namespace and name.
-#[derive(Default)]
-struct LeftOut(BTreeMap<(&'static str, String, String), Vec<String>>);
-
 /// An id that ends in `@<cluster>` takes the object as that cluster has it, with the clusters that agree.
 pub async fn import<T: Typed>(id: &str, context: &Context) -> Result<Json, Diagnostics> {
     let (id, cluster) = id.split_once('@').map_or((id, None), |(id, cluster)| (id, Some(cluster)));
@@ -40,7 +36,7 @@ pub async fn import<T: Typed>(id: &str, context: &Context) -> Result<Json, Diagn
     }
     let (attributes, others) = describe_most::<T>(found, &context.fleet)?;
     let key = (T::NAME, namespace.unwrap_or_default().to_owned(), name.to_owned());
-    context.notes.with(|left_out: &mut LeftOut| left_out.0.insert(key, others));
+    context.run.announced().left_out.insert(key, others);
     Ok(attributes)
 }
 
@@ -82,8 +78,7 @@ fn on<'a>(clusters: impl IntoIterator<Item = &'a String>) -> String {
 /// An import cannot warn, so the plan that follows it does.
 pub fn left_out<T: Typed>(review: &Review, context: &Context) -> Option<Diagnostic> {
     let [namespace, name] = ["namespace", "name"].map(|key| review.input.json.text(&[key]).to_owned());
-    let clusters =
-        context.notes.with(|left_out: &mut LeftOut| left_out.0.remove(&(T::NAME, namespace, name.clone())))?;
+    let clusters = context.run.announced().left_out.remove(&(T::NAME, namespace, name.clone()))?;
     let detail = format!(
         "{} {name} differs {} in a way that one resource cannot say, so the import left it out there. It stays as it \
          is unless `workers` or `on_manager` takes it in, and then it is overwritten. To keep it in a second resource, \

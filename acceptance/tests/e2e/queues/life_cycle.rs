@@ -2,7 +2,7 @@
 
 use acceptance::prelude::*;
 
-use super::{API_VERSION, expect_no_queue_objects, install_by_kubectl, spec};
+use super::{API_VERSION, any_order, expect_no_queue_objects, install_by_kubectl, spec};
 
 pub fn queues_with_every_field_apply_drift_change_and_go(lab: &Lab) -> Result<()> {
     let cluster = &lab["worker1"];
@@ -18,7 +18,7 @@ pub fn queues_with_every_field_apply_drift_change_and_go(lab: &Lab) -> Result<()
     tf.destroy()?;
     expect_no_queue_objects(cluster)?;
     assert!(!cluster.has("PriorityClass", "high")? && !cluster.get("Namespace", "ci")?.is_terminating());
-    Ok(())
+    any_order::runs_do_not_depend_on_the_order_of_calls(lab)
 }
 
 fn every_field_arrives_and_quantities_compare_by_value(cluster: &Cluster, tf: &Terraform) -> Result<()> {

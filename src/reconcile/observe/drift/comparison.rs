@@ -2,13 +2,13 @@
 
 use serde_json::{Value as Json, json};
 
-use super::marks::{self, KEPT, Kept};
+use super::marks::{self, Kept};
 use super::platforms::{self, PlatformItems};
 use super::policy::{DriftPolicy, leads_to};
 use crate::cluster::{FIELD_MANAGER, Live, Object, ObjectId};
 use crate::kinds;
+use crate::marks::{HASH, KEPT};
 use crate::reconcile::observe::diff::{self, FieldChange, FieldPath, Holders};
-use crate::reconcile::ownership::HASH;
 use crate::syntax::json::Lookup;
 
 pub struct Comparison<'a> {

@@ -8,15 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::Live;
 use crate::reconcile::observe::diff::{FieldPath, Writer};
 
-/// The [`Kept`] fields. Writing them made them ours, which would hide that they differ from the configuration.
-pub const KEPT: &str = "kueue.terraform.local/kept";
-
-/// The names of the controllers whose changes the last write undid.
-pub const MENDED: &str = "kueue.terraform.local/mended";
-
-/// The [`Rewrite`]s of the last write, which metadata would not show otherwise.
-pub const REWRITTEN: &str = "kueue.terraform.local/rewritten";
-
 /// A field that was written with somebody else's value, because `ignore_drift` matched it.
 #[derive(Deserialize, Serialize)]
 pub struct Kept {

@@ -5,10 +5,11 @@ use serde_json::{Value as Json, json};
 
 use super::comparison::Comparison;
 use super::policy::{Authors, DriftPolicy, IgnoreRule};
-use super::{DriftVerdict, additions, marks, of_object, spare};
+use super::{DriftVerdict, additions, of_object, spare};
 use crate::cluster::fields;
 use crate::cluster::{FIELD_MANAGER, Live, Object};
-use crate::reconcile::ownership::{FLEET, HASH, HELM_NAMESPACE, HELM_RELEASE, INSTANCE, Owner};
+use crate::marks::{FLEET, HASH, INSTANCE, MENDED};
+use crate::reconcile::ownership::{HELM_NAMESPACE, HELM_RELEASE, Owner};
 use crate::reconcile::rollback::merge;
 use crate::reconcile::{ObjectDiff, Options};
 use crate::syntax::json::Lookup;
@@ -392,7 +393,7 @@ fn warns_of_what_an_apply_would_not_change() {
 fn a_field_that_is_back_straight_after_its_repair_gets_the_entry_to_add() {
     let scaled = || deployment().edit("hpa", json!({"spec": {"replicas": 3}}));
     assert_eq!(scaled().warnings(), "");
-    let again = scaled().unrecorded(json!({"metadata": {"annotations": {marks::MENDED: "[\"hpa\"]"}}}));
+    let again = scaled().unrecorded(json!({"metadata": {"annotations": {MENDED: "[\"hpa\"]"}}}));
     let entry = r#"{ kind = "Deployment", name = "n", path = "spec.replicas", manager = "hpa" }"#;
     assert!(again.warnings().contains(entry), "{}", again.warnings());
 }

@@ -4,10 +4,11 @@ use serde_json::Value as Json;
 
 use super::additions;
 use super::comparison::Comparison;
-use super::marks::{self, REWRITTEN, Rewrite};
+use super::marks::{self, Rewrite};
 use super::warnings;
 use crate::cluster::fields;
 use crate::kinds;
+use crate::marks::REWRITTEN;
 use crate::reconcile::observe::diff::FieldChange;
 use crate::reconcile::warning::Warning;
 

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::comparison::Comparison;
-use super::marks::{self, MENDED, REWRITTEN, Rewrite};
+use super::marks::{self, Rewrite};
 use super::policy::{DriftPolicy, IgnoreRule};
 use super::wording;
 use crate::cluster::fields;
 use crate::cluster::{FIELD_MANAGER, ObjectId};
 use crate::kinds;
+use crate::marks::{HASH, MENDED, REWRITTEN};
 use crate::reconcile::observe::diff::FieldChange;
-use crate::reconcile::ownership::HASH;
 use crate::reconcile::warning::Warning;
 use crate::syntax::duration;
 use crate::syntax::prose::indented;

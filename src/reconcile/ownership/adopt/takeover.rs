@@ -53,17 +53,20 @@ impl Takeover {
 
     /// The error for a resource that has not asked to adopt.
     pub fn refusal(&self) -> Diagnostic {
-        let mut detail = format!(
-            "On cluster {:?}, {}\n\nTo take them over, set `adopt = true` or import the resource.",
-            self.cluster,
-            self.who_owns_what()
-        );
+        let found = format!("On cluster {:?}, {}", self.cluster, self.who_owns_what());
         if !self.owners.contains_key(&ForeignOwner::Resource) {
+            let detail = format!("{found}\n\nTo take them over, set `adopt = true` or import the resource.");
             return Diagnostic::error("Objects already belong to someone else", detail);
         }
-        detail += " If you have renamed the resource, add a `moved` block. If this is a test or a second copy of the \
-                   configuration, point it at other clusters.";
-        Diagnostic::error("Objects belong to another Terraform state", detail)
+        let detail = format!(
+            "{found}\n\n\
+             - If you have renamed the resource, add a `moved` block.\n\
+             - If you are moving the objects here, or have lost the state, set `adopt = true` or import the resource.\n\
+             - If the resource is tainted, run `terraform untaint`, and use `-replace` instead.\n\
+             - If this applies a saved replacement with `create_before_destroy`, plan it again in this folder.\n\
+             - Otherwise another state may own them. Point a test, or a copy of the configuration, at other clusters."
+        );
+        Diagnostic::error("Objects belong to another resource or another Terraform state", detail)
     }
 
     /// The warning in the plan of a resource that has asked to adopt.

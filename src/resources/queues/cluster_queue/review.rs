@@ -2,11 +2,10 @@
 
 use crate::diagnostic::{Diagnostic, Path};
 use crate::resources::attributes::on_clusters;
-use crate::resources::notes::PlannedGroups;
 use crate::resources::{Context, Review};
 
 pub fn outside_group(check: &str, review: &Review, context: &Context) -> Option<Diagnostic> {
-    let group = context.notes.with(|groups: &mut PlannedGroups| groups.0.get(check).cloned())?;
+    let group = context.run.announced().groups.get(check).cloned()?;
     let workers = context.fleet.workers().map(|worker| worker.name.as_str());
     let outside = workers.filter(|name| review.rendering.clusters.contains_key(*name) && !group.contains(*name));
     let outside: Vec<_> = outside.collect();
