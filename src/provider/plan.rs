@@ -22,6 +22,10 @@ impl ManagedResource {
     pub async fn plan(&self, session: Option<InCall<'_>>, change: &Change) -> Result<Applied, Diagnostics> {
         // For a create, these are the bytes of the instance that it replaces, if any.
         let mut private = Private { successor: None, ..Private::decode(&change.private)? };
+        if !change.prior.is_null() {
+            // If this plan is a replacement too, its second half writes the note again.
+            Note::of(&private.instance).forget();
+        }
         if change.next.is_null() {
             return Ok((
                 Instance { state: Value::Null, private: private.encode() },
@@ -37,8 +41,6 @@ impl ManagedResource {
             }
         } else {
             computed.extend([ID, HANDOVER].map(|name| (name, change.prior.get(name).as_str().into())));
-            // If this plan is a replacement too, its second half writes the note again.
-            Note::of(&private.instance).forget();
         }
         let mut diagnostics = Diagnostics::default();
         let rendering = match session {

@@ -80,7 +80,9 @@ fn a_replacement_keeps_the_objects_in_either_order(lab: &Lab) -> Result<()> {
     replacement.apply()?;
     let replacement = tf.plan_with(&REPLACE)?;
     std::fs::remove_dir_all(&notes)?;
-    replacement.apply_fails(&["plan it again in this folder"])?;
+    replacement.apply_fails(&["has lost the note of its plan"])?;
+    tf.main(&note("kept", "one", "adopt = true\nlifecycle { create_before_destroy = true }"))?;
+    tf.apply()?;
 
     // Where the destroy comes first, a saved plan needs no note. What is no longer declared is pruned.
     tf.main(&bundle("kept", &["ConfigMap/kept", "Role/kept"], ""))?;
@@ -94,7 +96,7 @@ fn a_replacement_keeps_the_objects_in_either_order(lab: &Lab) -> Result<()> {
 
     // A create half that fails leaves the objects in no state, and the retry inherits them.
     let replacement = tf.plan_with(&REPLACE)?;
-    proxy.reject(400, |call| call.query.contains("dryRun"))?;
+    proxy.reject(400, |call| call.query.contains("force=true"))?;
     replacement.apply_fails(&["ConfigMap kept"])?;
     proxy.pass()?;
     tf.apply()?;

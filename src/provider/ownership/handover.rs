@@ -29,7 +29,7 @@ impl Note {
         fs::read_to_string(&self.0).is_ok_and(|text| text == successor)
     }
 
-    /// A failure is passed over. Only `create_before_destroy` needs the note, and its apply then changes nothing.
+    /// A failure is passed over. Only `create_before_destroy` needs the note, and its apply is then refused.
     pub fn write(&self, successor: &str) {
         _ = self.0.parent().map(fs::create_dir_all);
         _ = fs::write(&self.0, successor);

@@ -69,8 +69,7 @@ fn flavors_move_out_of_a_bundle(lab: &Lab, tf: &Terraform) -> Result<()> {
     };
     let before = uids()?;
     tf.main(&(bundle + typed))?;
-    tf.plan_with(&["-parallelism=1", "-target=kueue_resource_flavor.moving[0]"])?.apply()?;
-    tf.apply()?;
+    tf.plan_with(&["-parallelism=1", "-target=kueue_resource_flavor.moving"])?.apply()?;
     tf.main(typed)?;
     tf.apply()?;
     assert_eq!((before.len(), uids()?), (30, before));

@@ -63,7 +63,7 @@ impl Takeover {
              - If you have renamed the resource, add a `moved` block.\n\
              - If you are moving the objects here, or have lost the state, set `adopt = true` or import the resource.\n\
              - If the resource is tainted, run `terraform untaint`, and use `-replace` instead.\n\
-             - If this applies a saved replacement with `create_before_destroy`, plan it again in this folder.\n\
+             - If a replacement with `create_before_destroy` has lost the note of its plan, set `adopt = true`.\n\
              - Otherwise another state may own them. Point a test, or a copy of the configuration, at other clusters."
         );
         Diagnostic::error("Objects belong to another resource or another Terraform state", detail)
