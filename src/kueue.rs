@@ -6,6 +6,7 @@ pub mod config;
 pub mod frameworks;
 pub mod install;
 pub mod lifecycle;
+mod node;
 pub mod objects;
 pub mod pitfalls;
 pub mod selector;

@@ -6,6 +6,7 @@ pub mod collection;
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use serde::Deserialize;
 
 use self::collection::{Collection, Served, escape, known};
@@ -49,22 +50,12 @@ impl Cluster {
 
     /// The kind at every other version of its group, the server's preferred one first.
     pub async fn other_versions(&self, kind: &Kind) -> Result<Vec<Kind>, Error> {
-        #[derive(Deserialize)]
-        struct Group {
-            #[serde(default)]
-            versions: Vec<Version>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Version {
-            group_version: String,
-        }
         if kind.group().is_empty() {
             return Ok(Vec::new());
         }
         match self.send(&ApiRequest::get(format!("/apis/{}", escape(kind.group())), "discover", &kind.name)).await {
             Ok(body) => {
-                let versions = decode::<Group>(&body)?.versions.into_iter();
+                let versions = decode::<APIGroup>(&body)?.versions.into_iter();
                 Ok(versions.map(|one| Kind::new(&one.group_version, &kind.name)).filter(|one| one != kind).collect())
             }
             Err(error) if error.is_not_found() => Ok(Vec::new()),

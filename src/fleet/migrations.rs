@@ -7,7 +7,7 @@ use crate::cluster::Cluster;
 use crate::concurrency::each;
 use crate::diagnostic::Diagnostic;
 use crate::reconcile::write::migrate::Migration;
-use crate::syntax::prose::listed;
+use crate::syntax::prose::{indented, listed};
 
 const MOST_CLUSTERS: usize = 10;
 
@@ -18,12 +18,10 @@ pub async fn warning(migrations: Vec<(&Cluster, Vec<Migration>)>) -> Option<Diag
     let concerned: Vec<_> = migrations.iter().filter(|(_, all)| !all.is_empty()).collect();
     let mut lines = each(concerned.into_iter().map(|(cluster, all)| line(cluster, all))).await;
     lines.sort_by_key(|(total, _)| Reverse(*total));
-    let more =
-        lines.len().checked_sub(MOST_CLUSTERS).filter(|more| *more > 0).map(|more| format!("  and {more} more\n"));
-    let lines: String = lines.into_iter().take(MOST_CLUSTERS).map(|(_, line)| line).chain(more).collect();
+    let lines = indented(lines.into_iter().map(|(_, line)| line), MOST_CLUSTERS);
     let detail = format!(
         "The new CRDs do not serve {retired}, and objects may still be stored at it. Before a cluster gets the change, \
-         apply has it store each of these again, and then trims `status.storedVersions`.\n\n{lines}\nNo object changes \
+         apply has it store each of these again, and then trims `status.storedVersions`.\n{lines}\n\nNo object changes \
          its meaning, and no job stops. If the apply is interrupted, the next goes on from there."
     );
     Some(Diagnostic::warning("Stored objects will be migrated", detail))
@@ -41,8 +39,6 @@ async fn line(cluster: &Cluster, migrations: &[Migration]) -> (usize, String) {
         None => format!("{kind} (could not be counted)"),
     });
     let parts = if counts.is_empty() { "no objects".to_owned() } else { listed(parts, 12) };
-    (
-        counts.iter().filter_map(|(count, _)| *count).fold(0, usize::saturating_add),
-        format!("  {}  {parts}\n", cluster.name()),
-    )
+    let total = counts.iter().filter_map(|(count, _)| *count).fold(0, usize::saturating_add);
+    (total, format!("{}  {parts}", cluster.name()))
 }

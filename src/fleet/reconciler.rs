@@ -53,6 +53,7 @@ pub struct FleetReconciler<'a> {
 }
 
 /// What an apply would do to one cluster, and what speaks against it.
+#[derive(Default)]
 pub struct ClusterPlan {
     pub changes: ChangeSet,
     /// Set if the changes would take objects from their owners, and the user has not agreed to that.
@@ -253,12 +254,7 @@ impl FleetReconciler<'_> {
         }
         let changes = self.diff(at).await?;
         if changes.is_in_sync() {
-            return Ok(ClusterPlan {
-                changes,
-                unasked_takeover: None,
-                preview: None,
-                diagnostics: Diagnostics::default(),
-            });
+            return Ok(ClusterPlan { changes, ..ClusterPlan::default() });
         }
         let changes = observe::find_unlabelled(&at.on, &changes).await?;
         let changes = preflight::read(&at.on, &changes).await?;

@@ -9,7 +9,7 @@ use super::batch::Batch;
 use super::outcome::{FleetOutcome, Outcome};
 use super::reconciler::{FleetPlan, FleetReconciler};
 use super::strategy::Pass;
-use super::turn::{End, Start, Turns};
+use super::turn::{End, Start};
 use super::waves::{self, CLUSTERS_AT_ONCE, Candidate, Order};
 use super::{deferred, holds};
 use crate::concurrency::at_most;
@@ -31,7 +31,7 @@ pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, 
         Order::WorkersFirst if reconciler.desired.is_empty() => Order::ManagerFirst,
         order => order,
     };
-    let run = FleetApply { reconciler, order, outdated, report, batch: &Batch::default(), started: Instant::now() };
+    let run = FleetApply { reconciler, order, outdated, report, batch: Batch::default(), started: Instant::now() };
     let Some(work) = run.triage(reconciler.plan(Phase::Apply, |_| true).await) else { return };
     if !run.passes_guard(work.iter().map(|(name, changes)| (*name, changes)).collect()).await {
         return;
@@ -50,12 +50,13 @@ pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, 
     }
 }
 
-struct FleetApply<'a> {
-    reconciler: &'a FleetReconciler<'a>,
+pub(super) struct FleetApply<'a> {
+    pub reconciler: &'a FleetReconciler<'a>,
     order: Order<'a>,
     outdated: &'a BTreeSet<&'a str>,
     report: &'a Mutex<FleetOutcome>,
-    batch: &'a Batch<(String, ChangeSet)>,
+    /// Each cluster's name and changes, on their way to the guard.
+    pub batch: Batch<(String, ChangeSet)>,
     started: Instant,
 }
 
@@ -63,12 +64,8 @@ struct FleetApply<'a> {
 type Work<'a> = BTreeMap<&'a str, ChangeSet>;
 
 impl<'a> FleetApply<'a> {
-    fn report(&self) -> MutexGuard<'_, FleetOutcome> {
+    pub fn report(&self) -> MutexGuard<'_, FleetOutcome> {
         self.report.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn turns(&self) -> Turns<'a> {
-        Turns { reconciler: self.reconciler, report: self.report, batch: self.batch }
     }
 
     fn role(&self, name: &str) -> Role {
@@ -204,7 +201,7 @@ impl<'a> FleetApply<'a> {
                         self.started.elapsed() < FRESH_FOR || changes.changes().all(|change| change.live.is_none())
                     };
                     let start = Start { changes: changes.filter(is_fresh), migrations, pass, may_soak: soak.is_some() };
-                    let end = self.turns().take(name, start).await;
+                    let end = self.take_turn(name, start).await;
                     halted.fetch_or(matches!(end, End::Failed) && stops_the_rest, Ordering::Relaxed);
                     (name, Some(end))
                 }
@@ -219,7 +216,7 @@ impl<'a> FleetApply<'a> {
                 }
             }
             if let Some(period) = soak {
-                let passes = self.turns().soak(&soaking, period, failed).await;
+                let passes = self.soak(&soaking, period, failed).await;
                 halted.fetch_or(!passes, Ordering::Relaxed);
             }
         }
@@ -240,6 +237,6 @@ impl<'a> FleetApply<'a> {
             waiting.map(|(name, _)| name.clone()).collect()
         };
         let start = || Start { changes: None, migrations: Vec::new(), pass: Pass::Last, may_soak: false };
-        at_most(CLUSTERS_AT_ONCE, waiting.iter().map(|name| self.turns().take(name, start()))).await;
+        at_most(CLUSTERS_AT_ONCE, waiting.iter().map(|name| self.take_turn(name, start()))).await;
     }
 }

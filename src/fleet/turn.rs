@@ -1,14 +1,12 @@
 //! One cluster's turn in a rollout, and the soak that may follow it.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::batch::Batch;
-use super::outcome::{FleetOutcome, Outcome};
-use super::reconciler::FleetReconciler;
+use super::outcome::Outcome;
+use super::rollout::FleetApply;
 use super::strategy::{Destination, Pass, Soak, Turn, TurnResult};
 use super::waves::CLUSTERS_AT_ONCE;
 use crate::cluster::Cluster;
@@ -18,14 +16,6 @@ use crate::reconcile::rollback::Rollback;
 use crate::reconcile::write::mend;
 use crate::reconcile::write::migrate::{self, Migration};
 use crate::reconcile::{ChangeSet, Failure, Phase, Reason};
-
-#[derive(Clone, Copy)]
-pub struct Turns<'a> {
-    pub reconciler: &'a FleetReconciler<'a>,
-    pub report: &'a Mutex<FleetOutcome>,
-    /// Each cluster's name and changes, on their way to the guard.
-    pub batch: &'a Batch<(String, ChangeSet)>,
-}
 
 /// What a turn starts from.
 pub struct Start {
@@ -39,17 +29,13 @@ pub struct Start {
 pub enum End {
     Done,
     Failed,
-    /// The report has the cluster as interrupted until [`Turns::soak`] has settled it.
+    /// The report has the cluster as interrupted until [`FleetApply::soak`] has settled it.
     Soaking(Box<dyn Soak>),
 }
 
-impl<'a> Turns<'a> {
-    fn report(&self) -> MutexGuard<'a, FleetOutcome> {
-        self.report.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
+impl<'a> FleetApply<'a> {
     /// Changes one cluster.
-    pub async fn take(self, name: &str, Start { mut changes, migrations, pass, may_soak }: Start) -> End {
+    pub async fn take_turn(&self, name: &str, Start { mut changes, migrations, pass, may_soak }: Start) -> End {
         let Some(cluster) = self.reconciler.clusters.get(name) else { return End::Failed };
         let is_first_turn = self.report().outcomes.insert(name.to_owned(), Outcome::Interrupted).is_none();
         let rollback = || if is_first_turn { Rollback::NotNeeded } else { Rollback::NotTried };
@@ -58,7 +44,7 @@ impl<'a> Turns<'a> {
             let at = self.reconciler.destination(cluster, Phase::Apply);
             changes = None;
             if let Err(failure) = migrate::stored_objects(&at.on, &migration.crd).await {
-                return self.settle(at, Outcome::Failed { failure, rollback: Rollback::NotTried });
+                return self.settle(at, failure.into());
             }
         }
         let turn = Turn { pass, unavailable: self.unavailable(name), may_soak };
@@ -93,7 +79,7 @@ impl<'a> Turns<'a> {
     }
 
     /// The cluster may have changed, and objects that have only now been resolved have not been checked.
-    async fn compare_again(self, cluster: &Cluster) -> Result<ChangeSet, Reason> {
+    async fn compare_again(&self, cluster: &Cluster) -> Result<ChangeSet, Reason> {
         let plan = self.reconciler.plan_cluster(cluster, Phase::Apply).await.map_err(Reason::Api)?;
         let guard = |all: Vec<(String, ChangeSet)>| async move {
             self.reconciler.guard(Phase::Apply, all.iter().map(|(name, changes)| (&**name, changes)).collect()).await
@@ -108,7 +94,7 @@ impl<'a> Turns<'a> {
 
     /// Watches a stage, and then keeps or puts back all of it. `failed` names a cluster of the stage that did not come
     /// up. Tells whether the rollout may go on.
-    pub async fn soak(self, stage: &[(&str, Box<dyn Soak>)], period: Duration, failed: Option<&str>) -> bool {
+    pub async fn soak(&self, stage: &[(&str, Box<dyn Soak>)], period: Duration, failed: Option<&str>) -> bool {
         let stage: Vec<_> =
             stage.iter().filter_map(|(name, soak)| Some((self.reconciler.clusters.get(name)?, &**soak))).collect();
         let mut watches = Vec::new();
@@ -143,7 +129,7 @@ impl<'a> Turns<'a> {
         at_most(CLUSTERS_AT_ONCE, ends).await.iter().all(|end| matches!(end, End::Done))
     }
 
-    fn settle(self, at: Destination<'_>, outcome: Outcome) -> End {
+    fn settle(&self, at: Destination<'_>, outcome: Outcome) -> End {
         let has_failed = matches!(outcome, Outcome::Failed { .. });
         at.on.log(if has_failed { "failed" } else { "done" });
         let mut report = self.report();
@@ -153,7 +139,7 @@ impl<'a> Turns<'a> {
     }
 
     /// Empty unless the cluster relies on others, which spares a large fleet a walk over all members at each turn.
-    fn unavailable(self, name: &str) -> BTreeSet<&'a str> {
+    fn unavailable(&self, name: &str) -> BTreeSet<&'a str> {
         if self.reconciler.desired_on(name).relies_on.is_empty() {
             return BTreeSet::new();
         }

@@ -3,11 +3,9 @@
 //! A [`Layer`] is one text of the user's. A [`Stack`] is what applies to one kind of cluster. It merges into a
 //! [`Config`], and reports what is wrong at the layer and line that caused it.
 
-mod api;
 mod finding;
 mod gates;
 mod layer;
-mod node;
 mod pods_ready;
 mod rules;
 mod shape;
@@ -20,18 +18,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-pub use api::Api;
 pub use gates::GateFlag;
 pub use layer::Layer;
 pub use pods_ready::{PodsReady, WaitForPodsReady};
 pub use stack::Stack;
-pub use target::Target;
+pub use target::{Api, Target};
 pub use wiring::{METRICS_CERTIFICATE_FOLDER, Wiring};
 
 use super::frameworks::{self, Framework};
+use super::node::Node;
 use crate::syntax::{names, yaml};
 use gates::Gates;
-use node::Node;
 
 /// The CRD without which Kueue exits while the gate `MultiKueueClusterProfile` is on.
 const CLUSTER_PROFILE_CRD: &str = "clusterprofiles.multicluster.x-k8s.io";

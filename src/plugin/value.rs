@@ -73,4 +73,19 @@ impl Value {
             _ => true,
         }
     }
+
+    /// The string `"?"` stands for an unknown value.
+    #[cfg(test)]
+    pub fn fake(json: &serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        match json {
+            Json::Null => Self::Null,
+            Json::Bool(flag) => Self::Bool(*flag),
+            Json::Number(number) => Self::Number(number.to_string()),
+            Json::String(text) if text == "?" => Self::Unknown,
+            Json::String(text) => Self::String(text.clone()),
+            Json::Array(items) => Self::List(items.iter().map(Self::fake).collect()),
+            Json::Object(entries) => Self::Map(entries.iter().map(|(key, it)| (key.clone(), Self::fake(it))).collect()),
+        }
+    }
 }

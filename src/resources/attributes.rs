@@ -10,19 +10,18 @@ use crate::kueue::objects::choices;
 use crate::kueue::selector;
 use crate::kueue::tolerations::check_key;
 use crate::schema::{Attribute, Shape};
+use crate::syntax::prose::listed;
 use crate::syntax::{names, suggest};
 
 /// The most clusters that a message names.
 const MOST_NAMED: usize = 8;
 
 /// "on cluster a", or "on clusters a, b, …", for a message.
-pub fn on_clusters(names: &[&str]) -> String {
-    let mut names = names.to_vec();
+pub fn on_clusters(names: &[impl AsRef<str>]) -> String {
+    let mut names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
     names.sort_unstable();
-    let rest = names.len().saturating_sub(MOST_NAMED);
-    let (noun, more) = (if names.len() == 1 { "cluster" } else { "clusters" }, format!(" and {rest} more"));
-    names.truncate(MOST_NAMED);
-    format!("on {noun} {}{}", names.join(", "), if rest > 0 { &more } else { "" })
+    let noun = if names.len() == 1 { "cluster" } else { "clusters" };
+    format!("on {noun} {}", listed(names, MOST_NAMED))
 }
 
 pub fn stop_policy() -> Attribute {

@@ -5,12 +5,7 @@ use sha2::{Digest, Sha256};
 
 /// SHA-256 in lower-case hex.
 pub fn sha256(bytes: &[u8]) -> String {
-    let digest = Sha256::digest(bytes);
-    digest
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 0xf])
-        .filter_map(|half| char::from_digit(half.into(), 16))
-        .collect()
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The first `length` hex digits of the SHA-256 of a value's JSON, whose keys are sorted.

@@ -3,15 +3,28 @@
 mod document;
 mod emit;
 mod error;
-mod limits;
 mod read;
 mod scalar;
 
 pub use document::Document;
 pub use emit::to_string;
 pub use error::{Error, YamlFault};
-pub use limits::Limits;
-use limits::MIB;
+
+const MIB: usize = 1 << 20;
+
+/// How large and how deep a text may be.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub mebibytes: usize,
+    pub depth: usize,
+    /// How much anchors and aliases may copy.
+    pub alias_mebibytes: usize,
+}
+
+impl Limits {
+    pub const USER: Self = Self { mebibytes: 4, depth: 64, alias_mebibytes: 8 };
+    pub const RELEASE: Self = Self { mebibytes: 64, depth: 120, alias_mebibytes: 64 };
+}
 
 /// Every document that is not empty.
 pub fn parse_all(text: &str, limits: Limits) -> Result<Vec<Document>, Error> {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::node::Node;
 use crate::diagnostic::Path;
+use crate::kueue::node::Node;
 use crate::schema::Format;
 use crate::syntax::suggest;
 
@@ -45,6 +45,10 @@ impl ConfigFindings {
 
     pub fn fatal(&mut self, node: &Node, text: impl Into<String>) {
         self.add(ConfigVerdict::Fatal, node, text);
+    }
+
+    pub fn misfit(&mut self, node: &Node, text: impl Into<String>) {
+        self.add(ConfigVerdict::Misfit, node, text);
     }
 
     pub fn surprising(&mut self, node: &Node, text: impl Into<String>) {

@@ -6,10 +6,10 @@ use serde_json::Value as Json;
 
 use super::Target;
 use super::finding::{ConfigFindings, ConfigVerdict};
-use super::node::Node;
 use super::tables::gates::{self, History, Stage};
 use super::tables::library_gates;
 use crate::diagnostic::Path;
+use crate::kueue::node::Node;
 use crate::release::ConfigTables;
 use crate::syntax::suggest;
 

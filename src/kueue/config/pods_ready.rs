@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::finding::ConfigFindings;
@@ -32,7 +32,8 @@ pub struct WaitForPodsReady {
     requeuing_strategy: Option<RequeuingStrategy>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all(serialize = "camelCase"))]
 struct RequeuingStrategy {
     timestamp: Option<String>,
     backoff_limit_count: Option<i64>,
@@ -53,12 +54,7 @@ impl WaitForPodsReady {
             "timeout": timeout,
             "blockAdmission": self.block_admission,
             "recoveryTimeout": (!is_zero || target.minor() >= RECOVERY_BY_DEFAULT).then_some(recovery),
-            "requeuingStrategy": self.requeuing_strategy.as_ref().map(|strategy| json!({
-                "timestamp": strategy.timestamp,
-                "backoffLimitCount": strategy.backoff_limit_count,
-                "backoffBaseSeconds": strategy.backoff_base_seconds,
-                "backoffMaxSeconds": strategy.backoff_max_seconds,
-            })),
+            "requeuingStrategy": self.requeuing_strategy,
         });
         json!({KEY: self.enabled.then_some(block), "featureGates": {DISABLING_GATE: needs_gate.then_some(true)}})
     }

@@ -3,9 +3,9 @@
 use serde_json::Value as Json;
 
 use super::finding::{ConfigFindings, ConfigVerdict};
-use super::node::Node;
 use super::tables::fields::{Field, Type};
 use super::{Api, Target};
+use crate::kueue::node::Node;
 use crate::syntax::quantity::Quantity;
 use crate::syntax::{duration, suggest};
 

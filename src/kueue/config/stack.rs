@@ -4,10 +4,10 @@ use serde_json::{Value as Json, json};
 
 use super::finding::{ConfigFinding, ConfigFindings, ConfigVerdict};
 use super::gates::Gates;
-use super::node::Node;
 use super::{Api, Config, GateFlag, Layer, Target, WaitForPodsReady, Wiring, pods_ready, rules, shape};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::kueue::frameworks;
+use crate::kueue::node::Node;
 use crate::role::Role;
 use crate::syntax::json::drop_nulls;
 

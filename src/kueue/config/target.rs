@@ -4,12 +4,29 @@ use std::fmt;
 
 use serde_json::{Value as Json, json};
 
-use super::api::Api;
 use super::tables;
 use super::tables::fields::{self, Type};
 use super::tables::gates::History;
 use crate::kueue::frameworks;
 use crate::release::{ConfigTables, Operator, Version};
+
+/// The version in a Configuration's `apiVersion`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    V1alpha1,
+    V1beta1,
+    V1beta2,
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::V1alpha1 => "v1alpha1",
+            Self::V1beta1 => "v1beta1",
+            Self::V1beta2 => "v1beta2",
+        })
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {

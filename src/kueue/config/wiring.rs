@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::Config;
-use super::finding::{ConfigFindings, ConfigVerdict};
-use super::node::Node;
+use super::finding::ConfigFindings;
+use crate::kueue::node::Node;
 use crate::release::Operator;
 
 const CERTIFICATE_FOLDER: &str = "/tmp/k8s-webhook-server/serving-certs";
@@ -83,7 +83,7 @@ impl Wiring {
             let text = format!(
                 "The controller is installed in {installed}, and keeps its Secrets there. Remove this key, or set the attribute `namespace`."
             );
-            found.add(ConfigVerdict::Misfit, &namespace, text);
+            found.misfit(&namespace, text);
         }
     }
 
@@ -101,7 +101,7 @@ impl Wiring {
                 let text = format!(
                     "The install has {user} on port {expected}. Listen on that port, or change {user} with `patches`."
                 );
-                found.add(ConfigVerdict::Misfit, &node, text);
+                found.misfit(&node, text);
             }
         };
         let metrics = self.metrics_port.filter(|_| root.at("metrics.bindAddress").text() != "0");
@@ -118,8 +118,7 @@ impl Wiring {
         ] {
             let node = root.at("health").at(key);
             if let Some((_, path)) = probe.as_ref().filter(|(_, path)| path != node.text_or(default)) {
-                found.add(
-                    ConfigVerdict::Misfit,
+                found.misfit(
                     &node,
                     format!("The probe asks for {path}. Write that, or change the probe with `patches`."),
                 );
@@ -129,16 +128,12 @@ impl Wiring {
 
     fn check_certificates(&self, config: &Config, found: &mut ConfigFindings) {
         let (root, operator) = (config.root(), &config.target.operator);
-        let mut misfit = |node: &Node, text: String| found.add(ConfigVerdict::Misfit, node, text);
         let is_mounted =
             |folder: &str| self.mounts.keys().any(|mount| folder.starts_with(mount) || mount.starts_with(folder));
         let folder = root.at("webhook.certDir");
         let folder_name = folder.text_or(CERTIFICATE_FOLDER).trim_end_matches('/');
         if folder.is_set() && !is_mounted(folder_name) {
-            misfit(
-                &folder,
-                "No certificate is mounted there. Remove this key, or mount one with `patches`.".to_owned(),
-            );
+            found.misfit(&folder, "No certificate is mounted there. Remove this key, or mount one with `patches`.");
         }
         let block = root.at("internalCertManagement");
         if *block.at("enable").value == false {
@@ -147,7 +142,7 @@ impl Wiring {
                     "Without its own certificates, Kueue exits unless some are mounted at {METRICS_CERTIFICATE_FOLDER}. Remove \
                      this key, set `cert_manager`, or mount them and give the webhooks their CA with `patches`."
                 );
-                misfit(&block.at("enable"), text);
+                found.misfit(&block.at("enable"), text);
             }
             return;
         }
@@ -155,13 +150,13 @@ impl Wiring {
         if let Some(webhook) =
             operator.webhook.as_ref().filter(|webhook| service.is_set() && service.text() != webhook.service)
         {
-            misfit(&service, format!("The webhooks call the Service {}. Remove this key.", webhook.service));
+            found.misfit(&service, format!("The webhooks call the Service {}. Remove this key.", webhook.service));
         }
         let secret = block.at("webhookSecretName");
         if let Some(Some(mounted)) = self.mounts.get(folder_name)
             && mounted != secret.text_or(&operator.certificate_secret())
         {
-            misfit(
+            found.misfit(
                 &secret,
                 format!("The pod mounts the Secret {mounted}. Write that name, or change the volume with `patches`."),
             );

@@ -1,6 +1,5 @@
 //! Rewrites the objects that are stored at a version which their CRD is about to stop serving.
 
-use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::conflict::TRIES;
@@ -89,19 +88,10 @@ pub async fn stored_objects(on: &ClusterReconciler<'_>, id: &ObjectId) -> Result
 
 /// Each object that sorts after `done`, as `namespace/name`.
 async fn names_after(on: &ClusterReconciler<'_>, kind: &Kind, done: &str) -> Result<Vec<String>, Error> {
-    #[derive(Deserialize)]
-    struct Named {
-        metadata: Name,
-    }
-    #[derive(Deserialize)]
-    struct Name {
-        #[serde(default)]
-        namespace: String,
-        name: String,
-    }
     let mut names = Vec::new();
-    let note = |Named { metadata }| names.push(format!("{}/{}", metadata.namespace, metadata.name));
-    on.cluster.scan(&Query::new(kind.clone(), Detail::Metadata), None, note).await?;
+    let note =
+        |live: Live| names.push(format!("{}/{}", live.id.namespace.as_deref().unwrap_or_default(), live.id.name));
+    on.cluster.scan_live(&Query::new(kind.clone(), Detail::Metadata), note).await?;
     names.retain(|name| name.as_str() > done);
     names.sort_unstable();
     Ok(names)

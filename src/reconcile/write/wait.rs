@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use serde_json::Value as Json;
 
 use crate::cluster::rollout::{self, Obstacle, Progress};
-use crate::cluster::{Changes, Cluster, Detail, Error, Kind, Live, ObjectId, Query};
+use crate::cluster::{Changes, Cluster, Detail, Error, Kind, Live, ObjectId, Query, served_versions, storage_version};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Health, Readiness, Wait, staged};
 use crate::reconcile::failure::{Failure, Reason};
 use crate::reconcile::observe::change_set::ObjectDiff;
 use crate::reconcile::reconciler::ClusterReconciler;
-use crate::syntax::json::Lookup;
 
 /// How long a missing CRD or namespace is waited for once no other resource is at work.
 pub(crate) const FOR_MISSING_DEPENDENCY: Duration = Duration::from_secs(8);
@@ -223,11 +222,9 @@ pub async fn for_rollout(on: &ClusterReconciler<'_>, id: &ObjectId, deployment: 
 pub async fn for_crds(on: &ClusterReconciler<'_>, objects: &[&ObjectDiff]) -> Result<(), Failure> {
     for crd in objects.iter().filter(|diff| diff.id().is_crd()) {
         let manifest = crd.desired().manifest();
-        let served = || manifest.items(&["spec", "versions"]).filter(|version| version.at(&["served"]) == true);
-        let Some(version) = served().find(|version| version.at(&["storage"]) == true).or(served().next()) else {
-            continue;
-        };
-        let kind = Kind::of_crd(manifest, version.text(&["name"]));
+        let stored = served_versions(manifest).find(|version| Some(*version) == storage_version(manifest));
+        let Some(version) = stored.or(served_versions(manifest).next()) else { continue };
+        let kind = Kind::of_crd(manifest, version);
         let advice = "`kubectl describe` on the CRD says why it is not established.";
         let check = || async {
             Ok(waiting_for((!on.cluster.serves(&kind).await?).then(|| format!("{kind} is not served yet"))))

@@ -1,6 +1,5 @@
 //! `kueue_cluster_queue`.
 
-mod review;
 mod schema;
 
 use std::collections::BTreeSet;
@@ -14,7 +13,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Fleet, Member, Role};
 use crate::kueue::selector::NAMESPACE_NAME;
 use crate::release::Version;
-use crate::resources::attributes::{self, LabelSelector};
+use crate::resources::attributes::{self, LabelSelector, on_clusters};
 use crate::resources::typed::{Found, OnCluster, Typed, VariantKey, from_api};
 use crate::resources::{Context, Rendering, Review};
 use crate::schema::{Attribute, Input};
@@ -98,7 +97,7 @@ impl Typed for ClusterQueueResource {
 
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
         let mut found = Diagnostics::default();
-        found.extend(self.multikueue.as_ref().and_then(|check| review::outside_group(check, review, context)));
+        found.extend(self.multikueue.as_ref().and_then(|check| outside_group(check, review, context)));
         if review.input.get("concurrent_admission_policy").is_some() {
             found.extend(
                 context
@@ -133,4 +132,18 @@ fn selector_of(namespaces: &BTreeSet<String>) -> Option<Json> {
         (only, 1) => json!({"matchLabels": {NAMESPACE_NAME: only}}),
         _ => json!({"matchExpressions": [{"key": NAMESPACE_NAME, "operator": "In", "values": namespaces}]}),
     })
+}
+
+fn outside_group(check: &str, review: &Review, context: &Context) -> Option<Diagnostic> {
+    let group = context.run.announced().groups.get(check).cloned()?;
+    let workers = context.fleet.workers().map(|worker| worker.name.as_str());
+    let outside = workers.filter(|name| review.rendering.clusters.contains_key(*name) && !group.contains(*name));
+    let outside: Vec<_> = outside.collect();
+    let detail = format!(
+        "The queue is {}, outside the group of the check {check:?}. The manager counts that quota and dispatches \
+         nothing there. Set `workers` to the group's, or add them to the group.",
+        on_clusters(&outside)
+    );
+    let warning = Diagnostic::warning("A queue's worker is outside its MultiKueue group", detail);
+    (!outside.is_empty()).then(|| warning.at(Path::root("multikueue")))
 }

@@ -181,10 +181,7 @@ impl Facts {
     /// The objects of one of Kueue's kinds that resources planned so far declare for the cluster.
     pub fn planned_objects(&self, cluster: &str, kind: &str) -> impl Iterator<Item = &Object> {
         let references = self.planned_references(cluster, kind).into_iter();
-        references
-            .filter_map(move |reference| Some(&*self.planned_on(cluster, reference)?.object))
-            .collect::<Vec<_>>()
-            .into_iter()
+        references.filter_map(move |reference| Some(&*self.planned_on(cluster, reference)?.object))
     }
 
     pub fn crd(&self, cluster: &str, name: &str) -> Existence<&Json> {

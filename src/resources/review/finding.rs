@@ -94,10 +94,9 @@ impl Findings {
     /// `input` is the configuration that the findings are about, if Terraform can be pointed at it.
     pub fn report(self, input: Option<&Input>) -> Diagnostics {
         let report = |(finding, clusters): (Finding, BTreeSet<String>)| {
-            let clusters: Vec<_> = clusters.iter().map(String::as_str).collect();
             let detail = match finding.object.as_str() {
                 "" => finding.detail,
-                object => format!("{object}, {}: {}", on_clusters(&clusters), finding.detail),
+                object => format!("{object}, {}: {}", on_clusters(&Vec::from_iter(clusters)), finding.detail),
             };
             let mut candidates = finding.attributes.iter().chain(&["yaml", "files", "spec_patch"]);
             let attribute = candidates.find(|name| input.is_some_and(|input| input.get(name).is_some()));

@@ -54,11 +54,11 @@ pub async fn import_all<T: Typed>(context: &Context) -> Result<Imports, Diagnost
         let (having, lacking): (Vec<_>, Vec<_>) =
             context.fleet.workers().map(|worker| &worker.name).partition(|name| holds(name));
         if !having.is_empty() && !lacking.is_empty() {
-            imports.remarks.push(format!("{} {id} is missing {}, and stays so.", T::KIND, on(lacking)));
+            imports.remarks.push(format!("{} {id} is missing {}, and stays so.", T::KIND, on_clusters(&lacking)));
         }
         let is_split = variants.len() > 1;
         if is_split {
-            let forms: Vec<_> = variants.iter().map(|variant| on(&variant.clusters)).collect();
+            let forms: Vec<_> = variants.iter().map(|variant| on_clusters(&variant.clusters)).collect();
             let forms = forms.join(", and another ");
             imports.remarks.push(format!("{} {id} has one form {forms}. Each form is a resource.", T::KIND));
         }
@@ -71,10 +71,6 @@ pub async fn import_all<T: Typed>(context: &Context) -> Result<Imports, Diagnost
     Ok(imports)
 }
 
-fn on<'a>(clusters: impl IntoIterator<Item = &'a String>) -> String {
-    on_clusters(&clusters.into_iter().map(String::as_str).collect::<Vec<_>>())
-}
-
 /// An import cannot warn, so the plan that follows it does.
 pub fn left_out<T: Typed>(review: &Review, context: &Context) -> Option<Diagnostic> {
     let [namespace, name] = ["namespace", "name"].map(|key| review.input.json.text(&[key]).to_owned());
@@ -84,7 +80,7 @@ pub fn left_out<T: Typed>(review: &Review, context: &Context) -> Option<Diagnost
          is unless `workers` or `on_manager` takes it in, and then it is overwritten. To keep it in a second resource, \
          add `@<cluster>` to the id of that resource's import.",
         T::KIND,
-        on(&clusters)
+        on_clusters(&clusters)
     );
     (!clusters.is_empty()).then(|| Diagnostic::warning("The imported object differs between clusters", detail))
 }

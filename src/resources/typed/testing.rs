@@ -21,22 +21,10 @@ pub fn fleet(members: &[&str]) -> Fleet {
     Fleet::new("fleet", members.iter().map(member).collect())
 }
 
-fn value(json: &Json) -> Value {
-    match json {
-        Json::Null => Value::Null,
-        Json::Bool(flag) => Value::Bool(*flag),
-        Json::Number(number) => Value::Number(number.to_string()),
-        Json::String(text) if text == "?" => Value::Unknown,
-        Json::String(text) => Value::String(text.clone()),
-        Json::Array(items) => Value::List(items.iter().map(value).collect()),
-        Json::Object(entries) => Value::Map(entries.iter().map(|(key, json)| (key.clone(), value(json))).collect()),
-    }
-}
-
 fn input<T: Typed>(config: &Json) -> Result<Input, Diagnostics> {
     let mut config = config.clone();
     config.as_object_mut().unwrap().entry("name").or_insert("q".into());
-    resource::<T>().schema().check(&value(&config))
+    resource::<T>().schema().check(&Value::fake(&config))
 }
 
 pub fn validate<T: Typed>(config: &Json) -> String {

@@ -22,21 +22,8 @@ fn schema() -> Schema {
     Schema { name: "test", description: "", attributes }
 }
 
-/// `"?"` stands for an unknown.
-fn value(json: &Json) -> Value {
-    match json {
-        Json::Null => Value::Null,
-        Json::Bool(flag) => Value::Bool(*flag),
-        Json::Number(number) => Value::Number(number.to_string()),
-        Json::String(text) if text == "?" => Value::Unknown,
-        Json::String(text) => Value::String(text.clone()),
-        Json::Array(items) => Value::List(items.iter().map(value).collect()),
-        Json::Object(entries) => Value::Map(entries.iter().map(|(key, entry)| (key.clone(), value(entry))).collect()),
-    }
-}
-
 fn check(json: Json) -> Result<Input, Vec<String>> {
-    schema().check(&value(&json)).map_err(|problems| {
+    schema().check(&Value::fake(&json)).map_err(|problems| {
         for found in problems.iter() {
             assert!(found.path.as_ref().is_none_or(|path| found.detail.contains(&path.to_string())));
         }
@@ -120,7 +107,7 @@ fn never_quotes_a_sensitive_value() {
 #[test]
 fn points_at_the_source_unless_that_may_show_a_credential() {
     let path = |other: Json| {
-        let problems = schema().check(&value(&json!({"clusters": {"a": {}, "b": other}}))).unwrap_err();
+        let problems = schema().check(&Value::fake(&json!({"clusters": {"a": {}, "b": other}}))).unwrap_err();
         problems.into_iter().next().unwrap().path.map(|path| path.to_string())
     };
     assert_eq!(path(json!({"host": "h"})).unwrap(), r#"clusters["a"].host"#);

@@ -6,8 +6,7 @@ use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
 use serde_json::{Map, Value as Json};
 
 use super::document::Lines;
-use super::limits::MIB;
-use super::{Document, Error, Limits, YamlFault, scalar};
+use super::{Document, Error, Limits, MIB, YamlFault, scalar};
 
 /// What a value weighs besides its text, so that many empty values count too.
 const NODE_WEIGHT: usize = 32;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::kueue::config::Config;
 use crate::kueue::config::finding::{ConfigFindings, ConfigVerdict};
-use crate::kueue::config::node::Node;
+use crate::kueue::node::Node;
 use crate::kueue::{frameworks, selector};
 use crate::syntax::suggest;
 

@@ -3,8 +3,8 @@
 use super::jobs;
 use crate::kueue::config::Config;
 use crate::kueue::config::finding::ConfigFindings;
-use crate::kueue::config::node::Node;
 use crate::kueue::lifecycle::GROUP;
+use crate::kueue::node::Node;
 use crate::syntax::{names, suggest};
 
 const DISPATCHER_PREFIX: &str = "kueue.x-k8s.io/multikueue-dispatcher-";

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::kueue::config::Config;
 use crate::kueue::config::finding::ConfigFindings;
-use crate::kueue::config::node::Node;
+use crate::kueue::node::Node;
 use crate::release::Version;
 use crate::syntax::names;
 

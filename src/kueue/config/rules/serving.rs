@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use crate::kueue::config::Config;
 use crate::kueue::config::finding::ConfigFindings;
-use crate::kueue::config::node::Node;
 use crate::kueue::config::tables::tls;
+use crate::kueue::node::Node;
 use crate::kueue::selector;
 use crate::syntax::names;
 

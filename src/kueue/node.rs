@@ -1,4 +1,4 @@
-//! A value in a Configuration that knows its place, and reads as Go's zero value when it is absent or mistyped.
+//! A value in a Configuration or an object that knows its place, and reads as Go's zero value when it is absent or mistyped.
 
 use serde_json::Value as Json;
 
