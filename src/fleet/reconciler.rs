@@ -204,8 +204,8 @@ impl FleetReconciler<'_> {
         found
     }
 
-    /// Tells the clusters that state is about to forget this resource, and that its objects stay. Gives each answer.
-    pub async fn release(&self) -> Vec<(&str, Result<(), Error>)> {
+    /// Tells the clusters that state is about to forget this resource, and that its objects stay. Gives whether each took the mark.
+    pub async fn release(&self) -> Vec<(&str, Result<bool, Error>)> {
         let marks = self.clusters.iter().map(|cluster| async move {
             let at = self.destination(cluster, Phase::Apply);
             let mark = async { annotate::as_unfinished(&at.on, self.diff(&at).await?.to_prune()).await };

@@ -43,8 +43,7 @@ pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, 
         run.finish_workers().await;
         deferred.retain(|object| matches!(run.report().outcomes.get(&object.cluster), Some(Outcome::Done)));
         let late = deferred::wait(reconciler, deferred.into()).await;
-        run.report().outcomes.extend(late.outcomes);
-        run.report().diagnostics.extend(late.diagnostics);
+        run.report().diagnostics.extend(late);
     } else {
         run.report().outcomes.extend(work.into_keys().map(|name| (name.to_owned(), Outcome::Done)));
     }

@@ -90,7 +90,7 @@ impl ManagedResource {
             // Terraform holds a successful apply to its plan. The next refresh finds what was only warned of.
             after.retain(|name, _| !change.next.get("applied").get(name).is_null());
             after.extend(planned);
-        } else if change.prior.is_null() && was_written {
+        } else if change.prior.is_null() && (was_written || !private.predecessors.replaced.is_empty()) {
             diagnostics.push(unrecorded(&private));
         }
         private.remember(&before, &after);

@@ -7,7 +7,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::Diagnostic;
 use crate::fleet::{FleetReconciler, unread_advice, unread_summary};
 use crate::syntax::digest;
 
@@ -41,19 +41,16 @@ impl Note {
 }
 
 /// The destroy half. It marks the objects as no state's, so that a retry inherits them if the create half fails.
-pub async fn release(reconciler: &FleetReconciler<'_>, successor: &str) -> Result<(), Diagnostics> {
+pub async fn release(reconciler: &FleetReconciler<'_>, successor: &str) -> Result<(), Diagnostic> {
     let answers = reconciler.release().await;
     // One mark is enough, since a successor searches every cluster.
-    if !answers.is_empty() && answers.iter().all(|(_, answer)| answer.is_err()) {
-        let refusal = |(name, answer): (&str, Result<(), _>)| {
-            let error = answer.err()?;
-            let detail = format!(
-                "The objects on cluster {name:?} cannot be passed to the new instance: {error:#}\n\n{}",
-                unread_advice(&error, false)
-            );
-            Some(Diagnostic::error(unread_summary(name, &error), detail))
-        };
-        return Err(answers.into_iter().filter_map(refusal).collect());
+    if !answers.iter().any(|(_, answer)| matches!(answer, Ok(true)))
+        && let Some((name, Err(error))) = answers.iter().find(|(_, answer)| answer.is_err())
+    {
+        let advice = unread_advice(error, false);
+        let detail =
+            format!("The objects on cluster {name:?} cannot be passed to the new instance: {error:#}\n\n{advice}");
+        return Err(Diagnostic::error(unread_summary(name, error), detail));
     }
     let replaced = reconciler.owner.instances().map(|id| (id.to_owned(), successor.to_owned()));
     reconciler.call.run.announced().replaced.extend(replaced);

@@ -83,7 +83,10 @@ impl ManagedResource {
             let (key, announced) = (successor_key(rendering, reconciler.fleet), reconciler.call.run.announced());
             let is_ours = |id: &String, its_key: &str| its_key == key || holders.contains(id) && id.starts_with(prefix);
             replaced.extend(announced.replaced.iter().filter(|(id, key)| is_ours(id, key)).map(|(id, _)| id.clone()));
-            noted.extend((&holders - &replaced).into_iter().filter(|id| Note::of(id).names(prefix)));
+            // A note may be from a plan that was never applied. One who adopts needs none, and must not prune by it.
+            noted.extend(
+                (&holders - &replaced).into_iter().filter(|id| !reconciler.adopt && Note::of(id).names(prefix)),
+            );
         }
         let must_search = !holders.is_empty() || !replaced.is_empty() || is_new_bundle && !observed.statuses.is_empty();
         let search = Search::of(reconciler.clusters, reconciler.fleet.name(), |_| must_search);
@@ -121,7 +124,7 @@ impl ManagedResource {
         let mut warnings = left_behind(search.objects().filter(is_left));
         let errors = search.errors().filter(|(_, error)| !error.is_unreachable());
         warnings.extend(unsearched(errors, &Owner::fleet_selector(reconciler.fleet.name())));
-        let rests_on_note = !noted.is_empty() && !reconciler.adopt;
+        let rests_on_note = !noted.is_empty();
         Inheritance { warnings, takes_from_replaced: rests_on_note || !holders.is_disjoint(&replaced), rests_on_note }
     }
 }

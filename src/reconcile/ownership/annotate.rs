@@ -52,9 +52,10 @@ pub async fn as_finished(
 }
 
 /// Says that the state is about to forget the resource, so that whoever declares its objects next inherits them.
-pub async fn as_unfinished(on: &ClusterReconciler<'_>, ours: &[Arc<Live>]) -> Result<(), Error> {
+/// Tells whether there was an object to say it on.
+pub async fn as_unfinished(on: &ClusterReconciler<'_>, ours: &[Arc<Live>]) -> Result<bool, Error> {
     let written = ours.iter().filter(|live| live.applied_by(FIELD_MANAGER).is_some());
-    let Some(live) = written.min_by_key(|live| cost_of_annotating(&live.id)) else { return Ok(()) };
+    let Some(live) = written.min_by_key(|live| cost_of_annotating(&live.id)) else { return Ok(false) };
     let annotations = |_: &Live| json!({"annotations": {UNFINISHED: Vec::from_iter(on.owner.instances()).join(",")}});
-    retry_while_dependency_missing(on, || patch_metadata(on, live, annotations)).await
+    retry_while_dependency_missing(on, || patch_metadata(on, live, annotations)).await.map(|()| true)
 }

@@ -74,7 +74,9 @@ impl Journal {
     /// Adds the [`UNFINISHED`] annotation to every write of the object that was chosen for it.
     pub(crate) fn annotate(&self, cluster: &str, owner: &Owner, id: &ObjectId, body: &mut Json) {
         if self.first_writes().get(cluster).is_some_and(|first| first.id() == id) {
-            set(body, &["metadata", "annotations", UNFINISHED], Vec::from_iter(owner.instances()).join(","));
+            // Under `create_before_destroy`, the state still records the instance that is being replaced.
+            let ids = owner.instances().filter(|id| !owner.predecessors.replaced.contains(*id));
+            set(body, &["metadata", "annotations", UNFINISHED], Vec::from_iter(ids).join(","));
         }
     }
 }

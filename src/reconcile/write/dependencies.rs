@@ -31,7 +31,8 @@ pub async fn check(on: &ClusterReconciler<'_>, changes: &ChangeSet, role: Role, 
         }
     }
     let looks = needed.iter().map(|((works, _), (diff, dependency))| look_for(on, diff, dependency, *works));
-    if Failure::gather(at_most(WAITS_AT_ONCE, looks).await)?.contains(&false) {
+    // A timeout that ends before the run could be seen to be quiet is a demand that the object be Active by then.
+    if Failure::gather(at_most(WAITS_AT_ONCE, looks).await)?.contains(&false) && on.timeout > FOR_BLOCKED_STATUS {
         // These objects may name each other, so one that lacks something can keep all of them inactive.
         on.call.run.announced().deferred.extend(naming);
     }

@@ -65,7 +65,9 @@ fn refusals<'a>(
     let is_likely_mistake =
         violation.ground != Ground::UnknownField && verdicts.iter().all(|(_, declares)| *declares != Some(true));
     let refusal = |(cluster, declares)| match declares {
-        Some(false) => Some((cluster, " Kueue's CRD there does not have it either. Correct it, or upgrade Kueue.")),
+        Some(false) => {
+            Some((cluster, " Kueue's CRD there does not have it either. Correct it, or upgrade Kueue first."))
+        }
         None if is_likely_mistake => Some((cluster, "")),
         _ => None,
     };
