@@ -23,12 +23,11 @@ use tokio_util::sync::CancellationToken;
 use self::managed::ManagedResource;
 use self::session::{InCall, Session};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::functions;
 use crate::plugin::{Applied, Change, FunctionError, Instance, Provider, Schemas, Value};
 use crate::report::Reporter;
-use crate::resources;
 use crate::run::{Call, CallKind, Run};
 use crate::schema::Schema;
+use crate::{functions, resources};
 
 /// The version of every resource's state format.
 const STATE_VERSION: i64 = 0;

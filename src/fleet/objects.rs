@@ -9,8 +9,7 @@ use crate::cluster::Error;
 use crate::diagnostic::Diagnostics;
 use crate::reconcile::rollback::safeguard::{self, Safeguard};
 use crate::reconcile::write::{dependencies, dry_run, wait};
-use crate::reconcile::{ChangeSet, Failure, Options, Phase, preflight};
-use crate::reconcile::{Full, ObjectDiff};
+use crate::reconcile::{ChangeSet, Failure, Full, ObjectDiff, Options, Phase, preflight};
 
 /// When an apply counts as done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

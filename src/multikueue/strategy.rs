@@ -7,12 +7,11 @@ use super::{recheck, unavailable};
 use crate::cluster::{Error, Kind};
 use crate::fleet::guarded::{self, Writes};
 use crate::fleet::{Destination, Order, Outcome, Pass, Strategy, Turn, TurnResult};
-use crate::reconcile::Full;
 use crate::reconcile::ownership::adopt::helm;
 use crate::reconcile::rollback::safeguard::Safeguard;
 use crate::reconcile::write::apply::{self, Write};
 use crate::reconcile::write::{transitional, wait};
-use crate::reconcile::{ChangeSet, Failure, ObjectDiff, ObjectSet, Options, observe};
+use crate::reconcile::{ChangeSet, Failure, Full, ObjectDiff, ObjectSet, Options, observe};
 
 pub struct ConnectionsStrategy(Options);
 

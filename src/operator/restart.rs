@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::cluster::rollout;
-use crate::cluster::{FIELD_MANAGER, Live, ObjectId};
+use crate::cluster::{FIELD_MANAGER, Live, ObjectId, rollout};
 use crate::marks::REVISION;
 use crate::reconcile::ownership::random_id;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Drift, Failure, ObjectDiff, Owner};

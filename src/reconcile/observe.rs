@@ -14,9 +14,8 @@ use futures::future::try_join_all;
 
 use self::change_set::{ChangeSet, ObjectDiff};
 use self::drift::Drift;
-use super::ownership::Owner;
 use super::ownership::owners::Owners;
-use super::reconciler::{ClusterReconciler, Phase};
+use super::{ClusterReconciler, Owner, Phase};
 use crate::cluster::{Detail, Error, Kind, Listing, Live, Object, ObjectId, Query};
 use crate::kinds;
 

@@ -1,9 +1,8 @@
 //! What can be refused about a change before its first write, whatever its kinds.
 
-use super::observe::change_set::{Action, ChangeSet, ObjectDiff};
 use super::observe::full;
-use super::reconciler::{ClusterReconciler, Phase};
 use super::write::migrate::{self, Migration};
+use super::{Action, ChangeSet, ClusterReconciler, ObjectDiff, Phase};
 use crate::cluster::{Detail, Error, Kind, Live, ObjectId, Query, storage_version};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::kinds::{self, Deletion};

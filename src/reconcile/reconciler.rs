@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::failure::{Failure, Reason};
-use super::observe::alike::Alike;
-use super::options::Options;
-use super::ownership::Owner;
 use super::ownership::journal::Journal;
+use super::{Alike, Failure, Options, Owner, Reason};
 use crate::cluster::{Cluster, Error, ObjectId, View};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::run::{Call, Waiter};

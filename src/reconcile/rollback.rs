@@ -12,11 +12,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::failure::Failure;
-use super::observe::change_set::{ChangeSet, ObjectDiff};
-use super::observe::full::Full;
-use super::reconciler::ClusterReconciler;
 use super::write::prune;
+use super::{ChangeSet, ClusterReconciler, Failure, Full, ObjectDiff};
 use crate::cluster::{Error, Kind, Live, ObjectId};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Stage, staged};

@@ -1,7 +1,6 @@
 //! A change to a controller between its writes and the decision to keep it or to put it back.
 
-use super::InstallSnapshot;
-use super::record;
+use super::{InstallSnapshot, record};
 use crate::fleet::Outcome;
 use crate::operator::kueue::api_services;
 use crate::operator::pods;

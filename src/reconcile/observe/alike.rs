@@ -3,11 +3,9 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::change_set::ObjectDiff;
 use crate::cluster::{Likeness, Live, Object};
 use crate::marks::HASH;
-use crate::reconcile::options::Options;
-use crate::reconcile::ownership::Owner;
+use crate::reconcile::{ObjectDiff, Options, Owner};
 
 /// The forms that one operation has found to be just as desired, with nothing ignored and nothing to warn of.
 #[derive(Default)]

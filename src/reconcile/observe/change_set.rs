@@ -8,15 +8,12 @@ use serde_json::Value as Json;
 
 use super::diff::{self, FieldChange};
 use super::drift::comparison::Comparison;
-use super::drift::policy::DriftPolicy;
-use super::drift::{self, Drift, DriftVerdict, additions, spare, verdict};
+use super::drift::{self, DriftVerdict, additions, spare, verdict};
 use crate::cluster::{FIELD_MANAGER, Live, Object, ObjectId};
 use crate::kinds::{self, Deletion};
 use crate::marks::STAMP_PREFIX;
-use crate::reconcile::options::Options;
-use crate::reconcile::ownership::Owner;
 use crate::reconcile::ownership::owners::Owners;
-use crate::reconcile::warning::Warning;
+use crate::reconcile::{Drift, DriftPolicy, Options, Owner, Warning};
 
 /// The most drifted objects listed by name in `applied`. The rest appear as "and N more".
 const MOST_NAMED: usize = 4;

@@ -8,11 +8,8 @@ use serde_json::json;
 use super::journal::{Unrecorded, added_kinds, cost_of_annotating, kinds_annotation};
 use crate::cluster::{Error, FIELD_MANAGER, Kind, Live};
 use crate::marks::{INSTANCE, KINDS, UNFINISHED};
-use crate::reconcile::ChangeSet;
-use crate::reconcile::failure::Failure;
-use crate::reconcile::reconciler::ClusterReconciler;
-use crate::reconcile::write::conflict::patch_metadata;
 use crate::reconcile::write::wait::retry_while_dependency_missing;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, patch_metadata};
 
 /// Names the kinds that an update adds, before the first write to the cluster.
 pub async fn with_new_kinds(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Result<(), Failure> {

@@ -12,8 +12,7 @@ use serde_json::{Value as Json, json};
 use crate::cluster::Live;
 use crate::kinds;
 use crate::marks::{INSTANCE, LAST_WORKING};
-use crate::reconcile::Full;
-use crate::reconcile::observe::change_set::ChangeSet;
+use crate::reconcile::{ChangeSet, Full};
 use crate::syntax::json::{Lookup, remove};
 
 /// The most bytes of a record. An object's annotations may have 256 KiB in all.

@@ -4,8 +4,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use crate::cluster::fields;
-use crate::cluster::rollout;
+use crate::cluster::{fields, rollout};
 use crate::marks::INSTANCE;
 use crate::reconcile::ownership::HELM_RELEASE;
 use crate::syntax::json::{Lookup, remove, set};

@@ -5,14 +5,12 @@ use serde_json::{Value as Json, json};
 use super::merge::{self, Undone};
 use crate::cluster::{Error, FIELD_MANAGER, Kind, Live, ObjectId};
 use crate::marks::INSTANCE;
-use crate::reconcile::failure::{Failure, Reason};
 use crate::reconcile::observe::change_set::can_recreate;
 use crate::reconcile::observe::drift::spare;
-use crate::reconcile::ownership::Owner;
-use crate::reconcile::reconciler::ClusterReconciler;
 use crate::reconcile::write::conflict::{TRIES, contended};
 use crate::reconcile::write::recreate;
 use crate::reconcile::write::wait::retry_while_dependency_missing;
+use crate::reconcile::{ClusterReconciler, Failure, Owner, Reason};
 use crate::syntax::json::{Lookup, set};
 
 pub(crate) async fn restore(

@@ -6,18 +6,14 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::annotation::{self};
+use super::annotation;
 use super::{Form, Rollback, Snapshot};
 use crate::cluster::{Detail, Live, ObjectId, Query, View};
 use crate::kinds::{self, Readiness, Wait, staged};
 use crate::marks::LAST_WORKING;
-use crate::reconcile::Full;
-use crate::reconcile::failure::Failure;
-use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
-use crate::reconcile::reconciler::ClusterReconciler;
-use crate::reconcile::rollback;
 use crate::reconcile::write::apply::{self, Write};
 use crate::reconcile::write::{prune, wait};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Full, ObjectDiff, rollback};
 use crate::syntax::json::set;
 
 /// The time that a controller gets to notice a change, where no status tells whether it has.

@@ -4,18 +4,15 @@ use serde_json::{Value as Json, json};
 
 use super::conflict::{TRIES, contended};
 use super::managed_fields::{self, Moment, Scope};
-use super::mend;
-use super::recreate;
 use super::wait::{self, retry_while_dependency_missing};
+use super::{mend, recreate};
 use crate::cluster::{Error, FIELD_MANAGER, Kind, Live, Object, ObjectId};
 use crate::concurrency::at_most;
 use crate::kinds::{self, staged};
 use crate::marks::{HASH, INSTANCE};
-use crate::reconcile::failure::Failure;
-use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff, can_recreate};
+use crate::reconcile::observe::change_set::can_recreate;
 use crate::reconcile::ownership::HELM_RELEASE;
-use crate::reconcile::reconciler::ClusterReconciler;
-use crate::reconcile::rollback;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectDiff, rollback};
 use crate::syntax::json::set;
 
 /// The most writes in flight to one cluster.

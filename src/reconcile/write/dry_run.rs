@@ -12,9 +12,8 @@ use super::wait::FOR_MISSING_DEPENDENCY;
 use crate::cluster::{Error, FIELD_MANAGER, ObjectId};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Stage};
-use crate::reconcile::failure::{Failure, Reason};
-use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff, can_recreate};
-use crate::reconcile::reconciler::ClusterReconciler;
+use crate::reconcile::observe::change_set::can_recreate;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, ObjectDiff, Reason};
 use crate::syntax::json::{Lookup, set};
 
 /// The most dry runs in flight to one cluster.

@@ -5,13 +5,12 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::cluster::fields;
-use crate::cluster::{FIELD_MANAGER, FieldOwner, Live, Object};
+use crate::cluster::{FIELD_MANAGER, FieldOwner, Live, Object, fields};
 use crate::kinds;
 use crate::marks::HASH;
+use crate::reconcile::DriftPolicy;
 use crate::reconcile::observe::drift::additions;
 use crate::reconcile::observe::drift::comparison::Comparison;
-use crate::reconcile::observe::drift::policy::DriftPolicy;
 use crate::reconcile::ownership::{HELM_NAMESPACE, HELM_RELEASE};
 use crate::syntax::json::{Lookup, remove};
 

@@ -11,14 +11,12 @@ use crate::cluster::{Error, Live, Object};
 use crate::concurrency::at_most;
 use crate::kinds;
 use crate::marks::{MENDED, REWRITTEN};
-use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
 use crate::reconcile::observe::diff::FieldChange;
 use crate::reconcile::observe::drift::comparison::Comparison;
 use crate::reconcile::observe::drift::marks::{self, Rewrite};
 use crate::reconcile::observe::drift::people::is_person;
-use crate::reconcile::observe::drift::policy::IgnoreRule;
-use crate::reconcile::observe::drift::{Drift, additions, spare, verdict, warnings};
-use crate::reconcile::reconciler::ClusterReconciler;
+use crate::reconcile::observe::drift::{additions, spare, verdict, warnings};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Drift, IgnoreRule, ObjectDiff};
 use crate::syntax::json::set;
 
 /// How long a controller gets to undo a repair, before the apply looks again. A slower one is found by the next plan.

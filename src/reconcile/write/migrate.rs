@@ -7,9 +7,7 @@ use super::wait::retry_while_dependency_missing;
 use crate::cluster::{Detail, Error, Kind, Live, ObjectId, Query, served_versions, storage_version};
 use crate::concurrency::at_most;
 use crate::marks::MIGRATED;
-use crate::reconcile::failure::{Failure, Reason};
-use crate::reconcile::observe::change_set::ChangeSet;
-use crate::reconcile::reconciler::ClusterReconciler;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Reason};
 use crate::syntax::json::Lookup;
 
 /// The objects between two notes of progress. Each such page gets the whole timeout.

@@ -5,16 +5,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::conflict::{self, patch_metadata};
+use super::conflict;
 use super::wait;
 use crate::cluster::{Detail, Error, Kind, Live, Propagation, Query, View};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Finalizer, staged};
 use crate::marks::{FLEET, HASH, INSTANCE};
-use crate::reconcile::failure::Failure;
-use crate::reconcile::observe::change_set::Action;
 use crate::reconcile::ownership::ROLE_AGGREGATOR;
-use crate::reconcile::reconciler::ClusterReconciler;
+use crate::reconcile::{Action, ClusterReconciler, Failure, patch_metadata};
 
 /// An operator removes its finalizer from an unused object at once. An object in use may be held until later in this
 /// same apply, so a longer wait would be wasted.

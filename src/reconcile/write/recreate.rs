@@ -8,10 +8,9 @@ use super::conflict;
 use super::wait::{self, retry_while_dependency_missing};
 use crate::cluster::{Error, Kind, Live, Propagation, is_an_owners_mark};
 use crate::kinds;
-use crate::reconcile::failure::{Failure, Reason};
 use crate::reconcile::observe::diff::FieldPath;
 use crate::reconcile::observe::drift::people::is_person;
-use crate::reconcile::reconciler::ClusterReconciler;
+use crate::reconcile::{ClusterReconciler, Failure, Reason};
 use crate::syntax::json::{Lookup, set};
 
 /// How long an object that is being deleted gets to go, when its name is needed again.

@@ -5,8 +5,7 @@
 
 use serde_json::Value as Json;
 
-use crate::cluster::Object;
-use crate::cluster::fields;
+use crate::cluster::{Object, fields};
 use crate::syntax::json::{Lookup, remove, set};
 
 /// `None` if the desired form already suits both.

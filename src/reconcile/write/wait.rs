@@ -9,9 +9,7 @@ use crate::cluster::rollout::{self, Obstacle, Progress};
 use crate::cluster::{Changes, Cluster, Detail, Error, Kind, Live, ObjectId, Query, served_versions, storage_version};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Health, Readiness, Wait, staged};
-use crate::reconcile::failure::{Failure, Reason};
-use crate::reconcile::observe::change_set::ObjectDiff;
-use crate::reconcile::reconciler::ClusterReconciler;
+use crate::reconcile::{ClusterReconciler, Failure, ObjectDiff, Reason};
 
 /// How long a missing CRD or namespace is waited for once no other resource is at work.
 pub(crate) const FOR_MISSING_DEPENDENCY: Duration = Duration::from_secs(8);

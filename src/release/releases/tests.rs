@@ -5,8 +5,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
 use super::*;
-use crate::release::file_in_mirror;
-use crate::release::{JOBSET, KUEUE};
+use crate::release::{JOBSET, KUEUE, file_in_mirror};
 
 const SMALL: &str = include_str!("small.yaml");
 const VERSION: Version = Version::new(0, 12, 0);

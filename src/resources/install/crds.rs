@@ -9,9 +9,8 @@ use crate::release::Operator;
 use crate::resources::attributes::on_clusters;
 use crate::resources::review::{is_crd_planned, unchecked};
 use crate::resources::{Context, Review};
-use crate::syntax::digest;
-use crate::syntax::names;
 use crate::syntax::prose::listed;
+use crate::syntax::{digest, names};
 
 /// The groups whose kinds `monitoring` and `cert_manager` make, and who installs their CRDs.
 const OF_OTHERS: [(&str, &str); 3] = [

@@ -5,8 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use crate::cluster::ObjectId;
-use crate::cluster::fields;
+use crate::cluster::{ObjectId, fields};
 use crate::kinds::{self, Defaults};
 use crate::syntax::json::Lookup;
 use crate::syntax::names::LAST_APPLIED;

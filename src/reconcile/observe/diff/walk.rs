@@ -6,8 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::field::{FieldChange, FieldPath, Step, Writer};
 use super::holders::Holders;
-use crate::cluster::fields;
-use crate::cluster::{FIELD_MANAGER, Live, Object};
+use crate::cluster::{FIELD_MANAGER, Live, Object, fields};
 use crate::kinds;
 use crate::syntax::json::{Lookup, remove};
 

@@ -6,11 +6,10 @@ use serde_json::{Map, Value as Json, json};
 
 use super::comparison::Comparison;
 use super::people::is_person;
-use super::policy::Authors;
-use crate::cluster::FieldOwner;
-use crate::cluster::fields;
+use crate::cluster::{FieldOwner, fields};
 use crate::kinds;
 use crate::marks::STAMP_PREFIX;
+use crate::reconcile::Authors;
 use crate::reconcile::observe::diff::{FieldPath, Step};
 use crate::syntax::json::Lookup;
 

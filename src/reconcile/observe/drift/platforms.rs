@@ -6,8 +6,7 @@
 use serde_json::{Value as Json, json};
 
 use super::people::is_person;
-use crate::cluster::fields;
-use crate::cluster::{Live, ObjectId};
+use crate::cluster::{Live, ObjectId, fields};
 use crate::reconcile::observe::diff::{FieldPath, Holders, Step};
 use crate::syntax::json::Lookup;
 

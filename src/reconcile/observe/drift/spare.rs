@@ -4,11 +4,10 @@ use serde_json::{Value as Json, json};
 
 use super::comparison::Comparison;
 use super::marks::{self, Kept};
-use super::policy::DriftPolicy;
 use super::{additions, verdict};
-use crate::cluster::fields;
-use crate::cluster::{FIELD_MANAGER, Live};
+use crate::cluster::{FIELD_MANAGER, Live, fields};
 use crate::marks::KEPT;
+use crate::reconcile::DriftPolicy;
 use crate::reconcile::observe::diff::{self, FieldChange, Holders};
 use crate::reconcile::rollback::merge::{self, Undone};
 use crate::syntax::json::{Lookup, set};

@@ -4,14 +4,12 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::comparison::Comparison;
-use super::policy::{Authors, DriftPolicy, IgnoreRule};
 use super::{DriftVerdict, additions, of_object, spare};
-use crate::cluster::fields;
-use crate::cluster::{FIELD_MANAGER, Live, Object};
+use crate::cluster::{FIELD_MANAGER, Live, Object, fields};
 use crate::marks::{FLEET, HASH, INSTANCE, MENDED};
-use crate::reconcile::ownership::{HELM_NAMESPACE, HELM_RELEASE, Owner};
+use crate::reconcile::ownership::{HELM_NAMESPACE, HELM_RELEASE};
 use crate::reconcile::rollback::merge;
-use crate::reconcile::{ObjectDiff, Options};
+use crate::reconcile::{Authors, DriftPolicy, IgnoreRule, ObjectDiff, Options, Owner};
 use crate::syntax::json::Lookup;
 
 const QUEUE: &str = "kueue.x-k8s.io/v1beta2 ClusterQueue";

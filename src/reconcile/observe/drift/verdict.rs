@@ -2,15 +2,14 @@
 
 use serde_json::Value as Json;
 
-use super::additions;
 use super::comparison::Comparison;
 use super::marks::{self, Rewrite};
-use super::warnings;
+use super::{additions, warnings};
 use crate::cluster::fields;
 use crate::kinds;
 use crate::marks::REWRITTEN;
+use crate::reconcile::Warning;
 use crate::reconcile::observe::diff::FieldChange;
-use crate::reconcile::warning::Warning;
 
 /// What the fields of one object come to.
 #[derive(Default)]

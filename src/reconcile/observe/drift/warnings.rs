@@ -5,14 +5,12 @@ use serde_json::Value as Json;
 
 use super::comparison::Comparison;
 use super::marks::{self, Rewrite};
-use super::policy::{DriftPolicy, IgnoreRule};
 use super::wording;
-use crate::cluster::fields;
-use crate::cluster::{FIELD_MANAGER, ObjectId};
+use crate::cluster::{FIELD_MANAGER, ObjectId, fields};
 use crate::kinds;
 use crate::marks::{HASH, MENDED, REWRITTEN};
 use crate::reconcile::observe::diff::FieldChange;
-use crate::reconcile::warning::Warning;
+use crate::reconcile::{DriftPolicy, IgnoreRule, Warning};
 use crate::syntax::duration;
 use crate::syntax::prose::indented;
 use crate::syntax::quantity::Quantity;

@@ -6,12 +6,10 @@ use serde_json::json;
 
 use crate::cluster::{Detail, Kind, Query, View};
 use crate::concurrency::at_most;
-use crate::reconcile::failure::Failure;
-use crate::reconcile::observe::change_set::ChangeSet;
 use crate::reconcile::ownership::{HELM_NAMESPACE, HELM_RELEASE, HelmRelease};
-use crate::reconcile::reconciler::ClusterReconciler;
 use crate::reconcile::write::prune;
 use crate::reconcile::write::wait::retry_while_dependency_missing;
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
 
 /// The most patches in flight to one cluster.
 const PATCHES_AT_ONCE: usize = 8;

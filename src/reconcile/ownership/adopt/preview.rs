@@ -5,12 +5,11 @@ use std::fmt;
 
 use serde_json::{Value as Json, json};
 
-use crate::cluster::Live;
-use crate::cluster::fields;
+use crate::cluster::{Live, fields};
 use crate::kinds::{self, Defaults};
 use crate::marks::STAMP_PREFIX;
-use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
 use crate::reconcile::observe::diff::{self, FieldChange, Step};
+use crate::reconcile::{ChangeSet, ObjectDiff};
 use crate::syntax::names::suggests_a_secret;
 use crate::syntax::prose::indented;
 

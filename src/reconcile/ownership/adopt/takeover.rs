@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::preview::Preview;
 use crate::cluster::{Kind, Live, ObjectId};
 use crate::diagnostic::Diagnostic;
-use crate::reconcile::observe::change_set::ChangeSet;
-use crate::reconcile::ownership::{ForeignOwner, HelmRelease, Owner};
-use crate::reconcile::warning::Warning;
+use crate::reconcile::ownership::{ForeignOwner, HelmRelease};
+use crate::reconcile::{ChangeSet, Owner, Warning};
 use crate::syntax::prose::listed;
 
 /// The objects on one cluster that a change would take from their owners.
