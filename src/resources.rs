@@ -8,7 +8,6 @@ mod install;
 pub mod kept;
 mod manifests;
 mod multikueue;
-pub mod notes;
 mod queues;
 mod resource;
 pub mod review;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 
 use super::clusters::Clusters;
 use super::desired::Desired;
@@ -20,14 +20,17 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::reconcile::ownership::adopt::Takeover;
 use crate::reconcile::ownership::annotate;
 use crate::reconcile::ownership::journal::Journal;
+use crate::reconcile::ownership::owners::Owners;
 use crate::reconcile::write::migrate;
 use crate::reconcile::{
     Alike, ChangeSet, ClusterReconciler, ObjectSet, Options, Owner, Phase, RelayedWarnings, Warning, observe, preflight,
 };
+use crate::run::Call;
 
 pub struct FleetReconciler<'a> {
     pub fleet: &'a Fleet,
     pub clusters: &'a Clusters,
+    pub call: &'a Call<'a>,
     pub owner: Owner,
     pub journal: Journal,
     pub alike: Alike,
@@ -35,7 +38,7 @@ pub struct FleetReconciler<'a> {
     /// By cluster name. A cluster that is absent here should hold nothing.
     pub desired: &'a BTreeMap<String, Arc<Desired>>,
     /// Kinds that earlier applies wrote, among which something may be left to prune.
-    pub former_kinds: &'a BTreeSet<Kind>,
+    pub former_kinds: BTreeSet<Kind>,
     /// The clusters that state shows an earlier apply to have reached.
     pub reached: BTreeSet<String>,
     pub strategy: Box<dyn Strategy>,
@@ -51,6 +54,7 @@ pub struct FleetReconciler<'a> {
 }
 
 /// What an apply would do to one cluster, and what speaks against it.
+#[derive(Default)]
 pub struct ClusterPlan {
     pub changes: ChangeSet,
     /// Set if the changes would take objects from their owners, and the user has not agreed to that.
@@ -59,6 +63,23 @@ pub struct ClusterPlan {
     pub preview: Option<Warning>,
     /// All other refusals, and warnings.
     pub diagnostics: Diagnostics,
+}
+
+/// All that a comparison of the fleet has found, by cluster name.
+#[derive(Default)]
+pub struct Observation {
+    pub statuses: BTreeMap<String, ClusterStatus>,
+    /// Of the clusters that could be read.
+    pub owners: BTreeMap<String, Arc<Owners>>,
+    pub errors: BTreeMap<String, Error>,
+    pub warnings: Diagnostics,
+}
+
+impl Observation {
+    /// The ids of the fleet's other resources that hold a desired object.
+    pub fn holders(&self) -> BTreeSet<String> {
+        self.owners.values().flat_map(|owners| &owners.holders).cloned().collect()
+    }
 }
 
 /// By cluster name: its plan, or why it could not be read.
@@ -78,30 +99,43 @@ impl FleetReconciler<'_> {
         self.desired.get(cluster).map_or(&NOTHING, |desired| desired)
     }
 
-    /// The status of each cluster that may be contacted, and the warnings that the comparison gives.
-    pub async fn refresh(&self) -> (BTreeMap<&str, ClusterStatus>, Diagnostics) {
-        let statuses = self.clusters.iter().map(|cluster| async move {
+    /// Compares the chosen clusters, among those that may be contacted, by the lists that the whole run shares.
+    pub async fn observe(&self, is_chosen: impl Fn(&str) -> bool) -> Observation {
+        let chosen: Vec<_> = self.clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
+        let looks = chosen.into_iter().map(|cluster| async move {
             let at = self.destination(cluster, Phase::Plan);
-            // Boxed, so that a cluster takes this future's room only once it has its turn.
-            let changes = tokio::time::timeout(self.timeout, Box::pin(self.diff(&at))).await;
-            let changes = changes.unwrap_or(Err(Error::Timeout(self.timeout)));
-            let warnings = changes.as_ref().map(ChangeSet::warnings).unwrap_or_default();
-            let status = match changes {
-                Ok(changes) if changes.is_in_sync() => ClusterStatus::InSync(at.desired.hash(&self.owner.fleet)),
-                Ok(changes) => ClusterStatus::Drifted(changes.summary()),
-                Err(error) => ClusterStatus::of_error(&error),
-            };
-            ((cluster.name(), status), warnings.into_iter().map(|warning| (cluster.name(), warning)))
+            let found = self.in_time(cluster, Phase::Plan, Box::pin(self.diff(&at))).await.map(|changes| {
+                let status = match changes.is_in_sync() {
+                    true => ClusterStatus::InSync(at.desired.hash(&self.owner.fleet)),
+                    false => ClusterStatus::Drifted(changes.summary()),
+                };
+                (status, changes.owners().clone(), changes.warnings())
+            });
+            (cluster.name(), found)
         });
-        let (statuses, found): (BTreeMap<_, _>, Vec<_>) = each(statuses).await.into_iter().unzip();
-        (statuses, warnings::fold(found.into_iter().flatten()))
+        let (mut all, mut warnings) = (Observation::default(), Vec::new());
+        for (name, found) in each(looks).await {
+            match found {
+                Ok((status, owners, found)) => {
+                    all.statuses.insert(name.to_owned(), status);
+                    all.owners.insert(name.to_owned(), owners);
+                    warnings.extend(found.into_iter().map(|warning| (name, warning)));
+                }
+                Err(error) => {
+                    all.statuses.insert(name.to_owned(), ClusterStatus::of_error(&error));
+                    all.errors.insert(name.to_owned(), error);
+                }
+            }
+        }
+        Observation { warnings: warnings::fold(warnings), ..all }
     }
 
     /// Compares and checks the chosen clusters, among those that may be contacted.
     pub async fn plan(&self, phase: Phase, is_chosen: impl Fn(&str) -> bool) -> FleetPlan<'_> {
         let chosen: Vec<_> = self.clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
-        let plans =
-            chosen.into_iter().map(|cluster| async move { (cluster.name(), self.plan_in_time(cluster, phase).await) });
+        let plans = chosen.into_iter().map(|cluster| async move {
+            (cluster.name(), self.in_time(cluster, phase, Box::pin(self.plan_cluster(cluster, phase))).await)
+        });
         each(plans).await.into_iter().collect()
     }
 
@@ -115,13 +149,17 @@ impl FleetReconciler<'_> {
     }
 
     /// An outage that began after this run's first change there is waited out, also in the plan that Terraform makes
-    /// again during an apply.
-    async fn plan_in_time(&self, cluster: &Cluster, phase: Phase) -> Result<ClusterPlan, Error> {
-        let plan = Box::pin(self.plan_cluster(cluster, phase));
+    /// again during an apply. The read is boxed, so that a cluster takes its room only once it has its turn.
+    async fn in_time<T>(
+        &self,
+        cluster: &Cluster,
+        phase: Phase,
+        read: BoxFuture<'_, Result<T, Error>>,
+    ) -> Result<T, Error> {
         match phase {
-            _ if cluster.is_being_changed() => cluster.waiting_out_outages(Instant::now(), self.timeout, plan).await,
-            Phase::Plan => tokio::time::timeout(self.timeout, plan).await.unwrap_or(Err(Error::Timeout(self.timeout))),
-            Phase::Apply => plan.await,
+            _ if cluster.is_being_changed() => cluster.waiting_out_outages(Instant::now(), self.timeout, read).await,
+            Phase::Plan => tokio::time::timeout(self.timeout, read).await.unwrap_or(Err(Error::Timeout(self.timeout))),
+            Phase::Apply => read.await,
         }
     }
 
@@ -167,21 +205,21 @@ impl FleetReconciler<'_> {
         found
     }
 
-    /// The ids of the fleet's other resources that hold a desired object, and the clusters that could not be read.
-    pub async fn holders(&self, is_chosen: impl Fn(&str) -> bool) -> (BTreeSet<String>, Vec<(&str, Error)>) {
-        let chosen: Vec<_> = self.clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
-        let diffs = chosen.into_iter().map(|cluster| async move {
-            Some((cluster.name(), Box::pin(self.diff(&self.destination(cluster, Phase::Plan))).await.err()?))
+    /// Tells the clusters that state is about to forget this resource, and that its objects stay. Gives whether each took the mark.
+    pub async fn release(&self) -> Vec<(&str, Result<bool, Error>)> {
+        let marks = self.clusters.iter().map(|cluster| async move {
+            let at = self.destination(cluster, Phase::Apply);
+            let mark = async { annotate::as_unfinished(&at.on, self.diff(&at).await?.to_prune()).await };
+            (cluster.name(), self.in_time(cluster, Phase::Apply, Box::pin(mark)).await)
         });
-        let errors = self.waiting_out_outages(each(diffs)).await.into_iter().flatten().collect();
-        (self.journal.pages().into_values().flat_map(|page| page.holders).collect(), errors)
+        each(marks).await
     }
 
     /// Tells the clusters that state is about to record this apply. Gives a warning for each that cannot be told.
-    pub async fn finish(&self, declared: &BTreeSet<Kind>) -> Diagnostics {
+    pub async fn finish(&self, owners: &BTreeMap<String, Arc<Owners>>, declared: &BTreeSet<Kind>) -> Diagnostics {
         let patches = self.clusters.iter().map(|cluster| async move {
-            let error = annotate::as_finished(&self.destination(cluster, Phase::Apply).on, declared).await.err()?;
-            let name = cluster.name();
+            let (name, on) = (cluster.name(), self.destination(cluster, Phase::Apply).on);
+            let error = annotate::as_finished(&on, &owners.get(name)?.annotated, declared).await.err()?;
             let detail = format!(
                 "Cluster {name:?} has the change, but the provider's annotation for an apply under way could not be \
                  removed there: {error}\n\nThe next apply removes it."
@@ -203,7 +241,7 @@ impl FleetReconciler<'_> {
             relayed: &self.relayed,
             options: &self.options,
             origins: &desired.origins,
-            activity: &self.clusters.activity,
+            call: self.call,
             timeout: self.timeout,
             started: Instant::now(),
             warnings: Mutex::default(),
@@ -218,15 +256,10 @@ impl FleetReconciler<'_> {
         }
         let changes = self.diff(at).await?;
         if changes.is_in_sync() {
-            return Ok(ClusterPlan {
-                changes,
-                unasked_takeover: None,
-                preview: None,
-                diagnostics: Diagnostics::default(),
-            });
+            return Ok(ClusterPlan { changes, ..ClusterPlan::default() });
         }
         let changes = observe::find_unlabelled(&at.on, &changes).await?;
-        let changes = observe::fetch_full(&at.on, &changes, preflight::needs_body).await.map_err(|(_, error)| error)?;
+        let changes = preflight::read(&at.on, &changes).await?;
         let (changes, mut diagnostics) = self.strategy.preflight(at, changes).await?;
         let mut takeover = Takeover::of(cluster.name(), &changes, &self.owner);
         let unasked_takeover = takeover.take_if(|takeover| takeover.needs_consent && !self.adopt);
@@ -257,7 +290,7 @@ impl FleetReconciler<'_> {
             }
         }
         let set =
-            ObjectSet { objects: &resolved, unresolved: &unresolved, namespaces, former_kinds: self.former_kinds };
+            ObjectSet { objects: &resolved, unresolved: &unresolved, namespaces, former_kinds: &self.former_kinds };
         self.strategy.diff(at, &set).await
     }
 }

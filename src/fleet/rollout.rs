@@ -9,14 +9,15 @@ use super::batch::Batch;
 use super::outcome::{FleetOutcome, Outcome};
 use super::reconciler::{FleetPlan, FleetReconciler};
 use super::strategy::Pass;
-use super::turn::{End, Start, Turns};
+use super::turn::{End, Start};
 use super::waves::{self, CLUSTERS_AT_ONCE, Candidate, Order};
-use super::{holds, warnings};
+use super::{deferred, holds, warnings};
 use crate::concurrency::at_most;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::reconcile::write::migrate;
+use crate::reconcile::write::{dependencies, migrate};
 use crate::reconcile::{ChangeSet, Phase};
 use crate::role::Role;
+use crate::run::Deferred;
 use crate::syntax::prose::listed;
 
 /// How long a comparison may stand in for the one at a cluster's turn, while no other cluster has had a turn.
@@ -25,21 +26,23 @@ const FRESH_FOR: Duration = Duration::from_secs(5);
 /// Applies to every cluster that may be contacted. `outdated` names the clusters that state does not show to hold
 /// what is desired. Those are waited for even if there is nothing to write to them.
 pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, report: &Mutex<FleetOutcome>) {
-    let order = reconciler.strategy.order();
-    let _installing = matches!(order, Order::Staged(_)).then(|| reconciler.clusters.activity.installing());
-    let order = match order {
+    let order = match reconciler.strategy.order() {
         Order::WorkersFirst if reconciler.desired.is_empty() => Order::ManagerFirst,
         order => order,
     };
-    let run = FleetApply { reconciler, order, outdated, report, batch: &Batch::default(), started: Instant::now() };
+    let run = FleetApply { reconciler, order, outdated, report, batch: Batch::default(), started: Instant::now() };
     let Some(work) = run.triage(reconciler.plan(Phase::Apply, |_| true).await) else { return };
     if !run.passes_guard(work.iter().map(|(name, changes)| (*name, changes)).collect()).await {
         return;
     }
     if work.iter().any(|(name, changes)| run.has_work(name, changes)) {
         let Some(work) = run.check_writes(work).await else { return };
+        let mut deferred = run.deferred(&work);
         run.waves(run.hold_back(work)).await;
         run.finish_workers().await;
+        deferred.retain(|object| matches!(run.report().outcomes.get(&object.cluster), Some(Outcome::Done)));
+        let late = deferred::wait(reconciler, deferred.into()).await;
+        run.report().diagnostics.extend(late);
         let relayed = reconciler.relayed.take();
         run.report()
             .diagnostics
@@ -49,12 +52,13 @@ pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, 
     }
 }
 
-struct FleetApply<'a> {
-    reconciler: &'a FleetReconciler<'a>,
+pub(super) struct FleetApply<'a> {
+    pub reconciler: &'a FleetReconciler<'a>,
     order: Order<'a>,
     outdated: &'a BTreeSet<&'a str>,
     report: &'a Mutex<FleetOutcome>,
-    batch: &'a Batch<(String, ChangeSet)>,
+    /// Each cluster's name and changes, on their way to the guard.
+    pub batch: Batch<(String, ChangeSet)>,
     started: Instant,
 }
 
@@ -62,12 +66,8 @@ struct FleetApply<'a> {
 type Work<'a> = BTreeMap<&'a str, ChangeSet>;
 
 impl<'a> FleetApply<'a> {
-    fn report(&self) -> MutexGuard<'_, FleetOutcome> {
+    pub fn report(&self) -> MutexGuard<'_, FleetOutcome> {
         self.report.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn turns(&self) -> Turns<'a> {
-        Turns { reconciler: self.reconciler, report: self.report, batch: self.batch }
     }
 
     fn role(&self, name: &str) -> Role {
@@ -89,6 +89,7 @@ impl<'a> FleetApply<'a> {
     fn triage(&self, plans: FleetPlan<'a>) -> Option<Work<'a>> {
         let (mut work, mut refusals, mut report) = (Work::new(), Diagnostics::default(), self.report());
         for (name, plan) in plans {
+            report.owners.extend(plan.as_ref().ok().map(|plan| (name.to_owned(), plan.changes.owners().clone())));
             match plan {
                 Ok(plan) if self.has_work(name, &plan.changes) || self.follows_workers(name) => {
                     // The warnings are left out, since the plan has shown them.
@@ -137,6 +138,19 @@ impl<'a> FleetApply<'a> {
             }
         }
         (!is_refused).then_some(work)
+    }
+
+    fn deferred(&self, work: &Work<'a>) -> Vec<Deferred> {
+        let mut all = Vec::new();
+        for (cluster, changes) in work.iter().filter_map(|(name, it)| Some((self.reconciler.clusters.get(name)?, it))) {
+            let on = self.reconciler.destination(cluster, Phase::Apply).on;
+            all.extend(changes.to_write().filter(|diff| dependencies::is_deferred(&on, diff)).map(|diff| Deferred {
+                cluster: cluster.name().to_owned(),
+                id: diff.id().clone(),
+                kind: diff.desired().kind().clone(),
+            }));
+        }
+        all
     }
 
     /// The clusters that need not wait for one that cannot take its turn.
@@ -189,7 +203,7 @@ impl<'a> FleetApply<'a> {
                         self.started.elapsed() < FRESH_FOR || changes.changes().all(|change| change.live.is_none())
                     };
                     let start = Start { changes: changes.filter(is_fresh), migrations, pass, may_soak: soak.is_some() };
-                    let end = self.turns().take(name, start).await;
+                    let end = self.take_turn(name, start).await;
                     halted.fetch_or(matches!(end, End::Failed) && stops_the_rest, Ordering::Relaxed);
                     (name, Some(end))
                 }
@@ -204,7 +218,7 @@ impl<'a> FleetApply<'a> {
                 }
             }
             if let Some(period) = soak {
-                let passes = self.turns().soak(&soaking, period, failed).await;
+                let passes = self.soak(&soaking, period, failed).await;
                 halted.fetch_or(!passes, Ordering::Relaxed);
             }
         }
@@ -225,6 +239,6 @@ impl<'a> FleetApply<'a> {
             waiting.map(|(name, _)| name.clone()).collect()
         };
         let start = || Start { changes: None, migrations: Vec::new(), pass: Pass::Last, may_soak: false };
-        at_most(CLUSTERS_AT_ONCE, waiting.iter().map(|name| self.turns().take(name, start()))).await;
+        at_most(CLUSTERS_AT_ONCE, waiting.iter().map(|name| self.take_turn(name, start()))).await;
     }
 }

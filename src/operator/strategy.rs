@@ -47,7 +47,7 @@ impl InstallStrategy {
         }
         let unused = changes.to_prune().iter().filter(|live| !pods::is_mounted(set.objects, &live.id));
         let changes = changes.with_to_prune(unused.cloned().chain(orphaned));
-        Ok(restart::with_controller_drift(&placed(&self.operator, &changes), &changes))
+        Ok(restart::with_controller_drift(&placed(&self.operator, &changes), at.on.owner, &changes))
     }
 }
 

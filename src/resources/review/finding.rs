@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use super::facts::{Answer, Facts, Read};
 use crate::cluster::{Error, Object};
@@ -12,16 +13,20 @@ use crate::resources::attributes::on_clusters;
 use crate::schema::Input;
 
 /// A resource's objects. It owns them, since the review of another resource may have to report on them.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Subject {
     pub clusters: BTreeMap<String, Arc<Desired>>,
     pub changed: BTreeSet<String>,
+    /// See [`Review::is_repair`].
+    pub is_repair: bool,
+    /// How many resources had been planned when it was last examined.
+    pub examined_at: AtomicUsize,
 }
 
 impl Subject {
     pub fn new(review: &Review<'_>) -> Self {
         let changed = review.changed.iter().map(|name| (*name).to_owned()).collect();
-        Self { clusters: review.rendering.clusters.clone(), changed }
+        Self { clusters: review.rendering.clusters.clone(), changed, is_repair: review.is_repair, ..Self::default() }
     }
 
     /// Each object on each cluster.
@@ -89,10 +94,9 @@ impl Findings {
     /// `input` is the configuration that the findings are about, if Terraform can be pointed at it.
     pub fn report(self, input: Option<&Input>) -> Diagnostics {
         let report = |(finding, clusters): (Finding, BTreeSet<String>)| {
-            let clusters: Vec<_> = clusters.iter().map(String::as_str).collect();
             let detail = match finding.object.as_str() {
                 "" => finding.detail,
-                object => format!("{object}, {}: {}", on_clusters(&clusters), finding.detail),
+                object => format!("{object}, {}: {}", on_clusters(&Vec::from_iter(clusters)), finding.detail),
             };
             let mut candidates = finding.attributes.iter().chain(&["yaml", "files", "spec_patch"]);
             let attribute = candidates.find(|name| input.is_some_and(|input| input.get(name).is_some()));

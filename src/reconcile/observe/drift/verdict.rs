@@ -2,14 +2,14 @@
 
 use serde_json::{Value as Json, json};
 
-use super::additions;
 use super::comparison::Comparison;
-use super::marks::{self, REWRITTEN, Rewrite};
-use super::warnings;
+use super::marks::{self, Rewrite};
+use super::{additions, warnings};
 use crate::cluster::{FIELD_MANAGER, fields};
 use crate::kinds;
+use crate::marks::REWRITTEN;
+use crate::reconcile::Warning;
 use crate::reconcile::observe::diff::FieldChange;
-use crate::reconcile::warning::Warning;
 use crate::syntax::json::Lookup;
 
 /// What the fields of one object come to.

@@ -5,11 +5,11 @@ use std::fmt;
 
 use serde_json::{Value as Json, json};
 
-use crate::cluster::fields;
-use crate::cluster::{Live, STAMP_PREFIX};
+use crate::cluster::{Live, fields};
 use crate::kinds::{self, Defaults};
-use crate::reconcile::observe::change_set::{ChangeSet, ObjectDiff};
+use crate::marks::STAMP_PREFIX;
 use crate::reconcile::observe::diff::{self, FieldChange, Step};
+use crate::reconcile::{ChangeSet, ObjectDiff};
 use crate::syntax::json::{Lookup, set};
 use crate::syntax::prose::indented;
 use crate::syntax::withheld::{KEPT, harmless, withhold};
