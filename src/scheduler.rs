@@ -2,8 +2,11 @@
 
 pub mod admission;
 pub mod amount;
+pub mod limit_range;
+mod offer;
 pub mod pod_set;
 pub mod preemption;
+pub mod provisioning;
 pub mod queues;
 pub mod quota;
 pub mod settings;

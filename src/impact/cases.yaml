@@ -4,6 +4,7 @@
 #   multikueue   adds `w2` and a `manager`, which has twice the quota and dispatches `a`
 #   objects      merge patches for specs, by kind and name; a cluster's name in front limits one to that cluster
 #   jobs         the oldest first; each `runs`, `waits`, or `reserves` while checks are open, with 4 GPUs by default
+#                `pod`, `pod_set` and `workload` are merge patches; `unqueued` gives the job itself
 #   change       more patches; null deletes
 #   effects      the jobs expected, by effect
 #   because      words of every reason
@@ -626,3 +627,356 @@ a shorter timeout evicts only the jobs that are not ready:
   jobs: [{names: job, runs: a}, {names: ray, runs: a, kind: ray.io/rayjob}]
   change: {Kueue: {version: 0.19.2}}
   effects: {at_risk: ray}
+
+# Pods, serving workloads and external frameworks
+
+a framework that works through pods does not keep plain pods managed:
+  objects: {Kueue: {integrations: {frameworks: [pod, deployment, statefulset]}}}
+  jobs: &pods
+    - {names: plain, runs: a, kind: pod, unqueued: *labelled}
+    - {names: gated, waits: a, kind: pod, gpus: 16, unqueued: *labelled}
+    - names: replica
+      runs: a
+      kind: pod
+      unqueued: {metadata: {labels: {kueue.x-k8s.io/queue-name: a}, annotations: {kueue.x-k8s.io/pod-suspending-parent: deployment}}}
+    - {names: set, runs: a, kind: statefulset}
+  change: {Kueue: {integrations: {frameworks: [deployment, statefulset]}}}
+  effects: {lost: gated plain}
+  because: stops managing pod
+nor does an upgrade to a release that skips them:
+  objects: {Kueue: {version: 0.15.3, integrations: {frameworks: [deployment, statefulset]}}}
+  jobs: *pods
+  change: {Kueue: {version: 0.16.0}}
+  effects: {lost: gated plain}
+the children of an external job are suspended when its kind is dropped:
+  objects: {Kueue: {integrations: {externalFrameworks: [Sweep.v1.example.com]}}}
+  jobs:
+    - &sweep
+      names: sweep
+      runs: a
+      workload: {metadata: {ownerReferences: &of_sweep [{apiVersion: example.com/v1, kind: Sweep, name: sweep, controller: true}]}}
+    - {names: labelled, unqueued: {metadata: {labels: {kueue.x-k8s.io/queue-name: a}, ownerReferences: *of_sweep}}}
+    - &child {names: bare, unqueued: {metadata: {ownerReferences: *of_sweep}}}
+  change: {Kueue: {integrations: {externalFrameworks: null}}}
+  effects: {stopped: labelled}
+  because: Sweep leaves
+managing every job spares the children of an external job that was admitted:
+  objects: {Kueue: {integrations: {externalFrameworks: [Sweep.v1.example.com]}}}
+  jobs:
+    - *sweep
+    - *child
+    - {names: other, unqueued: {metadata: {ownerReferences: [{apiVersion: example.com/v1, kind: Sweep, name: new, controller: true}]}}}
+  change: {Kueue: {manageJobsWithoutQueueName: true}}
+  effects: {stopped: other}
+
+# Jobs that the scheduler does not see
+
+a job that is gated, on hold or short of pods preempts nobody:
+  jobs:
+    - {names: r, runs: a, gpus: 16}
+    - &gated {names: gated, waits: a, gpus: 12, priority: 9, workload: {metadata: {annotations: {kueue.x-k8s.io/admission-gated-by: example.com/k}}}}
+    - &on_hold {names: idle, waits: a, gpus: 12, priority: 9, workload: {status: {conditions: [{type: QuotaReserved, status: "False", reason: OnHold}]}}}
+    - {names: group, waits: a, priority: 9, workload: {status: {conditions: [{type: WaitingForReplacementPods, status: "True"}]}}}
+  change: {ClusterQueue a: {preemption: {withinClusterQueue: LowerPriority}}}
+nor does it block a line, though a gated job can itself be stranded:
+  objects: {ClusterQueue a: {queueingStrategy: StrictFIFO}}
+  jobs: [{names: r, runs: a, gpus: 16}, *gated, *on_hold, {names: w, waits: a}]
+  change: {ClusterQueue a: {quota: 8}}
+  effects: {stranded: gated}
+switching the gate off lets a gated job preempt:
+  objects: {ClusterQueue a: {preemption: {withinClusterQueue: LowerPriority}}}
+  jobs: [{names: r, runs: a, gpus: 16}, *gated]
+  change: {Kueue: {featureGates: {AdmissionGatedBy: false}}}
+  effects: {at_risk: r}
+a retention for deactivated jobs deletes those that Kueue deactivated:
+  jobs: &parked
+    - names: failed
+      waits: a
+      workload:
+        spec: {active: false}
+        status: {conditions: [{type: Evicted, status: "True", reason: DeactivatedDueToAdmissionCheck, lastTransitionTime: "2027-01-14T08:00:00Z"}]}
+    - {names: paused, waits: a, workload: {spec: {active: false}, status: {conditions: [{type: Evicted, status: "True", reason: Deactivated}]}}}
+  change: {Kueue: &a_week {objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 168h}}}}
+  effects: {lost: failed}
+  because: Kueue deletes these jobs
+a shorter one names the jobs that are past it:
+  objects: {Kueue: *a_week}
+  jobs: *parked
+  change: {Kueue: {objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 12h}}}}
+  effects: {lost: failed}
+and not those that still have time:
+  objects: {Kueue: *a_week}
+  jobs: *parked
+  change: {Kueue: {objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 48h}}}}
+no other change reaches a deactivated job:
+  jobs: *parked
+  change: {Kueue: *narrower, ClusterQueue a: {quota: 0}}
+  reads: ""
+
+# A manager's own settings
+
+a new origin loses every job that the workers have:
+  multikueue: true
+  jobs: *unsent
+  change: {manager Kueue: {multiKueue: {origin: other}}}
+  effects: {lost: offered r1 r2}
+  because: multiKueue.origin
+spelling out the default origin changes nothing:
+  multikueue: true
+  jobs: *unsent
+  change: {Kueue: {multiKueue: {origin: multikueue}}, w1 Kueue: {multiKueue: {origin: other}}}
+switching MultiKueue off loses what runs and strands what waits:
+  multikueue: true
+  jobs: *unsent
+  change: {manager Kueue: {featureGates: {MultiKueue: false}}}
+  effects: {lost: r1 r2, stranded: offered w}
+  because: "`MultiKueue`"
+blocking admission strands every queue behind a job that no worker can take:
+  multikueue: true
+  objects: {Kueue: &patient {featureGates: null, waitForPodsReady: {timeout: 48h}}, manager ClusterQueue b: {quota: 2}}
+  jobs:
+    - {names: huge, reserves: a, gpus: 24}
+    - &beside {names: r, runs: b, local: true, "on": manager}
+    - &behind {names: w, waits: b, local: true, "on": manager}
+  change: {manager Kueue: &blocking {waitForPodsReady: {blockAdmission: true}}}
+  effects: {stranded: w}
+  because: until the Workload ml/workload-huge runs
+so does taking away the last worker that could, while admission is blocked:
+  multikueue: true
+  objects: {Kueue: *patient, manager Kueue: *blocking, manager ClusterQueue b: {quota: 2}, w2 ClusterQueue a: {quota: 4}}
+  jobs: [{names: large, reserves: a, gpus: 12}, *beside, *behind]
+  change: {w1 ClusterQueue a: {quota: 8}}
+  effects: {stranded: large w}
+
+# Provisioning
+
+a new parameter deletes the requests of the jobs that hold quota:
+  objects: &provisioned
+    AdmissionCheck p: {controllerName: kueue.x-k8s.io/provisioning-request, parameters: {name: p}}
+    ProvisioningRequestConfig p: {provisioningClassName: queued, parameters: {zone: a}}
+    ClusterQueue a: {admissionChecks: [p]}
+  jobs: &requested
+    - {names: r, runs: a, gpus: 12, workload: &has_check {status: {admissionChecks: [{name: p}]}}}
+    - {names: asking, reserves: a, workload: *has_check}
+    - {names: w, waits: a, workload: *has_check}
+  change: {ProvisioningRequestConfig p: {parameters: {zone: b}}}
+  effects: {at_risk: asking r}
+  because: deletes the ProvisioningRequests
+one parameter fewer, or another strategy for retries, deletes none:
+  objects: *provisioned
+  jobs: *requested
+  change: {ProvisioningRequestConfig p: {parameters: null, retryStrategy: {backoffLimitCount: 9}}}
+a job that is no longer provisioned loses its request:
+  objects: *provisioned
+  jobs: *requested
+  change: {ProvisioningRequestConfig p: {managedResources: [google.com/tpu]}}
+  effects: {at_risk: asking r}
+so does one whose queue drops the check:
+  objects: *provisioned
+  jobs: *requested
+  change: {ClusterQueue a: {admissionChecks: null}}
+  effects: {at_risk: asking r}
+deleting the config also makes the queue inactive:
+  objects: *provisioned
+  jobs: *requested
+  change: {ProvisioningRequestConfig p: null}
+  effects: {at_risk: asking r, stranded: w}
+renaming the config keeps the requests:
+  objects: *provisioned
+  jobs: *requested
+  change:
+    AdmissionCheck p: {parameters: {name: q}}
+    ProvisioningRequestConfig p: null
+    ProvisioningRequestConfig q: {provisioningClassName: queued, parameters: {zone: a}}
+
+# Topology
+
+a Topology that lacks a level strands the jobs that name it:
+  objects:
+    Topology old: {levels: [{nodeLabel: block}, {nodeLabel: rack}]}
+    Topology new: {levels: [{nodeLabel: block}]}
+    ResourceFlavor gpu: {topologyName: old}
+    ResourceFlavor next: {topologyName: new}
+  jobs:
+    - {names: block, waits: a, pod_set: {topologyRequest: {required: block}}}
+    - {names: rack, waits: a, pod_set: {topologyRequest: {preferred: rack}}}
+    - {names: layers, waits: a, pod_set: {topologyRequest: {podsetSliceRequiredTopologyConstraints: [{topology: rack, size: 2}]}}}
+    - {names: any, waits: a}
+  change: {ClusterQueue a: {quota: {next: 16}}}
+  effects: {stranded: layers rack}
+  because: No flavor
+a topology job also draws on a flavor that only counts:
+  objects:
+    Kueue: {resources: {transformations: [{input: nvidia.com/gpu, outputs: {credits: 1}}]}}
+    Topology racks: {levels: [{nodeLabel: rack}]}
+    ResourceFlavor gpu: {topologyName: racks}
+    ResourceFlavor budget: {}
+    ClusterQueue a:
+      resourceGroups:
+        - {coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 16}]}]}
+        - {coveredResources: [credits], flavors: [{name: budget, resources: [{name: credits, nominalQuota: 16}]}]}
+  jobs: [{names: w, waits: a, pod_set: {topologyRequest: {required: rack}}}]
+  change: {LocalQueue a: null}
+  effects: {stranded: w}
+
+# Partial admission, elastic jobs and devices
+
+a job shrinks no further than it must, and preempts for the rest:
+  objects: {ClusterQueue a: {quota: 8}}
+  jobs: [{names: r, runs: a, gpus: 8}, {names: w, waits: a, gpus: 16, priority: 9, pod_set: {minCount: 2}}]
+  change: {ClusterQueue a: {quota: 12, preemption: {withinClusterQueue: LowerPriority}}}
+  effects: {at_risk: r}
+without the gate it cannot shrink:
+  jobs: [{names: r, runs: a, gpus: 16}, {names: w, waits: a, gpus: 32, pod_set: {minCount: 2}}]
+  change: {Kueue: {featureGates: {PartialAdmission: false}}}
+  effects: {stranded: w}
+an elastic job preempts for what it lacks:
+  objects: {ClusterQueue a: {quota: 8}}
+  jobs: &growing
+    - {names: low, runs: a}
+    - {names: small, runs: a, priority: 9, workload: {metadata: {annotations: {kueue.x-k8s.io/elastic-job: "true"}}}}
+    - {names: large, waits: a, gpus: 8, priority: 9, workload: {metadata: {annotations: {kueue.x-k8s.io/workload-slice-replacement-for: ml/workload-small}}}}
+  change: {ClusterQueue a: {preemption: {withinClusterQueue: LowerPriority}}}
+  effects: {at_risk: low}
+and preempts nobody if that is free:
+  objects: {ClusterQueue a: {quota: 8}}
+  jobs: *growing
+  change: {ClusterQueue a: {quota: 12, preemption: {withinClusterQueue: LowerPriority}}}
+it cannot grow on another flavor:
+  objects: {ClusterQueue a: {quota: 8}, ResourceFlavor spare: {}}
+  jobs: *growing
+  change: {ClusterQueue a: {quota: {gpu: 4, spare: 8}}}
+  effects: {stranded: large}
+the devices that Kueue counted for a job still count when other resources are counted anew:
+  jobs:
+    - {names: r, runs: a, gpus: 16}
+    - names: w
+      waits: a
+      pod: {containers: [{resources: {requests: {cpu: 1}}}], resourceClaims: [{name: gpu}]}
+      workload: {status: {resourceRequests: [{name: main, resources: {nvidia.com/gpu: 12}}]}}
+  objects: {Kueue: {resources: {excludeResourcePrefixes: [cpu]}}}
+  change: {Kueue: {resources: {excludeResourcePrefixes: [cpu, memory]}}, ClusterQueue a: {quota: 8}}
+  effects: {stranded: w}
+  because: more nvidia.com/gpu than the 8
+
+# Concurrent admission
+
+a job does not outlast its flavor:
+  objects: &concurrent
+    Kueue: {featureGates: {ConcurrentAdmission: true}}
+    ResourceFlavor best: {}
+    ResourceFlavor spare: {}
+    ClusterQueue a: {quota: {best: 0, gpu: 8}, concurrentAdmissionPolicy: {migration: {mode: TryPreferredFlavors}}}
+  jobs: &variants
+    - {names: r, runs: a}
+    - {names: on-gpu, runs: a, workload: &of_r {metadata: {ownerReferences: [{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, name: workload-r}]}}}
+    - {names: on-best, waits: a, workload: *of_r}
+  change: {ClusterQueue a: {quota: {gpu: null, spare: 8}}}
+  effects: {stopped: r}
+  because: concurrent admission evicts
+room on a flavor that it prefers evicts it:
+  objects: *concurrent
+  jobs: *variants
+  change: {ClusterQueue a: {quota: {best: 4}}}
+  effects: {stopped: r}
+  because: prefers gets room
+room for one of two puts both at risk:
+  objects: *concurrent
+  jobs: [{names: r1 r2, runs: a}]
+  change: {ClusterQueue a: {quota: {best: 4}}}
+  effects: {at_risk: r1 r2}
+too little room, or room on a later flavor, moves nothing:
+  objects: *concurrent
+  jobs: *variants
+  change: {ClusterQueue a: {quota: {best: 2, gpu: 4, spare: 8}}}
+  above_quota: ""
+nor does a queue that retains the first admission:
+  objects:
+    Kueue: {featureGates: {ConcurrentAdmission: true}}
+    ResourceFlavor best: {}
+    ClusterQueue a: {concurrentAdmissionPolicy: {migration: {mode: RetainFirstAdmission}}}
+  jobs: *variants
+  change: {ClusterQueue a: {quota: {best: 4, gpu: 16}}}
+a job that moves up makes room for the next:
+  objects: *concurrent
+  jobs: [{names: second, runs: a, gpus: 8}, {names: third, runs: a, gpus: 6, flavor: spare, pod: {nodeSelector: {pool: x}}}]
+  change: {ResourceFlavor best: {nodeLabels: {pool: z}}, ClusterQueue a: {quota: {best: 8, spare: 8}}}
+  effects: {stopped: second third}
+
+# LimitRanges and the pods' priority
+
+a default for a resource that the queue lacks strands:
+  jobs: *full
+  change: {LimitRange defaults: &cpu_by_default {limits: [{type: Container, default: {cpu: 1}}]}}
+  effects: {stranded: w}
+  because: no quota for cpu
+so does counting such a resource again:
+  objects: {LimitRange defaults: *cpu_by_default, Kueue: {resources: {excludeResourcePrefixes: [cpu]}}}
+  jobs: [{names: r, runs: a, gpus: 16}, {names: w, waits: a, workload: {status: {resourceRequests: [{name: main, resources: {nvidia.com/gpu: 4}}]}}}]
+  change: {Kueue: {resources: null}}
+  effects: {stranded: w}
+a tighter LimitRange strands the jobs whose pods it refuses:
+  objects: {Kueue: {resources: {excludeResourcePrefixes: [cpu]}}}
+  jobs:
+    - {names: r, runs: a, gpus: 12, pod: &large {containers: [{resources: {limits: {cpu: 8, nvidia.com/gpu: 1}}}]}}
+    - {names: reserved, reserves: a, pod: *large}
+    - {names: large, waits: a, pod: *large}
+    - {names: above-default, waits: a, pod: {containers: [{resources: {requests: {cpu: 3}}}]}}
+    - {names: small, waits: a}
+  change: {LimitRange caps: {limits: [{type: Container, max: {cpu: 4}, default: {cpu: 2}}]}}
+  effects: {stranded: above-default large reserved}
+  because: LimitRange ml/caps will refuse the job's pods for their cpu
+deleting a PriorityClass strands the jobs whose pods are yet to be made:
+  jobs:
+    - {names: r, runs: a, gpus: 16, pod: &urgent {priorityClassName: urgent}}
+    - {names: w, waits: a, pod: *urgent}
+    - {names: made, waits: a, kind: pod, pod: *urgent}
+    - {names: other, waits: a}
+  change: {PriorityClass urgent: null}
+  effects: {stranded: w}
+  because: PriorityClass urgent is deleted
+one worker without it is enough:
+  multikueue: true
+  jobs: &urgent_one [{names: w, waits: a, pod: *urgent}]
+  change: {w2 PriorityClass urgent: null}
+  effects: {stranded: w}
+and a manager makes no pods:
+  multikueue: true
+  jobs: *urgent_one
+  change: {manager PriorityClass urgent: null}
+
+# While a preemption is under way
+
+a new weight makes the preemptor pick a second victim:
+  objects: &three
+    Kueue: {fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]}}
+    ClusterQueue a: {cohortName: left, quota: 0}
+    ClusterQueue b: {cohortName: left, quota: 0}
+    ClusterQueue c: {cohortName: right, quota: 4, preemption: {reclaimWithinCohort: Any}}
+    Cohort left: {parentName: root}
+    Cohort right: {parentName: root}
+    Cohort root: {quota: 16}
+    WorkloadPriorityClass p: {value: 0}
+  jobs: &stopping
+    - {names: a1 a2, runs: a}
+    - {names: b1 b2, runs: b}
+    - {names: a3, runs: a, workload: &evicted {status: {conditions: [{type: Admitted, status: "True"}, {type: Evicted, status: "True"}]}}}
+    - {names: w, waits: c, class: p}
+  change: {ClusterQueue a: {fairSharing: {weight: 4}}}
+  effects: {at_risk: b2}
+one that leaves the shares in order does not:
+  objects: *three
+  jobs: *stopping
+  change: {ClusterQueue b: {fairSharing: {weight: 2}}}
+nor do weights that keep their proportions, or a renamed priority class:
+  objects: *three
+  jobs: [{names: a1 a2 a3, runs: a}, {names: b1 b2, runs: b}, {names: w1 w2, waits: c, class: p}]
+  change:
+    Cohort left: {fairSharing: {weight: 2}}
+    Cohort right: {fairSharing: {weight: 2}}
+    WorkloadPriorityClass p: null
+    WorkloadPriorityClass q: {value: 0}
+a job that is stopping is the victim, whatever its place:
+  objects: {ClusterQueue a: {preemption: {withinClusterQueue: LowerPriority}}}
+  jobs: [{names: stopping, runs: a, priority: 1, workload: *evicted}, {names: r, runs: a, gpus: 12, priority: 1}, {names: w, waits: a, priority: 9}]
+  change: {ClusterQueue a: {quota: 18}}

@@ -28,7 +28,7 @@ pub fn of(changes: &ChangeSet, operator: Option<&Operator>, options: &Options) -
             (_, None) => None,
             (_, Some(diff)) if change.id.is_crd() => Some(json!(diff.id().name)),
             (_, Some(diff)) if change.id.is_namespace() => Some(namespace_after(diff, options)),
-            (_, Some(diff)) if change.id.group == GROUP => Some(object_after(diff)),
+            (_, Some(diff)) if change.id.group == GROUP || change.id.is("", "LimitRange") => Some(object_after(diff)),
             _ => return None,
         };
         Some((change.id.clone(), Edit::of(change.id, after.as_ref())?))

@@ -10,7 +10,7 @@ pub enum Effect {
     Lost,
     /// It runs now, and will be evicted or suspended.
     Stopped,
-    /// It runs now, and may be evicted.
+    /// It runs now and may be evicted, or it may lose the nodes that were asked for it.
     AtRisk,
     /// It waits now, could have been admitted, and no longer can.
     Stranded,
@@ -44,6 +44,20 @@ pub enum EffectReason {
     PodsNotReady,
     PodsReadyUnreported,
     RayRecounted,
+    /// With the kind of the job that controls it.
+    ParentDisowned(String),
+    /// Under concurrent admission, its flavor leaves its queue.
+    VariantDeleted {
+        queue: String,
+        flavor: String,
+    },
+    Migrates(String),
+    /// With the name of the check.
+    ProvisioningDeleted(String),
+    PodPriorityDeleted(String),
+    OriginChanged,
+    MultiKueueSwitchedOff,
+    DeactivatedIsDeleted,
 
     Inadmissible(Inadmissible),
 
@@ -79,6 +93,8 @@ impl EffectReason {
         match self {
             Self::Drained(object) => Some(object.clone()),
             Self::Inadmissible(why) => why.object(),
+            Self::VariantDeleted { queue, .. } | Self::Migrates(queue) => Some(Reference::queue(queue)),
+            Self::ProvisioningDeleted(check) => Some(Reference::new("AdmissionCheck", check)),
             Self::WorkerLeaves(worker) | Self::WorkerReplaced(worker) => {
                 Some(Reference::new("MultiKueueCluster", worker))
             }

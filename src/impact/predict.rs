@@ -15,7 +15,7 @@ use super::effect::{Effect, EffectReason};
 use super::site::{Sites, When};
 use crate::scheduler::amount::{self, Amounts};
 use crate::scheduler::preemption::Outside;
-use crate::scheduler::workload::{FullName, Job, Time, Workload};
+use crate::scheduler::workload::{FullName, Job, Standing, Time, Workload};
 
 /// What makes a job one job, though a manager and a worker both hold it, or it has several Workloads.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,6 +70,9 @@ impl Affected {
         let mut total = Amounts::new();
         for record in &self.records {
             match record {
+                // The Workload with which an elastic job asks to grow includes all that the job holds.
+                JobRecord::Workload(it)
+                    if it.replaces.as_ref().is_some_and(|old| self.workloads().any(|name| name == &**old)) => {}
                 JobRecord::Workload(workload) => amount::add(&mut total, workload.requests()),
                 JobRecord::Job(job) => amount::add(&mut total, job.requests.iter().cloned()),
             }
@@ -126,21 +129,20 @@ pub fn predict(sites: &Sites) -> Prediction {
                 tally.add(cluster, workload, effect, reason);
             }
         }
-        suspended.extend(rules.newly_managed().map(|job| (cluster.as_str(), job)));
+        suspended.extend(rules.newly_managed().map(|(job, reason)| (cluster.as_str(), job, reason)));
     }
     for (cluster, workload, (effect, reason)) in waiting::harmed(sites) {
         tally.add(cluster, workload, effect, reason);
     }
     tally.add_preemptions();
     let mut prediction = tally.into_jobs();
-    let reason = Arc::new(EffectReason::NewlyManaged);
-    for (cluster, job) in suspended {
+    for (cluster, job, reason) in suspended {
         let home = sites.home(cluster, job.is_copy);
         let (kind, name) = (job.id.kind.clone(), job.id.name.clone());
         let id = JobId { home: home.into(), namespace: job.namespace.as_str().into(), kind, name };
         prediction.entry(id).or_insert_with(|| Affected {
             effect: Effect::Stopped,
-            reason: reason.clone(),
+            reason: reason.into(),
             cluster: cluster.into(),
             queue: None,
             state: State::RunningSince(job.created),
@@ -152,12 +154,20 @@ pub fn predict(sites: &Sites) -> Prediction {
 
 impl<'a> Tally<'a> {
     fn add(&mut self, cluster: &'a str, workload: &'a Workload, effect: Effect, reason: EffectReason) {
+        let workload = self.parent_of(cluster, workload).unwrap_or(workload);
         let key = (self.sites.home(cluster, workload.is_copy), workload.full_name());
         if self.hits.get(&key).is_none_or(|hit| effect < hit.effect) {
             let reason = self.reasons.get(&reason).cloned().unwrap_or_else(|| Arc::new(reason));
             self.reasons.insert(reason.clone());
             self.hits.insert(key, Hit { effect, reason, cluster, workload });
         }
+    }
+
+    /// The Workload that stands for a variant's job, if it was read.
+    fn parent_of(&self, cluster: &str, workload: &Workload) -> Option<&'a Workload> {
+        let (Standing::Variant, Some(parent)) = (workload.standing, &workload.owner) else { return None };
+        let mut all = self.sites.by_cluster.get(cluster)?.workloads.iter().map(|other| &**other);
+        all.find(|other| other.full_name() == (workload.namespace(), &*parent.name))
     }
 
     /// An eviction on one cluster frees quota on another, and sends the job to a third. So this goes round the fleet
@@ -170,7 +180,7 @@ impl<'a> Tally<'a> {
             sites.manager().into_iter().chain(workers.filter(|(name, _)| !sites.is_manager(name))).collect();
         loop {
             let named = self.hits.len();
-            let mut dispatched = Vec::new();
+            let (mut dispatched, mut has_migrants) = (Vec::new(), false);
             for (cluster, site) in order.iter().copied().filter(|(_, site)| !site.contested.is_empty()) {
                 let leaving = site.workloads.iter().filter(|workload| self.may_be_evicted(cluster, workload));
                 let outside = Outside {
@@ -181,11 +191,16 @@ impl<'a> Tally<'a> {
                 for (victim, queue) in upheaval.victims.into_iter().filter(|(victim, _)| victim.is_running()) {
                     self.add(cluster, victim, Effect::AtRisk, EffectReason::Preempted { by_queue: queue.to_owned() });
                 }
+                for (migrant, effect) in upheaval.migrants {
+                    let queue = migrant.reserved_in().unwrap_or_default().to_owned();
+                    self.add(cluster, migrant, effect, EffectReason::Migrates(queue));
+                    has_migrants = true;
+                }
                 if sites.is_manager(cluster) {
                     dispatched = upheaval.admitted;
                 }
             }
-            if self.hits.len() == named || order.len() == 1 {
+            if self.hits.len() == named || (order.len() == 1 && !has_migrants) {
                 return;
             }
         }
@@ -196,6 +211,8 @@ impl<'a> Tally<'a> {
         let key = (self.sites.home(cluster, workload.is_copy), workload.full_name());
         self.hits.get(&key).is_some_and(|hit| match *hit.reason {
             EffectReason::Preempted { .. } => hit.cluster != cluster,
+            // It keeps its quota, whatever becomes of its nodes.
+            EffectReason::ProvisioningDeleted(_) => false,
             EffectReason::WorkerLeaves(_) | EffectReason::WorkerLacksCrd { .. } | EffectReason::MultiKueueAdded(_) => {
                 hit.cluster == cluster
             }
@@ -248,16 +265,17 @@ impl<'a> Tally<'a> {
                 name: owner.map_or(&workload.name, |owner| &owner.name).clone(),
             };
             let queue = || Some(sites.by_cluster.get(cluster)?.before.queue_of(workload)?.0);
+            let state = workload.running_since().map_or(State::WaitingSince(workload.created), State::RunningSince);
             let job = jobs.entry(id).or_insert_with(|| Affected {
                 effect,
                 reason: reason.clone(),
                 cluster: shared(workload.dispatched_to.as_deref().map_or(cluster, |name| sites.worker(name))),
                 queue: workload.reserved_in().or_else(queue).map(&mut shared),
-                state: workload.running_since().map_or(State::WaitingSince(workload.created), State::RunningSince),
+                state,
                 records: Vec::with_capacity(1),
             });
             if effect < job.effect {
-                (job.effect, job.reason) = (effect, reason);
+                (job.effect, job.reason, job.state) = (effect, reason, state);
             }
             job.records.push(record);
         }

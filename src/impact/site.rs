@@ -47,8 +47,7 @@ impl Site {
     }
 
     pub fn admission(&self, when: When) -> Admission<'_> {
-        let counts_alike = self.settings().is_none_or(|(before, after)| before.counting == after.counting);
-        Admission::new(self.setup(when), when == When::Before || counts_alike)
+        Admission::new(self.setup(when), &self.before, self.workloads.iter().map(|workload| &**workload))
     }
 
     /// A Workload's priority, which follows a new value of its class.

@@ -127,6 +127,7 @@ impl Surveyor<'_> {
         let reconfigured: Names = names.iter().filter(reconfigures).cloned().collect();
         self.failed.retain(|name, _| failed.contains_key(name) || reconfigured.contains(name));
         self.read(&names.iter().filter(|name| self.needs_crds(name)).cloned().collect(), &[Part::Crds]).await;
+        self.read(&names.iter().filter(|name| self.recounts(name)).cloned().collect(), &[Part::LimitRanges]).await;
         self.rescope(names);
     }
 
@@ -136,6 +137,20 @@ impl Surveyor<'_> {
         proposed.edits.values().any(|edit| match edit {
             Edit::Kueue(Some(next)) => known.reading.setup.kueue.as_ref().is_none_or(|last| last.jobs != next.jobs),
             _ => matches!(edit, Edit::Kueue(None) | Edit::Namespace(..) | Edit::Crd(_, None)),
+        })
+    }
+
+    /// Whether the run may change what a waiting job asks for, so that Kueue's record of that no longer stands.
+    fn recounts(&self, name: &str) -> bool {
+        let Some(known) = self.known.get(name).filter(|it| !it.reading.loads.values().all(Load::is_idle)) else {
+            return false;
+        };
+        let own = self.proposed.get(name).into_iter().flat_map(|proposed| proposed.edits.values());
+        own.chain(known.edits.values()).any(|edit| match edit {
+            Edit::Kueue(Some(next)) => {
+                known.reading.setup.kueue.as_ref().is_some_and(|last| last.counting != next.counting)
+            }
+            _ => matches!(edit, Edit::LimitRange { .. }),
         })
     }
 

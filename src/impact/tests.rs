@@ -62,6 +62,7 @@ struct JobCase {
     pod: Option<Json>,
     pod_set: Option<Json>,
     pods_ready: Option<bool>,
+    workload: Option<Json>,
 }
 
 type Objects = BTreeMap<String, Json>;
@@ -122,6 +123,8 @@ fn edit(cluster: &str, key: &str, spec: &Json) -> Edit {
             let (namespace, name) = name.split_once('/').unwrap();
             return Edit::of(&ObjectId::new(&Kind::secret(), Some(namespace), name), spec.as_ref()).unwrap();
         }
+        "LimitRange" => (Kind::new("v1", kind), spec.map(|spec| json!({"spec": spec}))),
+        "PriorityClass" => (Kind::new("scheduling.k8s.io/v1", kind), spec),
         "CRD" => (Kind::crd(), spec),
         "ClusterQueue" | "Cohort" => {
             let spec = spec.map(|spec| merged(json!({"namespaceSelector": {}}), &spec));
@@ -133,7 +136,11 @@ fn edit(cluster: &str, key: &str, spec: &Json) -> Edit {
         "WorkloadPriorityClass" => (lifecycle::kind(kind), spec),
         _ => (lifecycle::kind(kind), spec.map(|spec| json!({"metadata": {"name": name}, "spec": spec}))),
     };
-    Edit::of(&ObjectId::new(&kind, (kind.name == "LocalQueue").then_some("ml"), name), object.as_ref()).unwrap()
+    Edit::of(
+        &ObjectId::new(&kind, ["LocalQueue", "LimitRange"].contains(&&*kind.name).then_some("ml"), name),
+        object.as_ref(),
+    )
+    .unwrap()
 }
 
 impl Case {
@@ -327,7 +334,7 @@ impl JobCase {
             });
             set(&mut json, &["status", "conditions"], conditions.collect::<Json>());
         }
-        is_here.then_some(json)
+        is_here.then(|| merged(json, self.workload.as_ref().unwrap_or(&json!({}))))
     }
 
     /// The job itself, if the case gives it and a run would read it.
@@ -419,4 +426,49 @@ fn a_record_counts_only_what_kueue_still_counts() {
     assert_eq!(record(json!({})), Some(8));
     assert_eq!(record(json!({"reclaimablePods": [{"name": "main", "count": 3}]})), Some(2));
     assert_eq!(record(json!({"conditions": [{"type": "Finished", "status": "True"}]})), None);
+}
+
+#[test]
+fn a_job_that_stands_as_two_workloads_has_its_size_once() {
+    let variant =
+        "{metadata: {ownerReferences: [{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, name: workload-r}]}}";
+    let slice = "{metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, name: r}],
+        annotations: {kueue.x-k8s.io/workload-slice-replacement-for: ml/workload-r}}}";
+    for second in [format!("runs: a, workload: {variant}"), format!("waits: a, gpus: 8, workload: {slice}")] {
+        let jobs = prediction(&format!(
+            "{{change: {{ClusterQueue a: {{stopPolicy: HoldAndDrain}}}}, jobs: [{{names: r, runs: a}}, {{names: b, {second}}}]}}"
+        ));
+        let jobs: Vec<_> =
+            jobs.iter().map(|(id, job)| format!("{id}, {}, {}", job.size(), job.state.describe(NOW))).collect();
+        assert_eq!(jobs, ["ml/Job r, 4 nvidia.com/gpu, running for 27 h"], "{second}");
+    }
+}
+
+#[test]
+fn a_job_is_marked_if_the_model_cannot_tell_what_it_asks_for() {
+    let claims =
+        json!({"spec": {"podSets": [{"name": "main", "template": {"spec": {"resourceClaims": [{"name": "gpu"}]}}}]}});
+    let with_status = |status| merged(claims.clone(), &json!({"status": status}));
+    let assignment = json!({"name": "main", "resourceUsage": {"gpu": 2}});
+    for (workload, is_marked) in [
+        (json!({}), false),
+        (claims.clone(), true),
+        (with_status(json!({"resourceRequests": [{"name": "main", "resources": {"gpu": 2}}]})), false),
+        (with_status(json!({"admission": {"podSetAssignments": [assignment]}})), false),
+        (json!({"metadata": {"annotations": {"kueue.x-k8s.io/priority-boost": "5"}}}), true),
+    ] {
+        let record = Recorder::default().record(Deserialize::deserialize(&workload).unwrap()).unwrap();
+        assert_eq!(record.unrepresented.is_some(), is_marked, "{workload}");
+    }
+}
+
+#[test]
+fn a_warning_says_that_a_stopped_pod_is_deleted() {
+    for (kind, is_deleted) in [("pod", true), ("batch/job", false)] {
+        let jobs = prediction(&format!(
+            "{{change: {{ClusterQueue a: {{stopPolicy: HoldAndDrain}}}}, jobs: [{{names: r, runs: a, kind: {kind}}}]}}"
+        ));
+        let warning = warnings::jobs("ClusterQueue a", Effect::Stopped, jobs.iter().collect(), NOW, None);
+        assert_eq!(warning.detail.contains("by deleting it"), is_deleted, "{kind}");
+    }
 }

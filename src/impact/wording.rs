@@ -65,6 +65,9 @@ pub fn explanation(jobs: &[(&JobId, &Affected)]) -> String {
         }
     }
     let mut sentences: Vec<_> = reasons.iter().map(|reason| reason.to_string()).collect();
+    if jobs.iter().any(|(id, job)| &*id.kind == "Pod" && matches!(job.effect, Effect::Stopped | Effect::AtRisk)) {
+        sentences.push("Kueue stops a Pod by deleting it, and does not make it again.".to_owned());
+    }
     for advice in reasons.iter().filter_map(|reason| reason.advice()) {
         if !sentences.contains(&advice) {
             sentences.push(advice);

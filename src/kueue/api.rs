@@ -50,6 +50,20 @@ pub struct KueueAnnotations {
     pub owner_name: Option<String>,
     #[serde(rename = "kueue.x-k8s.io/is-group-workload")]
     pub pod_group: Option<IgnoredAny>,
+    #[serde(rename = "kueue.x-k8s.io/admission-gated-by")]
+    pub gated_by: Option<String>,
+    #[serde(rename = "kueue.x-k8s.io/elastic-job")]
+    pub elastic: Option<String>,
+    /// As `namespace/name`, on the Workload with which an elastic job asks to grow.
+    #[serde(rename = "kueue.x-k8s.io/workload-slice-replacement-for")]
+    pub replaces: Option<String>,
+    #[serde(rename = "kueue.x-k8s.io/workload-allowed-resource-flavors")]
+    pub allowed_flavors: Option<IgnoredAny>,
+    #[serde(rename = "kueue.x-k8s.io/priority-boost")]
+    pub priority_boost: Option<IgnoredAny>,
+    /// On a pod that Kueue manages for a Deployment, a StatefulSet or a LeaderWorkerSet.
+    #[serde(rename = "kueue.x-k8s.io/pod-suspending-parent")]
+    pub suspending_parent: Option<IgnoredAny>,
 }
 
 /// An object's owner, or a Workload's priority class.

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::amount::{self, Amount, Amounts, FlavorResource, ONE};
-use super::pod_set::PodSet;
+use super::amount::{Amount, FlavorResource};
+use super::offer::Offer;
 use super::queues::{CheckController, ClusterQueue, StopPolicy};
-use super::quota::{Tree, TreeNode, Usage};
+use super::quota::{Tree, Usage};
 use super::setup::{Root, Setup};
-use super::workload::Workload;
+use super::workload::{FullName, Standing, Workload};
 use crate::kueue::objects::Reference;
 use crate::kueue::selector;
 
@@ -18,16 +18,36 @@ use crate::kueue::selector;
 pub enum Inadmissible {
     Held(Reference),
     Missing(Reference),
-    Inactive { queue: String, lacks: Reference },
+    Inactive {
+        queue: String,
+        lacks: Reference,
+    },
     ChecksConflict(String),
     CohortCycle(String),
-    NamespaceRefused { queue: String, namespace: String },
-    NotCovered { queue: String, resource: String },
+    NamespaceRefused {
+        queue: String,
+        namespace: String,
+    },
+    NotCovered {
+        queue: String,
+        resource: String,
+    },
+    OutsideLimitRange {
+        range: String,
+        resource: String,
+    },
     NoFlavor(String),
-    AboveCeiling { queue: String, of: FlavorResource, ceiling: Amount },
+    AboveCeiling {
+        queue: String,
+        of: FlavorResource,
+        ceiling: Amount,
+    },
     BehindHead(String),
     NoWorker(Option<Box<Inadmissible>>),
     KueueUninstalled,
+    MultiKueueOff,
+    /// Under `blockAdmission`, behind this Workload, which holds quota and will never run.
+    Blocked(String),
 }
 
 impl Inadmissible {
@@ -44,6 +64,7 @@ impl Inadmissible {
 }
 
 /// One flavor that would serve a pod set's requests in one resource group.
+#[derive(PartialEq, Eq)]
 pub struct FlavorChoice {
     pub usage: Usage,
     /// Whether it needs room on the nodes as well as quota.
@@ -53,23 +74,33 @@ pub struct FlavorChoice {
 /// For each pod set and resource group, the choices in the queue's order.
 pub type QuotaRequest = Vec<Vec<FlavorChoice>>;
 
-/// The requests that a job would settle for: its whole self, and then the least that partial admission allows.
+/// The requests that a job would settle for: its whole self, and then the smaller ones of partial admission.
 pub type QuotaRequests = Rc<[QuotaRequest]>;
 
 /// One cluster's rules of admission, at one time.
 pub struct Admission<'a> {
     pub setup: &'a Setup,
-    keeps_requests: bool,
+    recorded_under: &'a Setup,
+    /// The Workloads of elastic jobs that hold quota.
+    slices: HashMap<FullName<'a>, &'a Workload>,
     pub members: BTreeMap<Root<'a>, Vec<&'a str>>,
     trees: BTreeMap<Root<'a>, Tree<'a>>,
-    /// By queue and the address of the pod sets, which like Workloads share.
-    known: HashMap<(&'a str, usize), Result<QuotaRequests, Inadmissible>>,
+    /// By queue, by namespace where that has LimitRanges, and by the address of the pod sets, which like Workloads share.
+    known: HashMap<(&'a str, Option<&'a String>, usize), Result<QuotaRequests, Inadmissible>>,
 }
 
 impl<'a> Admission<'a> {
-    /// `keeps_requests` tells whether the requests that Kueue has recorded for waiting jobs hold under this setup.
-    pub fn new(setup: &'a Setup, keeps_requests: bool) -> Self {
-        Self { setup, keeps_requests, members: setup.trees(), trees: BTreeMap::new(), known: HashMap::new() }
+    /// `recorded_under` is the setup under which Kueue recorded what the cluster's `workloads` ask for.
+    pub fn new(setup: &'a Setup, recorded_under: &'a Setup, workloads: impl Iterator<Item = &'a Workload>) -> Self {
+        let is_slice = |it: &&Workload| it.is_elastic && it.reservation.is_some() && setup.gates().elastic_jobs;
+        let slices = workloads.filter(is_slice).map(|slice| (slice.full_name(), slice)).collect();
+        Self { setup, recorded_under, slices, members: setup.trees(), trees: BTreeMap::new(), known: HashMap::new() }
+    }
+
+    /// Whether the scheduler looks at a job while it holds no quota.
+    pub fn sees(&self, workload: &Workload) -> bool {
+        workload.standing == Standing::InLine
+            || (workload.standing == Standing::Gated && !self.setup.gates().admission_gated_by)
     }
 
     /// A tree with nothing in use.
@@ -105,23 +136,34 @@ impl<'a> Admission<'a> {
             let namespace = workload.namespace().to_owned();
             return Err(Inadmissible::NamespaceRefused { queue: name.to_owned(), namespace });
         }
-        let key = (name, workload.pod_sets.as_ptr().addr());
+        let replaced =
+            workload.replaces.as_ref().and_then(|old| self.slices.get(&(workload.namespace(), old)).copied());
+        if let (Some(slice), None) = (replaced, &workload.reservation) {
+            return self.offer(workload, name, queue).growth(slice.usage());
+        }
+        let mut ranged = [self.setup, self.recorded_under].into_iter();
+        let namespace = ranged.find_map(|setup| Some(setup.limit_ranges.get_key_value(workload.namespace())?.0));
+        let key = (name, namespace, workload.pod_sets.as_ptr().addr());
         if let Some(known) = self.known.get(&key) {
             return known.clone();
         }
-        let (setup, keeps_requests) = (self.setup, self.keeps_requests);
-        let tree = self.tree(setup.root_of(name, queue));
-        let offer = Offer { setup, keeps_requests, tree, name, queue, node: tree.node(name).unwrap_or_default() };
-        let whole = offer.request(&workload.pod_sets, |pod_set| pod_set.count);
-        let can_shrink = workload.pod_sets.iter().any(|pod_set| pod_set.min_count < pod_set.count);
-        let requests = match can_shrink {
-            true => offer
-                .request(&workload.pod_sets, |pod_set| pod_set.min_count)
-                .map(|least| whole.into_iter().chain([least]).collect()),
-            false => whole.map(|whole| Rc::from([whole])),
-        };
+        let requests = self.offer(workload, name, queue).requests(|_| true);
         self.known.insert(key, requests.clone());
         requests
+    }
+
+    /// What a running job asks for under concurrent admission, to move to a flavor that it prefers.
+    pub fn migration(&mut self, workload: &Workload, name: &'a str, queue: &'a ClusterQueue) -> Option<QuotaRequests> {
+        let preferred = queue.preferred_to(&workload.usage().first()?.0.flavor);
+        if preferred.is_empty() || !workload.is_running() || !self.setup.is_concurrent(queue) {
+            return None;
+        }
+        self.offer(workload, name, queue).requests(|flavor| preferred.contains(&flavor)).ok()
+    }
+
+    fn offer<'s>(&'s mut self, workload: &'s Workload, name: &'a str, queue: &'a ClusterQueue) -> Offer<'s> {
+        let (setup, recorded_under) = (self.setup, self.recorded_under);
+        Offer { setup, recorded_under, tree: self.tree(setup.root_of(name, queue)), name, queue, workload }
     }
 
     /// Why a job that holds no quota here can never be given any.
@@ -136,8 +178,17 @@ impl<'a> Admission<'a> {
         let (mut found, mut blocked) = (Vec::new(), BTreeMap::new());
         for job @ (workload, _) in waiting {
             let line = self.line_of(workload);
-            let obstacle = if workload.reservation.is_some() { line.clone().err() } else { self.obstacle(workload) };
-            let line = line.ok().filter(|(_, queue)| queue.is_strict_fifo && workload.reservation.is_none());
+            let obstacle = match (&line, &workload.reservation) {
+                (Err(why), _) => Some(why.clone()),
+                // Its pods are made only once it is admitted, and on a worker if it is dispatched.
+                (Ok(_), Some(_)) if self.setup.dispatches(workload) => None,
+                (Ok((name, queue)), Some(_)) => self.offer(workload, name, queue).outside_limit_range(),
+                (Ok((name, queue)), None) => self.requests(workload, name, queue).err(),
+            };
+            let is_dispatched = line.as_ref().is_ok_and(|(_, queue)| self.setup.multikueue_check(queue).is_some());
+            let is_off = is_dispatched && self.setup.kueue.as_ref().is_some_and(|it| it.multikueue_origin.is_none());
+            let is_in_line = workload.reservation.is_none() && self.sees(workload);
+            let line = line.ok().filter(|(_, queue)| queue.is_strict_fifo && is_in_line);
             // Kueue sets aside a job from a namespace that the queue refuses, even in a StrictFIFO queue.
             let blocks =
                 obstacle.as_ref().is_some_and(|reason| !matches!(reason, Inadmissible::NamespaceRefused { .. }));
@@ -145,7 +196,7 @@ impl<'a> Admission<'a> {
                 let first = blocked.entry(name).or_insert(place(job));
                 *first = place(job).min(*first);
             }
-            found.push((obstacle, line.map(|(name, _)| name)));
+            found.push((obstacle.or(is_off.then_some(Inadmissible::MultiKueueOff)), line.map(|(name, _)| name)));
         }
         let behind_head =
             |queue: &str, job| (*blocked.get(queue)? <= place(job)).then(|| Inadmissible::BehindHead(queue.into()));
@@ -186,7 +237,7 @@ pub fn inactivity(setup: &Setup, name: &str, queue: &ClusterQueue) -> Option<Ina
             CheckController::MultiKueue(_) => {
                 multikueue != Some(check) || !(only.is_empty() || queue.flavors().all(|flavor| only.contains(flavor)))
             }
-            CheckController::Provisioning => multikueue.is_some(),
+            CheckController::Provisioning(_) => multikueue.is_some(),
             CheckController::Other => false,
         };
         if conflicts {
@@ -197,98 +248,4 @@ pub fn inactivity(setup: &Setup, name: &str, queue: &ClusterQueue) -> Option<Ina
         }
     }
     None
-}
-
-/// What one queue has to give.
-struct Offer<'a> {
-    setup: &'a Setup,
-    keeps_requests: bool,
-    tree: &'a Tree<'a>,
-    name: &'a str,
-    queue: &'a ClusterQueue,
-    node: TreeNode,
-}
-
-impl Offer<'_> {
-    fn request(&self, pod_sets: &[PodSet], count: impl Fn(&PodSet) -> u32) -> Result<QuotaRequest, Inadmissible> {
-        // What earlier pod sets took, each on the first flavor that could hold it.
-        let mut taken = BTreeMap::new();
-        let mut request = QuotaRequest::new();
-        for pod_set in pod_sets {
-            let asked = self.amounts(pod_set, count(pod_set))?;
-            for group in &self.queue.groups {
-                let part: Vec<_> = asked.iter().filter(|(resource, _)| group.resources.contains(*resource)).collect();
-                if part.is_empty() {
-                    continue;
-                }
-                let (mut choices, mut first, mut refusal) =
-                    (Vec::new(), None, Inadmissible::NoFlavor(self.name.to_owned()));
-                for (flavor, is_placed) in group.flavors.iter().filter_map(|flavor| self.suits(pod_set, flavor)) {
-                    let wanted =
-                        part.iter().map(|(resource, amount)| (FlavorResource::new(flavor, resource), **amount));
-                    let wanted: Vec<_> = wanted.collect();
-                    if self.excess(&wanted, &BTreeMap::new()).is_none() {
-                        let usage = wanted.iter().filter_map(|(of, amount)| Some((self.tree.slot(of)?, *amount)));
-                        choices.push(FlavorChoice { usage: usage.collect(), is_placed });
-                    }
-                    match self.excess(&wanted, &taken) {
-                        Some(excess) => refusal = excess,
-                        None => first = first.or(Some(wanted)),
-                    }
-                }
-                amount::add(&mut taken, first.ok_or(refusal)?);
-                request.push(choices);
-            }
-        }
-        Ok(request)
-    }
-
-    /// What so many pods of a set count against quota.
-    fn amounts(&self, pod_set: &PodSet, count: u32) -> Result<Amounts, Inadmissible> {
-        let counting = self.setup.kueue.as_ref().map(|kueue| &kueue.counting);
-        let per_pod = match pod_set.recorded.as_ref().filter(|_| self.keeps_requests && pod_set.count > 0) {
-            Some(total) => {
-                total.iter().map(|(name, total)| (name.clone(), total / Amount::from(pod_set.count))).collect()
-            }
-            None => counting.cloned().unwrap_or_default().count(&pod_set.per_pod),
-        };
-        let is_covered = |resource: &str| self.queue.groups.iter().any(|group| group.resources.contains(resource));
-        let mut asked = Amounts::new();
-        for (resource, amount) in per_pod.into_iter().chain(is_covered("pods").then(|| ("pods".to_owned(), ONE))) {
-            let total =
-                amount::rounded(&resource, amount).saturating_mul(count.into()).min(Amount::from(u64::MAX) * ONE);
-            if is_covered(&resource) {
-                asked.insert(resource, total);
-            } else if total > 0 && !counting.is_some_and(|counting| counting.ignores_undeclared) {
-                return Err(Inadmissible::NotCovered { queue: self.name.to_owned(), resource });
-            }
-        }
-        Ok(asked)
-    }
-
-    /// The flavor, if the pods can run on it, and whether Kueue would place them on its nodes here.
-    fn suits<'f>(&self, pod_set: &PodSet, name: &'f str) -> Option<(&'f str, bool)> {
-        let has_topology =
-            |name: &str| self.setup.flavors.get(name).is_some_and(|flavor| flavor.topology_name.is_some());
-        let agrees = match (pod_set.wants_topology, has_topology(name)) {
-            (true, offered) => offered,
-            // Topology is implied only in a queue whose flavors all have one.
-            (false, true) => self.queue.flavors().all(has_topology),
-            (false, false) => true,
-        };
-        let is_placed = has_topology(name) && self.setup.multikueue_check(self.queue).is_none();
-        (agrees && pod_set.accepts(self.setup.flavors.get(name)?)).then_some((name, is_placed))
-    }
-
-    fn excess(
-        &self,
-        wanted: &[(FlavorResource, Amount)],
-        taken: &BTreeMap<FlavorResource, Amount>,
-    ) -> Option<Inadmissible> {
-        wanted.iter().find_map(|(of, amount)| {
-            let ceiling = self.tree.slot(of).map_or(0, |slot| self.tree.ceiling(self.node, slot));
-            let exceeds = amount + taken.get(of).copied().unwrap_or_default() > ceiling;
-            exceeds.then(|| Inadmissible::AboveCeiling { queue: self.name.to_owned(), of: of.clone(), ceiling })
-        })
-    }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::amount::{self, Amount, Amounts};
-use crate::kueue::api::pod::{NodeSelectorTerm, PodResources, PodSpec};
+use super::limit_range::LimitRange;
+use crate::kueue::api::pod::{Container, NodeSelectorTerm, PodResources, PodSpec};
 use crate::kueue::tolerations::{Taint, Toleration};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -13,14 +14,42 @@ pub struct PodSet {
     pub count: u32,
     /// The fewest pods that partial admission may shrink it to.
     pub min_count: u32,
-    pub per_pod: Box<[(String, Amount)]>,
-    /// The whole set's requests as Kueue recorded them, which includes what LimitRanges and device claims add.
+    pub pod: PodSize,
+    /// The whole set's requests as Kueue recorded them, which includes what its RuntimeClass and device claims add.
     pub recorded: Option<Box<[(String, Amount)]>>,
-    pub wants_topology: bool,
+    /// The levels that it names, if it asks for a topology.
+    pub topology: Option<Box<[String]>>,
+    pub has_claims: bool,
+    pub runtime_class: Option<String>,
+    /// The pods' PriorityClass, or nothing.
+    pub priority_class: String,
     node_selector: Box<[(String, String)]>,
     /// Required node affinity. Any one term will do.
     terms: Box<[NodeSelectorTerm]>,
     tolerations: Box<[Toleration]>,
+}
+
+/// The resources of a pod and of each of its containers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodSize {
+    /// In the order in which they start.
+    pub containers: Vec<(Lifetime, Bounds)>,
+    pub whole: Bounds,
+    overhead: Amounts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lifetime {
+    /// An init container that ends before the next one starts.
+    Alone,
+    /// A sidecar, or one of the main containers.
+    Stays,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Bounds {
+    pub requests: Amounts,
+    pub limits: Amounts,
 }
 
 /// A ResourceFlavor's spec.
@@ -38,17 +67,29 @@ impl PodSet {
         Self {
             count,
             min_count: count,
-            per_pod: requests(&spec).into_iter().collect(),
+            pod: PodSize::new(&spec),
             recorded: None,
-            wants_topology: false,
+            topology: None,
+            has_claims: !spec.resource_claims.is_empty(),
             terms: spec.required_terms().into(),
             node_selector: spec.node_selector.into_iter().collect(),
             tolerations: spec.tolerations.into(),
+            runtime_class: spec.runtime_class_name,
+            priority_class: spec.priority_class_name,
         }
     }
 
-    pub fn total(&self) -> impl Iterator<Item = (String, Amount)> {
-        self.per_pod.iter().map(|(resource, amount)| (resource.clone(), amount.saturating_mul(self.count.into())))
+    /// What the whole set asks for. Only Kueue's own record has the devices that it claims.
+    pub fn total(&self) -> Amounts {
+        match &self.recorded {
+            Some(recorded) if self.has_claims => recorded.iter().cloned().collect(),
+            _ => self
+                .pod
+                .requests()
+                .into_iter()
+                .map(|(name, one)| (name, one.saturating_mul(self.count.into())))
+                .collect(),
+        }
     }
 
     /// Whether the pods tolerate the flavor's taints and accept its labels. Kueue ignores what the pods ask of labels
@@ -73,26 +114,48 @@ impl FlavorSpec {
     }
 }
 
-/// As kube-scheduler sums them: sidecars run beside everything after them, and other init containers run alone.
-fn requests(spec: &PodSpec) -> Amounts {
-    // A limit stands in for a request that is not given.
-    let effective = |of: &PodResources| amount::all(&of.limits).chain(amount::all(&of.requests)).collect::<Amounts>();
-    let (mut running, mut starting) = (Amounts::new(), Amounts::new());
-    for container in &spec.init_containers {
-        let mut together = running.clone();
-        amount::add(&mut together, effective(&container.resources));
-        if container.restart_policy == "Always" {
-            running.clone_from(&together);
+impl PodSize {
+    fn new(spec: &PodSpec) -> Self {
+        let bounds = |of: &PodResources| Bounds {
+            requests: amount::all(&of.requests).collect(),
+            limits: amount::all(&of.limits).collect(),
+        };
+        let lifetime = |it: &Container| if it.restart_policy == "Always" { Lifetime::Stays } else { Lifetime::Alone };
+        let first = spec.init_containers.iter().map(|it| (lifetime(it), bounds(&it.resources)));
+        let main = spec.containers.iter().flatten().map(|it| (Lifetime::Stays, bounds(&it.resources)));
+        let overhead = amount::all(&spec.overhead).collect();
+        Self { containers: first.chain(main).collect(), whole: bounds(&spec.resources), overhead }
+    }
+
+    /// With the defaults of its namespace's LimitRanges. Of two defaults for one resource, the first counts.
+    pub fn under<'r>(&self, ranges: impl Iterator<Item = &'r LimitRange>) -> Self {
+        let mut pod = self.clone();
+        ranges.for_each(|range| pod.containers.iter_mut().for_each(|(_, bounds)| range.fill(bounds)));
+        pod
+    }
+
+    /// As kube-scheduler sums them: sidecars run beside everything after them, and other init containers run alone.
+    pub fn requests(&self) -> Amounts {
+        let (mut running, mut peak) = (Amounts::new(), Amounts::new());
+        for (lifetime, bounds) in &self.containers {
+            let mut together = running.clone();
+            amount::add(&mut together, bounds.effective());
+            if *lifetime == Lifetime::Stays {
+                running.clone_from(&together);
+            }
+            raise(&mut peak, together);
         }
-        raise(&mut starting, together);
+        peak.extend(self.whole.effective());
+        amount::add(&mut peak, self.overhead.clone());
+        peak
     }
-    for container in spec.containers.iter().flatten() {
-        amount::add(&mut running, effective(&container.resources));
+}
+
+impl Bounds {
+    /// A limit stands in for a request that is not given.
+    pub fn effective(&self) -> Amounts {
+        self.limits.clone().into_iter().chain(self.requests.clone()).collect()
     }
-    raise(&mut running, starting);
-    running.extend(amount::all(&spec.resources.requests));
-    amount::add(&mut running, amount::all(&spec.overhead));
-    running
 }
 
 fn raise(peak: &mut Amounts, other: Amounts) {

@@ -50,6 +50,8 @@ pub struct Share {
     pub parent: Option<String>,
     pub quotas: BTreeMap<FlavorResource, ResourceQuota<Amount>>,
     pub weight: Amount,
+    /// Its status has quotas that stand in for those of its spec. The model does not follow them.
+    pub has_effective_quotas: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,6 +74,16 @@ pub struct ClusterQueue {
     /// Each check, and the flavors that it is limited to.
     pub checks: BTreeMap<String, BTreeSet<String>>,
     pub is_terminating: bool,
+    /// Set under concurrent admission, where a job tries every flavor at once.
+    pub concurrent: Option<Migration>,
+}
+
+/// Whether a running job is evicted when a flavor that is listed before its own has room.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Migration {
+    Never,
+    /// With the last flavor that is worth it, if there is one.
+    ToPreferred(Option<String>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -94,7 +106,8 @@ pub struct Load {
 pub enum CheckController {
     /// With the name of its MultiKueueConfig.
     MultiKueue(String),
-    Provisioning,
+    /// With the name of its ProvisioningRequestConfig.
+    Provisioning(String),
     Other,
 }
 
@@ -150,6 +163,7 @@ impl Share {
             parent: queue::cohort_name(spec).filter(|name| !name.is_empty()).map(str::to_owned),
             quotas: quotas.collect(),
             weight: amount::read(spec.at(&["fairSharing", "weight"])).unwrap_or(ONE),
+            has_effective_quotas: !object["status"]["effectiveQuotas"].is_null(),
         }
     }
 
@@ -166,6 +180,7 @@ impl ClusterQueue {
             resources: owned(group.covered),
             flavors: group.flavors.iter().map(|flavor| flavor.name.to_owned()).collect(),
         };
+        let migration = &spec["concurrentAdmissionPolicy"]["migration"];
         let fungibility = spec.at(&["flavorFungibility"]);
         Self {
             share: Share::read(object),
@@ -182,6 +197,10 @@ impl ClusterQueue {
             orders_by_usage: spec.text(&["admissionScope", "admissionMode"]) == "UsageBasedAdmissionFairSharing",
             checks: queue::checks(spec).map(|(name, only)| (name.to_owned(), owned(only))).collect(),
             is_terminating: !object.at(&["metadata", "deletionTimestamp"]).is_null(),
+            concurrent: spec["concurrentAdmissionPolicy"].is_object().then(|| match migration.text(&["mode"]) {
+                "RetainFirstAdmission" => Migration::Never,
+                _ => Migration::ToPreferred(or_default(&migration["constraints"]["lastAcceptableFlavorName"])),
+            }),
         }
     }
 
@@ -191,6 +210,14 @@ impl ClusterQueue {
 
     pub fn lists(&self, flavor: &str) -> bool {
         self.flavors().any(|listed| listed == flavor)
+    }
+
+    /// The flavors to which a job that runs on this one would move.
+    pub fn preferred_to(&self, held: &str) -> Vec<&str> {
+        let Some(Migration::ToPreferred(last)) = &self.concurrent else { return Vec::new() };
+        let place = |name: &str| self.flavors().position(|flavor| flavor == name);
+        let worth_it = last.as_deref().and_then(place).map_or(usize::MAX, |last| last + 1);
+        self.flavors().take(place(held).unwrap_or_default().min(worth_it)).collect()
     }
 
     /// The checks of a job that holds this usage. A check covers only flavors that the queue lists. A job that holds
@@ -248,11 +275,10 @@ impl Load {
 impl Check {
     /// A check with no verdict yet, as one that is only planned, is taken to become active.
     pub fn read(object: &Json) -> Self {
+        let parameters = object.text(&["spec", "parameters", "name"]).to_owned();
         let controller = match object.text(&["spec", "controllerName"]) {
-            MULTIKUEUE_CONTROLLER => {
-                CheckController::MultiKueue(object.text(&["spec", "parameters", "name"]).to_owned())
-            }
-            PROVISIONING_CONTROLLER => CheckController::Provisioning,
+            MULTIKUEUE_CONTROLLER => CheckController::MultiKueue(parameters),
+            PROVISIONING_CONTROLLER => CheckController::Provisioning(parameters),
             _ => CheckController::Other,
         };
         let is_planned = object.at(&["metadata", "uid"]).is_null();

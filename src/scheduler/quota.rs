@@ -96,6 +96,27 @@ impl<'a> Tree<'a> {
         Self { usage: vec![BTreeMap::new(); shape.nodes.len()], shape: Rc::new(shape) }
     }
 
+    /// Whether both have the same queues and cohorts in the same places, with the same quotas. Weights may differ.
+    pub fn has_quotas_of(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&*self.shape, &*other.shape);
+        let is_same = |(a, b): (&NodeLimits, &NodeLimits)| a.parent == b.parent && a.cells == b.cells;
+        (&ours.queues, &ours.slots, ours.nodes.len()) == (&theirs.queues, &theirs.slots, theirs.nodes.len())
+            && ours.nodes.iter().zip(&theirs.nodes).all(is_same)
+    }
+
+    /// For trees of one shape, whether the siblings among these nodes have weights in the same proportion in both.
+    /// Fair sharing only ever compares siblings.
+    pub fn weighs_like(&self, other: &Self, nodes: impl IntoIterator<Item = TreeNode>) -> bool {
+        let mut first_children = BTreeMap::new();
+        nodes.into_iter().all(|node| match (self.shape.nodes[node].weight, other.shape.nodes[node].weight) {
+            (ours @ 0, theirs) | (ours, theirs @ 0) => ours == theirs,
+            (ours, theirs) => {
+                let (our_first, their_first) = *first_children.entry(self.parent(node)).or_insert((ours, theirs));
+                ours.checked_mul(their_first).is_some_and(|product| Some(product) == theirs.checked_mul(our_first))
+            }
+        })
+    }
+
     pub fn node(&self, queue: &str) -> Option<TreeNode> {
         self.shape.queues.get(queue).copied()
     }

@@ -23,6 +23,12 @@ const ASSUMED_VERSION: Version = Version::new(0, 19, 0);
 /// Workloads that exist.
 const V0_16: Version = Version::new(0, 16, 0);
 
+/// From this release a framework that works through pods no longer makes Kueue manage other pods.
+const SKIPS_PLAIN_PODS: Version = Version::new(0, 15, 8);
+
+/// From this release the gate `ObjectRetentionPolicies` cannot be switched off.
+const ALWAYS_RETAINS: Version = Version::new(0, 17, 0);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KueueSettings {
     pub version: Version,
@@ -32,12 +38,38 @@ pub struct KueueSettings {
     pub counting: Counting,
     pub fair_sharing: Option<FairSharing>,
     pub pods_ready: Option<Timeouts>,
+    /// No queue admits anything while some job holds quota and its pods are not ready.
+    pub blocks_admission: bool,
+    /// The label by which a manager knows its own jobs on the workers. Unset while MultiKueue is switched off.
+    pub multikueue_origin: Option<String>,
+    /// The seconds after which Kueue deletes a job that it has deactivated.
+    pub keeps_deactivated_for: Option<Time>,
+    pub gates: SchedulingGates,
+}
+
+/// The feature gates that decide what a waiting job asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SchedulingGates {
+    pub partial_admission: bool,
+    pub admission_gated_by: bool,
+    pub elastic_jobs: bool,
+    pub concurrent_admission: bool,
+}
+
+impl SchedulingGates {
+    /// Where the Configuration is not known, a job or a queue that uses a feature is taken to have it.
+    pub const ALL: Self =
+        Self { partial_admission: true, admission_gated_by: true, elastic_jobs: true, concurrent_admission: true };
 }
 
 /// Which jobs Kueue manages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ManagedJobs {
     frameworks: BTreeSet<String>,
+    /// The kinds, as `Kind.version.group`, whose Workloads another controller makes. Their children follow them.
+    external: BTreeSet<String>,
+    /// Whether it manages the pods that belong to no Deployment, StatefulSet or LeaderWorkerSet.
+    pub plain_pods: bool,
     /// The kinds, as `Kind.version.group`, that it watches on every worker if it is a manager.
     dispatched: BTreeSet<String>,
     pub without_queue_name: bool,
@@ -77,17 +109,37 @@ impl KueueSettings {
         let config = Config::loaded(Target { operator: KUEUE.clone(), version }, json.clone());
         let resources = json.at(&["resources"]);
         let prefixes = resources.texts(&["excludeResourcePrefixes"]);
+        let pods_ready = Timeouts::read(&config, version, json);
+        let blocks = json["waitForPodsReady"]["blockAdmission"].as_bool();
+        let origin = json["multiKueue"]["origin"].as_str().filter(|origin| !origin.is_empty());
+        let retention = json.text(&["objectRetentionPolicies", "workloads", "afterDeactivatedByKueue"]);
+        let retains = version >= ALWAYS_RETAINS || config.gate("ObjectRetentionPolicies");
         Self {
             version,
             namespace: namespace.to_owned(),
-            jobs: ManagedJobs::read(&config, namespace, json),
+            jobs: ManagedJobs::read(&config, version, namespace, json),
             counting: Counting {
-                ignores_undeclared: resources.text(&["quotaCheckStrategy"]) == "IgnoreUndeclared",
+                ignores_undeclared: resources.text(&["quotaCheckStrategy"]) == "IgnoreUndeclared"
+                    && config.gate("QuotaCheckStrategy"),
                 excluded_prefixes: prefixes.map(str::to_owned).collect(),
                 transformations: resources.items(&["transformations"]).cloned().collect(),
             },
             fair_sharing: FairSharing::read(json),
-            pods_ready: Timeouts::read(&config, version, json),
+            pods_ready,
+            blocks_admission: pods_ready.is_some()
+                && blocks.unwrap_or(json.text(&["apiVersion"]).ends_with("/v1beta1")),
+            multikueue_origin: config.gate("MultiKueue").then(|| origin.unwrap_or("multikueue").to_owned()),
+            keeps_deactivated_for: if retains {
+                duration::nanoseconds(retention).ok().map(|it| it / SECOND)
+            } else {
+                None
+            },
+            gates: SchedulingGates {
+                partial_admission: config.gate("PartialAdmission"),
+                admission_gated_by: config.gate("AdmissionGatedBy"),
+                elastic_jobs: config.gate("ElasticJobsViaWorkloadSlices"),
+                concurrent_admission: config.gate("ConcurrentAdmission"),
+            },
         }
     }
 
@@ -97,7 +149,7 @@ impl KueueSettings {
 }
 
 impl ManagedJobs {
-    fn read(config: &Config, namespace: &str, json: &Json) -> Self {
+    fn read(config: &Config, version: Version, namespace: &str, json: &Json) -> Self {
         let mut frameworks: BTreeSet<_> = config.listed_frameworks().into_iter().map(str::to_owned).collect();
         if frameworks.is_empty() {
             frameworks.insert(frameworks::BATCH_JOB.to_owned());
@@ -107,6 +159,9 @@ impl ManagedJobs {
             {"key": NAMESPACE_NAME, "operator": "NotIn", "values": ["kube-system", namespace]},
         ]});
         Self {
+            plain_pods: frameworks.contains(frameworks::POD)
+                || (version < SKIPS_PLAIN_PODS && config.manages(frameworks::POD)),
+            external: json.texts(&["integrations", "externalFrameworks"]).map(str::to_owned).collect(),
             frameworks,
             dispatched: built_in.chain(config.dispatched_external_kinds()).map(str::to_owned).collect(),
             without_queue_name: json.at(&["manageJobsWithoutQueueName"]) == true,
@@ -117,6 +172,14 @@ impl ManagedJobs {
 
     pub fn has(&self, framework: &Framework) -> bool {
         frameworks::is_managed(framework.name, self.frameworks.iter().map(String::as_str))
+    }
+
+    pub fn has_external(&self, group: &str, kind: &str) -> bool {
+        self.external.iter().any(|dotted| frameworks::is_kind(dotted, group, kind))
+    }
+
+    pub fn drops_external(&self, next: &Self) -> bool {
+        !self.external.is_subset(&next.external)
     }
 
     pub fn dispatches(&self, group: &str, kind: &str) -> bool {
@@ -142,14 +205,15 @@ impl ManagedJobs {
     pub fn may_lose_to(&self, next: &Self) -> bool {
         !(self.frameworks.is_subset(&next.frameworks)
             && self.dispatched.is_subset(&next.dispatched)
+            && (next.plain_pods || !self.plain_pods)
             && self.selects_alike(next))
     }
 }
 
 impl Counting {
-    pub fn count(&self, per_pod: &[(String, Amount)]) -> Amounts {
+    pub fn count(&self, mut asked: Amounts) -> Amounts {
         let is_counted = |resource: &str| !self.excluded_prefixes.iter().any(|prefix| resource.starts_with(prefix));
-        let asked: Amounts = per_pod.iter().filter(|(resource, _)| is_counted(resource)).cloned().collect();
+        asked.retain(|resource, _| is_counted(resource));
         let times = |amount: Amount, factor: Amount| amount.saturating_mul(factor) / ONE;
         let mut counted = Amounts::new();
         for (resource, amount) in &asked {

@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use super::limit_range::LimitRange;
 use super::pod_set::FlavorSpec;
+use super::provisioning::ProvisioningConfig;
 use super::queues::{
     Check, CheckController, ClusterQueue, Load, LocalQueue, Share, StopPolicy, WorkerConnection, or_default,
 };
-use super::settings::KueueSettings;
+use super::settings::{KueueSettings, SchedulingGates};
 use super::workload::{LocalQueueName, Workload};
 use crate::cluster::{Kind, ObjectId};
 use crate::kueue::lifecycle::GROUP;
 use crate::kueue::selector::NAMESPACE_NAME;
+use crate::syntax::json::Lookup;
 
 pub type NamespaceLabels = BTreeMap<String, String>;
 
@@ -23,8 +26,13 @@ pub struct Setup {
     pub local_queues: BTreeMap<LocalQueueName, Arc<LocalQueue>>,
     pub cohorts: BTreeMap<String, Arc<Share>>,
     pub flavors: BTreeMap<String, Arc<FlavorSpec>>,
-    pub topologies: BTreeMap<String, ()>,
+    /// Each Topology's levels.
+    pub topologies: BTreeMap<String, BTreeSet<String>>,
     pub checks: BTreeMap<String, Check>,
+    /// Read only where some check asks for provisioning.
+    pub provisioning: BTreeMap<String, ProvisioningConfig>,
+    /// By namespace and then by name. Without them, what Kueue has recorded of a job stands for their defaults.
+    pub limit_ranges: BTreeMap<String, BTreeMap<String, Arc<LimitRange>>>,
     pub priorities: BTreeMap<String, i32>,
     /// Each MultiKueueConfig's connections.
     pub groups: BTreeMap<String, Vec<String>>,
@@ -43,6 +51,8 @@ pub struct Removed {
     /// By the group and kind of its jobs, the title of each job operator.
     pub operators: BTreeMap<(String, String), String>,
     pub secrets: BTreeSet<ObjectId>,
+    /// The PriorityClasses of pods.
+    pub pod_priorities: BTreeSet<String>,
     /// The workers whose name now leads to another cluster.
     pub workers: BTreeSet<String>,
 }
@@ -57,7 +67,10 @@ pub enum Edit {
     LocalQueue(LocalQueueName, Option<Arc<LocalQueue>>),
     Cohort(String, Option<Arc<Share>>),
     Flavor(String, Option<Arc<FlavorSpec>>),
-    Topology(String, Option<()>),
+    Topology(String, Option<BTreeSet<String>>),
+    Provisioning(String, Option<ProvisioningConfig>),
+    LimitRange { namespace: String, name: String, range: Option<Arc<LimitRange>> },
+    PodPriorityDeleted(String),
     Check(String, Option<Check>),
     Priority(String, Option<i32>),
     Group(String, Option<Vec<String>>),
@@ -92,7 +105,18 @@ impl Edit {
             }
             (GROUP, "Cohort") => Self::Cohort(name, object.map(|json| Share::read(json).into())),
             (GROUP, "ResourceFlavor") => Self::Flavor(name, object.map(|json| Arc::new(or_default(&json["spec"])))),
-            (GROUP, "Topology") => Self::Topology(name, object.map(drop)),
+            (GROUP, "Topology") => {
+                let level = |level: &Json| level.text(&["nodeLabel"]).to_owned();
+                Self::Topology(name, object.map(|json| json.items(&["spec", "levels"]).map(level).collect()))
+            }
+            (GROUP, "ProvisioningRequestConfig") => {
+                Self::Provisioning(name, object.map(|json| or_default(&json["spec"])))
+            }
+            ("", "LimitRange") => {
+                let range = object.map(|json| LimitRange::read(json).into());
+                Self::LimitRange { namespace: id.namespace.as_deref().unwrap_or("default").to_owned(), name, range }
+            }
+            ("scheduling.k8s.io", "PriorityClass") if object.is_none() => Self::PodPriorityDeleted(name),
             (GROUP, "AdmissionCheck") => Self::Check(name, object.map(Check::read)),
             (GROUP, "WorkloadPriorityClass") => Self::Priority(name, object.map(|json| or_default(&json["value"]))),
             (GROUP, "MultiKueueConfig") => Self::Group(name, object.map(|json| or_default(&json["spec"]["clusters"]))),
@@ -130,6 +154,12 @@ impl Setup {
             Edit::Cohort(name, cohort) => put(&mut self.cohorts, name, cohort),
             Edit::Flavor(name, flavor) => put(&mut self.flavors, name, flavor),
             Edit::Topology(name, topology) => put(&mut self.topologies, name, topology),
+            Edit::Provisioning(name, config) => put(&mut self.provisioning, name, config),
+            Edit::LimitRange { namespace, name, range } => {
+                put(self.limit_ranges.entry(namespace.clone()).or_default(), name, range);
+                self.limit_ranges.retain(|_, ranges| !ranges.is_empty());
+            }
+            Edit::PodPriorityDeleted(name) => self.removed.pod_priorities.extend([name.clone()]),
             Edit::Check(name, check) => put(&mut self.checks, name, check),
             Edit::Priority(name, value) => put(&mut self.priorities, name, value),
             Edit::Group(name, group) => put(&mut self.groups, name, group),
@@ -165,7 +195,45 @@ impl Setup {
             &self.topologies,
             after.flavors.values().filter_map(|it| it.topology_name.as_deref()),
         );
+        // A provisioning check is active for as long as it has its config, which no finalizer keeps.
+        for (name, check) in &mut after.checks {
+            let Some(CheckController::Provisioning(last)) = self.checks.get(name).map(|it| &it.controller) else {
+                continue;
+            };
+            let CheckController::Provisioning(next) = &check.controller else { continue };
+            let has_config = after.provisioning.contains_key(next);
+            if has_config != self.provisioning.contains_key(last) {
+                check.is_active = has_config;
+            }
+        }
         after
+    }
+
+    pub fn gates(&self) -> SchedulingGates {
+        self.kueue.as_ref().map_or(SchedulingGates::ALL, |kueue| kueue.gates)
+    }
+
+    pub fn limit_ranges_of(&self, namespace: &str) -> impl Iterator<Item = (&String, &LimitRange)> {
+        self.limit_ranges.get(namespace).into_iter().flatten().map(|(name, range)| (name, &**range))
+    }
+
+    /// The config by which a provisioning check asks for nodes. Nothing for any other check.
+    pub fn provisioning_of(&self, check: &str) -> Option<&ProvisioningConfig> {
+        let CheckController::Provisioning(config) = &self.checks.get(check)?.controller else { return None };
+        self.provisioning.get(config)
+    }
+
+    pub fn has_provisioning_check(&self) -> bool {
+        self.checks.values().any(|check| matches!(check.controller, CheckController::Provisioning(_)))
+    }
+
+    pub fn blocks_admission(&self) -> bool {
+        self.running_kueue().is_some_and(|kueue| kueue.blocks_admission)
+    }
+
+    /// Whether a queue's jobs try every flavor at once.
+    pub fn is_concurrent(&self, queue: &ClusterQueue) -> bool {
+        queue.concurrent.is_some() && self.gates().concurrent_admission
     }
 
     /// Kueue's settings, unless no controller was found or the edits have removed it.

@@ -30,6 +30,28 @@ pub struct Workload {
     /// On a worker, whether a manager made it.
     pub is_copy: bool,
     pub pods: Pods,
+    pub standing: Standing,
+    pub is_elastic: bool,
+    /// For an elastic job that waits to grow, the name of the Workload that it runs as now.
+    pub replaces: Option<Box<str>>,
+    /// Why the model cannot tell what Kueue would do with it, as a clause.
+    pub unrepresented: Option<&'static str>,
+}
+
+/// Whether Kueue's scheduler would look at a Workload that holds no quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    InLine,
+    /// Another controller has yet to take off the annotation `admission-gated-by`.
+    Gated,
+    /// Its group of pods is incomplete.
+    AwaitsPods,
+    /// It asks for nothing until its owner says so, as a StatefulSet that is scaled to zero does.
+    OnHold,
+    /// With the time, if it was Kueue that deactivated it.
+    Deactivated(Option<Time>),
+    /// One of a job's attempts under concurrent admission. Its owner is the Workload that stands for the job.
+    Variant,
 }
 
 /// A running job, for what its Workload does not tell, and for jobs that have none.
@@ -39,8 +61,10 @@ pub struct Job {
     pub namespace: String,
     /// The LocalQueue that its label names.
     pub queue: Option<String>,
-    /// The group and kind of the object that controls it, as a JobSet controls its Jobs.
-    pub parent: Option<(String, String)>,
+    /// The object that controls it, as a JobSet controls its Jobs.
+    pub parent: Option<JobName>,
+    /// Whether it is a pod that Kueue manages for a Deployment, a StatefulSet or a LeaderWorkerSet.
+    pub is_managed_for_parent: bool,
     pub created: Time,
     pub is_copy: bool,
     /// Whether its status shows fewer ready pods than it needs. Only a Job's and a JobSet's status is understood.
@@ -77,6 +101,12 @@ pub enum Pods {
     RecoveringSince(Time),
 }
 
+impl JobName {
+    pub fn is_pod(&self) -> bool {
+        self.group.is_empty() && &*self.kind == "Pod"
+    }
+}
+
 impl Workload {
     pub fn namespace(&self) -> &str {
         &self.local_queue.0
@@ -92,6 +122,16 @@ impl Workload {
 
     pub fn is_running(&self) -> bool {
         self.running_since().is_some()
+    }
+
+    /// Whether it was deactivated and has given back its quota.
+    pub fn is_parked(&self) -> bool {
+        matches!(self.standing, Standing::Deactivated(_)) && self.reservation.is_none()
+    }
+
+    /// Whether its job is a pod or a group of pods, which exist before it is admitted.
+    pub fn is_of_pods(&self) -> bool {
+        self.owner.as_ref().is_some_and(JobName::is_pod)
     }
 
     pub fn reserved_in(&self) -> Option<&str> {

@@ -36,6 +36,7 @@ pub enum Part {
     Objects,
     Controller,
     Crds,
+    LimitRanges,
 }
 
 /// Workloads that can be listed in one go. `None` stands for every namespace or queue.
@@ -49,6 +50,8 @@ enum Selection {
 #[derive(Default)]
 pub struct Needs {
     pub everything: bool,
+    /// Also those that Kueue has deactivated.
+    pub deactivated: bool,
     pub reserved_in: BTreeSet<String>,
     pub waiting_in: BTreeSet<LocalQueueName>,
     /// The queues of whole cohort trees, of which all Workloads are among them.
@@ -57,6 +60,9 @@ pub struct Needs {
 
 impl Needs {
     pub fn includes(&self, workload: &Workload) -> bool {
+        if workload.is_parked() {
+            return self.deactivated;
+        }
         self.everything
             || match workload.reserved_in() {
                 Some(queue) => self.reserved_in.contains(queue),
@@ -122,6 +128,7 @@ impl Reading {
                 Arc::make_mut(&mut self.setup).kueue = settings(cluster).await?.map(Arc::new);
                 return Ok(());
             }
+            Part::LimitRanges => vec![Query::new(Kind::new("v1", "LimitRange"), Detail::Full)],
             Part::Crds => vec![Query::new(Kind::crd(), Detail::Metadata)],
             Part::Objects => {
                 let kinds = QUEUE_KINDS.into_iter().chain(MANAGER_KINDS).filter(|_| !self.loads.is_empty());
@@ -131,6 +138,10 @@ impl Reading {
         for (edits, loads) in try_join_all(queries.into_iter().map(|query| edits_of(cluster, query))).await? {
             edits.iter().for_each(|edit| Arc::make_mut(&mut self.setup).set(edit));
             Arc::make_mut(&mut self.loads).extend(loads);
+        }
+        if part == Part::Objects && self.setup.has_provisioning_check() {
+            let (configs, _) = edits_of(cluster, lifecycle::query("ProvisioningRequestConfig")).await?;
+            configs.iter().for_each(|edit| Arc::make_mut(&mut self.setup).set(edit));
         }
         Ok(())
     }

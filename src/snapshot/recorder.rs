@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use crate::cluster::{Kind, group_of};
 use crate::kueue::api::job::{JobSpec, JobStatus};
-use crate::kueue::api::workload::{PodSetSpec, TopologyRequest, WorkloadObject, WorkloadSpec, WorkloadStatus};
+use crate::kueue::api::workload::{PodSetSpec, WorkloadObject, WorkloadSpec, WorkloadStatus};
 use crate::kueue::api::{JobMetadata, JobObject, time};
+use crate::kueue::lifecycle::GROUP;
 use crate::scheduler::amount::{self, Amount, Amounts, FlavorResource};
 use crate::scheduler::pod_set::PodSet;
-use crate::scheduler::workload::{Job, JobName, Pods, Reservation, Workload};
+use crate::scheduler::workload::{Job, JobName, Pods, Reservation, Standing, Workload};
 
 /// Makes records, and keeps one copy of each value that they share.
 #[derive(Default)]
@@ -31,9 +32,18 @@ fn share<T: ?Sized + Eq + Hash>(known: &mut HashSet<Arc<T>>, value: impl Into<Ar
 }
 
 impl Recorder {
-    /// Nothing for a Workload that has finished, or that is deactivated and holds no quota.
+    /// Nothing for a Workload that has finished, or that somebody has deactivated and that holds no quota.
+    ///
+    /// Under concurrent admission the job's own Workload stands for its variants, and shows the quota of the one that
+    /// is admitted. So a variant is recorded only while it holds quota and awaits a check.
     pub fn record(&mut self, JobObject { metadata, mut spec, status }: WorkloadObject) -> Option<Workload> {
-        if status.since("Finished").is_some() || (spec.active == Some(false) && status.admission.is_none()) {
+        let standing = standing(&metadata, &spec, &status);
+        let matters = match standing {
+            Standing::Variant => status.admission.is_some() && status.since("Admitted").is_none(),
+            Standing::Deactivated(None) => status.admission.is_some(),
+            _ => true,
+        };
+        if !matters || status.since("Finished").is_some() {
             return None;
         }
         let class = match (spec.priority_class_ref.kind.as_str(), spec.priority_class_source.as_str()) {
@@ -51,7 +61,20 @@ impl Recorder {
         });
         let pod_sets: Vec<_> = spec.pod_sets.drain(..).map(|served| pod_set(&status, served)).collect();
         let checks: Vec<_> = status.admission_checks.iter().map(|check| check.name.clone()).collect();
+        let notes = &metadata.annotations;
+        let unrepresented = [
+            (
+                pod_sets.iter().any(|it| it.has_claims && it.recorded.is_none()),
+                "it claims devices that Kueue has not counted yet",
+            ),
+            (notes.priority_boost.is_some(), "it has a priority boost"),
+            (notes.allowed_flavors.is_some() && standing != Standing::Variant, "it names the flavors that it allows"),
+        ];
         Some(Workload {
+            standing,
+            is_elastic: notes.elastic.as_deref() == Some("true"),
+            replaces: notes.replaces.as_ref().and_then(|old| Some(old.split_once('/')?.1.into())),
+            unrepresented: unrepresented.into_iter().find_map(|(holds, clause)| holds.then_some(clause)),
             local_queue: (self.name(&metadata.namespace), self.name(&spec.queue_name)),
             owner: self.owner(&metadata),
             created: time(metadata.creation_timestamp.as_deref()),
@@ -88,6 +111,24 @@ impl Recorder {
     }
 }
 
+fn standing(metadata: &JobMetadata, spec: &WorkloadSpec, status: &WorkloadStatus) -> Standing {
+    let mut owners = metadata.owner_references.iter();
+    if owners.any(|owner| owner.kind == "Workload" && group_of(&owner.api_version) == GROUP) {
+        Standing::Variant
+    } else if spec.active == Some(false) {
+        let by_kueue = status.condition("Evicted", "True").filter(|it| it.reason.starts_with("DeactivatedDueTo"));
+        Standing::Deactivated(by_kueue.map(|evicted| time(evicted.last_transition_time.as_deref())))
+    } else if status.condition("QuotaReserved", "False").is_some_and(|condition| condition.reason == "OnHold") {
+        Standing::OnHold
+    } else if status.since("WaitingForReplacementPods").is_some() {
+        Standing::AwaitsPods
+    } else if metadata.annotations.gated_by.as_ref().is_some_and(|gates| !gates.is_empty()) {
+        Standing::Gated
+    } else {
+        Standing::InLine
+    }
+}
+
 fn pods(status: &WorkloadStatus) -> Pods {
     match status.conditions.iter().find(|condition| condition.r#type == "PodsReady") {
         None => Pods::Unreported,
@@ -108,12 +149,17 @@ fn pods_left(status: &WorkloadStatus, pod_set: &PodSetSpec) -> u32 {
 fn pod_set(status: &WorkloadStatus, served: PodSetSpec) -> PodSet {
     let count = pods_left(status, &served);
     let recorded = status.resource_requests.iter().find(|requests| requests.name == served.name);
-    let TopologyRequest { required, preferred, unconstrained, pod_set_slice_required_topology: slices } =
-        served.topology_request;
     let mut pod_set = PodSet::new(served.template.spec, count);
     pod_set.min_count = served.min_count.map_or(count, |least| least.min(count));
     pod_set.recorded = recorded.map(|requests| amount::all(&requests.resources).collect());
-    pod_set.wants_topology = required.or(preferred).or(unconstrained).or(slices).is_some();
+    pod_set.topology = served.topology_request.levels();
+    // A job that was admitted at once has no such record, and only its admission shows its devices.
+    let mut assignments = status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
+    if let (true, None, Some(held)) = (pod_set.has_claims, recorded, assignments.find(|it| it.name == served.name)) {
+        let admitted = Amount::from(held.count.unwrap_or(count).max(1));
+        let held = amount::all(&held.resource_usage).filter(|(resource, _)| resource != "pods");
+        pod_set.recorded = Some(held.map(|(resource, all)| (resource, all * Amount::from(count) / admitted)).collect());
+    }
     pod_set
 }
 
@@ -140,7 +186,12 @@ pub fn running_job(kind: &Kind, JobObject { metadata, spec, status }: JobObject<
     }
     let parent = metadata.owner_references.iter().find(|owner| owner.controller);
     Some(Job {
-        parent: parent.map(|owner| (group_of(&owner.api_version).to_owned(), owner.kind.clone())),
+        parent: parent.map(|owner| JobName {
+            group: group_of(&owner.api_version).into(),
+            kind: Arc::from(&*owner.kind),
+            name: Box::from(&*owner.name),
+        }),
+        is_managed_for_parent: metadata.annotations.suspending_parent.is_some(),
         id: JobName { group: kind.group().into(), kind: Arc::from(&*kind.name), name: metadata.name.into() },
         namespace: metadata.namespace,
         queue: metadata.labels.queue,
@@ -153,7 +204,7 @@ pub fn running_job(kind: &Kind, JobObject { metadata, spec, status }: JobObject<
 
 fn job_requests(spec: JobSpec, replicas: u32) -> Amounts {
     let pods = spec.parallelism.unwrap_or(1).saturating_mul(replicas);
-    let mut total: Amounts = PodSet::new(spec.template.spec, pods).total().collect();
+    let mut total = PodSet::new(spec.template.spec, pods).total();
     for job in spec.replicated_jobs {
         amount::add(&mut total, job_requests(job.template.spec, job.replicas.unwrap_or(1)));
     }

@@ -11,7 +11,7 @@ use crate::scheduler::amount::FlavorResource;
 use crate::scheduler::queues::{ClusterQueue, StopPolicy};
 use crate::scheduler::settings::{KueueSettings, Timeouts};
 use crate::scheduler::setup::Setup;
-use crate::scheduler::workload::{Job, JobName, Pods, Time, Workload};
+use crate::scheduler::workload::{Job, JobName, Pods, Standing, Time, Workload};
 
 pub type Harm = (Effect, EffectReason);
 
@@ -23,6 +23,8 @@ pub struct Rules<'a> {
     now: Time,
     /// The namespace, kind and name of each job whose own status shows pods that are not ready.
     unready: HashSet<(&'a str, &'a str, &'a str)>,
+    /// Likewise the pods that Kueue manages for their parents.
+    parented: HashSet<(&'a str, &'a str, &'a str)>,
 }
 
 fn key<'a>(namespace: &'a str, owner: &'a JobName) -> (&'a str, &'a str, &'a str) {
@@ -42,8 +44,8 @@ pub fn stricter_timeouts(before: &Setup, after: &Setup) -> Option<Timeouts> {
 }
 
 /// Why nothing on this cluster will watch the job any more. If it waits, Kueue still admits its Workload, which then
-/// holds quota for a job that never starts.
-pub fn abandons(site: &Site, workload: &Workload) -> Option<EffectReason> {
+/// holds quota for a job that never starts. `has_parent` tells whether it is a pod that Kueue manages for its parent.
+pub fn abandons(site: &Site, workload: &Workload, has_parent: bool) -> Option<EffectReason> {
     let Site { before, after, .. } = site;
     let owner = workload.owner.as_ref()?;
     let mut uninstalled = after.removed.operators.iter();
@@ -56,6 +58,7 @@ pub fn abandons(site: &Site, workload: &Workload) -> Option<EffectReason> {
     let is_dispatched = before.dispatches(workload);
     let manages = |kueue: &KueueSettings| {
         framework.is_none_or(|framework| kueue.jobs.has(framework))
+            && (!owner.is_pod() || has_parent || kueue.jobs.plain_pods)
             && (!is_dispatched || kueue.jobs.dispatches(&owner.group, &owner.kind))
     };
     if manages(last) && !manages(next) {
@@ -71,16 +74,24 @@ pub fn abandons(site: &Site, workload: &Workload) -> Option<EffectReason> {
 impl<'a> Rules<'a> {
     pub fn new(site: &'a Site, now: Time) -> Self {
         let unready = site.jobs.iter().filter(|job| job.is_unready).map(|job| key(&job.namespace, &job.id));
-        Self { site, now, unready: unready.collect() }
+        let parented = site.jobs.iter().filter(|job| job.is_managed_for_parent).map(|job| key(&job.namespace, &job.id));
+        Self { site, now, unready: unready.collect(), parented: parented.collect() }
     }
 
     /// The gravest effect on a Workload.
     pub fn verdict(&self, workload: &Workload) -> Option<Harm> {
+        if let (Standing::Deactivated(since), None) = (workload.standing, &workload.reservation) {
+            return self.deleted(workload, since?);
+        }
+        let has_parent =
+            workload.owner.as_ref().is_some_and(|it| self.parented.contains(&key(workload.namespace(), it)));
         // A copy that waits on one worker may go to another, so its job is judged with those that await dispatch.
         let stays = workload.reservation.is_some() || !workload.is_copy;
         let any = [
-            abandons(self.site, workload).filter(|_| stays).map(|reason| (Effect::Lost, reason)),
+            abandons(self.site, workload, has_parent).filter(|_| stays).map(|reason| (Effect::Lost, reason)),
             self.multikueue(workload),
+            self.disowned(workload),
+            self.provisioning(workload),
             self.flavor_replaced(workload),
             self.queue_replaced(workload),
         ];
@@ -93,6 +104,44 @@ impl<'a> Rules<'a> {
             ]
         });
         any.into_iter().chain(running.into_iter().flatten()).flatten().min_by_key(|(effect, _)| *effect)
+    }
+
+    /// A job that would have been deleted in time anyway is named only if that now happens at once.
+    fn deleted(&self, workload: &Workload, deactivated: Time) -> Option<Harm> {
+        let (last, next) = self.site.settings()?;
+        let (owner, kept_for) = (workload.owner.as_ref()?, next.keeps_deactivated_for?);
+        let is_managed = frameworks::of_kind(&owner.group, &owner.kind).is_some_and(|it| next.jobs.has(it));
+        let is_sooner =
+            last.keeps_deactivated_for.is_none_or(|last| kept_for < last && self.now - deactivated >= kept_for);
+        (is_managed && is_sooner && !workload.is_copy).then_some((Effect::Lost, EffectReason::DeactivatedIsDeleted))
+    }
+
+    /// A manager stops following the jobs that it has on its workers. Those that no worker has admitted yet keep their
+    /// copies there, which still may be.
+    fn disowned(&self, workload: &Workload) -> Option<Harm> {
+        let (last, next) = self.site.settings()?;
+        if workload.reservation.is_none() || !self.site.before.dispatches(workload) {
+            return None;
+        }
+        match (last.multikueue_origin.as_ref()?, &next.multikueue_origin) {
+            (_, None) => workload.is_running().then_some((Effect::Lost, EffectReason::MultiKueueSwitchedOff)),
+            (last, Some(next)) => (last != next).then_some((Effect::Lost, EffectReason::OriginChanged)),
+        }
+    }
+
+    /// Kueue deletes a job's ProvisioningRequest once no check of the job would make the same one.
+    fn provisioning(&self, workload: &Workload) -> Option<Harm> {
+        let Site { before, after, .. } = self.site;
+        workload.reservation.as_ref().filter(|reservation| !reservation.is_evicted)?;
+        let check = workload.checks.iter().find(|check| {
+            let Some(last) = before.provisioning_of(check).filter(|it| it.provisions(workload)) else { return false };
+            let has_check = |setup: &Setup| {
+                setup.queue_of(workload).is_none_or(|(_, it)| it.checks_for(workload.usage()).any(|own| own == *check))
+            };
+            let next = after.provisioning_of(check).filter(|next| next.provisions(workload));
+            has_check(before) && !(has_check(after) && next.is_some_and(|next| next.accepts_requests_of(last)))
+        })?;
+        Some((Effect::AtRisk, EffectReason::ProvisioningDeleted(check.clone())))
     }
 
     /// The job gains or loses its MultiKueue check. Kueue settles when a job is created whether MultiKueue runs it.
@@ -123,11 +172,19 @@ impl<'a> Rules<'a> {
     }
 
     /// The job's flavor leaves its queue while a flavor that may have the same nodes has quota. Or it has left already,
-    /// and such a flavor gains quota.
+    /// and such a flavor gains quota. Under concurrent admission the job does not outlast its flavor.
     fn flavor_replaced(&self, workload: &Workload) -> Option<Harm> {
         let Site { before, after, .. } = self.site;
         let name = workload.reserved_in().filter(|_| workload.is_running())?;
         let (last, next) = (before.queues.get(name)?, after.queues.get(name)?);
+        if after.is_concurrent(next) {
+            let (held, _) =
+                workload.usage().iter().find(|(held, _)| last.lists(&held.flavor) && !next.lists(&held.flavor))?;
+            return Some((
+                Effect::Stopped,
+                EffectReason::VariantDeleted { queue: name.to_owned(), flavor: held.flavor.clone() },
+            ));
+        }
         let replaces = |held: &FlavorResource, offered: &FlavorResource| {
             let can_be_had = next.share.nominal(offered) > 0 || next.share.parent.is_some();
             let grows = next.share.nominal(offered) > last.share.nominal(offered);
@@ -226,22 +283,29 @@ impl<'a> Rules<'a> {
     }
 
     /// The running jobs that Kueue starts to manage. It finds no Workload for them, and suspends them.
-    pub fn newly_managed(&self) -> impl Iterator<Item = &'a Job> {
+    pub fn newly_managed(&self) -> impl Iterator<Item = (&'a Job, EffectReason)> {
         let Site { before, after, workloads, jobs, .. } = self.site;
         let owners = workloads.iter().filter_map(|workload| Some(key(workload.namespace(), workload.owner.as_ref()?)));
         let owners: HashSet<_> = owners.collect();
-        let manages = |setup: &Setup, job: &Job| {
+        let is_external = |setup: &Setup, parent: &JobName| {
+            setup.running_kueue().is_some_and(|kueue| kueue.jobs.has_external(&parent.group, &parent.kind))
+        };
+        let suspends = move |setup: &Setup, job: &Job| {
             let Some(kueue) = setup.running_kueue() else { return false };
-            let has = |group: &str, kind: &str| {
-                frameworks::of_kind(group, kind).is_some_and(|framework| kueue.jobs.has(framework))
-            };
-            // A job that another managed job controls follows that one.
-            has(&job.id.group, &job.id.kind)
-                && !job.parent.as_ref().is_some_and(|(group, kind)| has(group, kind))
+            let has = |job: &JobName| frameworks::of_kind(&job.group, &job.kind).is_some_and(|it| kueue.jobs.has(it));
+            let has_workload = |owner: &JobName| owners.contains(&key(&job.namespace, owner));
+            // A job follows the managed job that controls it. Kueue cannot suspend an external one, and suspends its
+            // children instead.
+            let follows = |parent: &JobName| has(parent) || (is_external(setup, parent) && has_workload(parent));
+            has(&job.id)
+                && !has_workload(&job.id)
+                && !job.parent.as_ref().is_some_and(follows)
                 && kueue.jobs.covers(&setup.labels_of(&job.namespace), job.queue.is_some())
         };
-        jobs.iter().map(|job| &**job).filter(move |job| {
-            manages(after, job) && !manages(before, job) && !owners.contains(&key(&job.namespace, &job.id))
+        let all = jobs.iter().filter(move |job| !job.id.is_pod() && suspends(after, job) && !suspends(before, job));
+        all.map(move |job| match job.parent.as_ref().filter(|it| is_external(before, it) && !is_external(after, it)) {
+            Some(parent) => (&**job, EffectReason::ParentDisowned(parent.kind.to_string())),
+            None => (&**job, EffectReason::NewlyManaged),
         })
     }
 }

@@ -1,5 +1,8 @@
 //! The preemptions and admissions that a change may set off in one cluster.
 
+use std::collections::HashSet;
+
+use crate::impact::effect::Effect;
 use crate::impact::site::{Site, When};
 use crate::scheduler::preemption::{Contest, Outside, bound, trial};
 use crate::scheduler::settings::FairSharing;
@@ -11,6 +14,8 @@ pub struct Upheaval<'a> {
     pub victims: Vec<(&'a Workload, &'a str)>,
     /// The jobs that hold no quota now and may get some.
     pub admitted: Vec<&'a Workload>,
+    /// The running jobs that concurrent admission will move to another flavor, or may.
+    pub migrants: Vec<(&'a Workload, Effect)>,
 }
 
 pub fn of<'a>(site: &'a Site, outside: &Outside<'a>) -> Upheaval<'a> {
@@ -24,14 +29,28 @@ pub fn of<'a>(site: &'a Site, outside: &Outside<'a>) -> Upheaval<'a> {
     };
     for (last_mode, mode) in modes {
         let before = Contest::all(ranked(When::Before), &site.contested, &mut earlier, last_mode, &Outside::default());
+        // A job that had room to move before, and has not moved, is kept back by something that the change leaves alone.
+        let kept_back: HashSet<_> = before.iter().flat_map(trial::migrants).map(|(it, _)| it.full_name()).collect();
         for contest in Contest::all(ranked(When::After), &site.contested, &mut admission, mode, outside) {
             let trial = trial::run(&contest, &before);
+            if before.iter().any(|earlier| contest.is_like(earlier)) {
+                // Whatever is under way here is not the change's doing.
+                upheaval.admitted.extend(trial.admitted);
+                continue;
+            }
+            let mut migrants = trial::migrants(&contest);
             if trial.preempts {
                 upheaval.victims.extend(bound::victims(&contest));
                 upheaval.admitted.extend(contest.waiting.iter().map(|waiting| waiting.workload));
+                migrants =
+                    contest.waiting.iter().filter(|it| it.is_migrating()).map(|it| (it.workload, false)).collect();
             } else {
                 upheaval.admitted.extend(trial.admitted);
             }
+            migrants.retain(|(workload, _)| !kept_back.contains(&workload.full_name()));
+            let all_move = migrants.iter().all(|(it, is_sure)| *is_sure && !trial.stayed.contains(&it.full_name()));
+            let effect = if all_move { Effect::Stopped } else { Effect::AtRisk };
+            upheaval.migrants.extend(migrants.into_iter().map(|(workload, _)| (workload, effect)));
         }
     }
     upheaval

@@ -6,8 +6,9 @@ use super::dispatch;
 use super::running::{Harm, abandons};
 use crate::impact::effect::{Effect, EffectReason};
 use crate::impact::site::{Site, Sites, When};
+use crate::kueue::frameworks;
 use crate::scheduler::admission::{Admission, Inadmissible};
-use crate::scheduler::workload::{LocalQueueName, Workload};
+use crate::scheduler::workload::{LocalQueueName, Standing, Workload};
 
 /// The waiting jobs' prospects at one time.
 struct Outlook<'a> {
@@ -17,7 +18,7 @@ struct Outlook<'a> {
     /// By LocalQueue and the address of the pod sets, why no worker could admit such a job.
     undispatchable: HashMap<(&'a str, &'a str, usize), Option<Inadmissible>>,
     /// Why a worker that admitted such a job would never start it.
-    abandoned: HashMap<Arrival<'a>, Option<EffectReason>>,
+    abandoned: HashMap<Arrival<'a>, Option<Harm>>,
 }
 
 /// All that decides which workers a job may reach, and what becomes of it there. Like jobs share one answer.
@@ -41,7 +42,10 @@ fn waiting(sites: &Sites) -> impl Iterator<Item = (&str, &Site, Vec<&Workload>)>
     sites.by_cluster.iter().map(move |(cluster, site)| {
         // A copy that waits on one worker may still be admitted on another, so its job is judged on the manager.
         let is_judged_here = |workload: &&Workload| !workload.is_copy || !on_manager.contains(&workload.full_name());
-        let waits = |workload: &&Workload| workload.reservation.as_ref().is_none_or(|held| held.admitted.is_none());
+        let waits = |workload: &&Workload| {
+            matches!(workload.standing, Standing::InLine | Standing::Gated | Standing::AwaitsPods)
+                && workload.reservation.as_ref().is_none_or(|held| held.admitted.is_none())
+        };
         let waiting = site.workloads.iter().map(|workload| &**workload).filter(waits).filter(is_judged_here);
         (cluster.as_str(), site, waiting.collect())
     })
@@ -55,13 +59,24 @@ pub fn harmed(sites: &Sites) -> Vec<(&str, &Workload, Harm)> {
         let obstacles =
             before.obstacles(cluster, site, &waiting).into_iter().zip(after.obstacles(cluster, site, &waiting));
         for (workload, (earlier, later)) in waiting.into_iter().zip(obstacles) {
-            let lost = after.abandoned_on_arrival(cluster, site, workload).map(|reason| (Effect::Lost, reason));
-            let stranded =
-                later.filter(|_| earlier.is_none()).map(|why| (Effect::Stranded, EffectReason::Inadmissible(why)));
-            harmed.extend(lost.or(stranded).map(|verdict| (cluster, workload, verdict)));
+            let inadmissible = later.map(|why| (Effect::Stranded, EffectReason::Inadmissible(why)));
+            let runs_here = !workload.is_copy && !site.before.dispatches(workload);
+            let here = if runs_here { gets_no_pods(site, workload) } else { None };
+            let harms = [inadmissible, here, after.abandoned_on_arrival(cluster, site, workload)].into_iter().flatten();
+            let new = harms.filter(|(effect, _)| *effect == Effect::Lost || earlier.is_none());
+            harmed.extend(new.min_by_key(|(effect, _)| *effect).map(|harm| (cluster, workload, harm)));
         }
     }
     harmed
+}
+
+/// The API server refuses a pod whose PriorityClass is missing, and Kueue does not look before it admits the job.
+fn gets_no_pods(site: &Site, workload: &Workload) -> Option<Harm> {
+    let owner = workload.owner.as_ref()?;
+    let has_pods = owner.is_pod() || frameworks::of_kind(&owner.group, &owner.kind).is_some_and(|it| it.needs_pod);
+    let mut classes = workload.pod_sets.iter().map(|pod_set| &pod_set.priority_class);
+    let class = classes.find(|class| !has_pods && site.after.removed.pod_priorities.contains(*class))?;
+    Some((Effect::Stranded, EffectReason::PodPriorityDeleted(class.clone())))
 }
 
 impl<'a> Outlook<'a> {
@@ -82,7 +97,18 @@ impl<'a> Outlook<'a> {
             None | Some(Inadmissible::BehindHead(_)) => self.no_worker(cluster, site, workload).or(own),
             _ => own,
         });
-        gravest.collect()
+        let mut obstacles: Vec<_> = gravest.collect();
+        let is_stuck = |(obstacle, workload): &(&Option<Inadmissible>, &&Workload)| {
+            site.setup(when).blocks_admission()
+                && workload.reservation.is_some()
+                && matches!(obstacle, Some(Inadmissible::NoWorker(_)))
+        };
+        if let Some((_, stuck)) = obstacles.iter().zip(waiting).find(is_stuck) {
+            let blocked = Inadmissible::Blocked(format!("{}/{}", stuck.namespace(), stuck.name));
+            let pending = obstacles.iter_mut().zip(waiting).filter(|(_, workload)| workload.reservation.is_none());
+            pending.for_each(|(obstacle, _)| _ = obstacle.get_or_insert_with(|| blocked.clone()));
+        }
+        obstacles
     }
 
     /// Why none of the workers that a manager's job may go to could ever admit it. A worker that was not read might.
@@ -107,12 +133,7 @@ impl<'a> Outlook<'a> {
     }
 
     /// Why a job that awaits dispatch may be admitted by a worker and then never start.
-    fn abandoned_on_arrival(
-        &mut self,
-        cluster: &'a str,
-        site: &'a Site,
-        workload: &'a Workload,
-    ) -> Option<EffectReason> {
+    fn abandoned_on_arrival(&mut self, cluster: &'a str, site: &'a Site, workload: &'a Workload) -> Option<Harm> {
         let (sites, when, owner) = (self.sites, self.when, workload.owner.as_ref()?);
         let key = Arrival {
             cluster,
@@ -129,7 +150,9 @@ impl<'a> Outlook<'a> {
         let workers = dispatch::workers_for(sites, site.setup(when), workload).filter(|_| sites.is_manager(cluster));
         let reason = workers.into_iter().flatten().chain(workload.is_copy.then_some(cluster)).find_map(|worker| {
             let (worker, site) = sites.by_cluster.get_key_value(worker)?;
-            abandons(site, workload).filter(|_| self.admission(worker, site, when).obstacle(workload).is_none())
+            let lost = abandons(site, workload, false).map(|reason| (Effect::Lost, reason));
+            let harm = lost.or_else(|| gets_no_pods(site, workload))?;
+            self.admission(worker, site, when).obstacle(workload).is_none().then_some(harm)
         });
         self.abandoned.insert(key, reason.clone());
         reason

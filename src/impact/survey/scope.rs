@@ -9,7 +9,7 @@ use crate::kueue::frameworks;
 use crate::scheduler::admission::inactivity;
 use crate::scheduler::queues::{ClusterQueue, Load};
 use crate::scheduler::setup::{Edit, Loads, Setup};
-use crate::scheduler::workload::LocalQueueName;
+use crate::scheduler::workload::{LocalQueueName, Time};
 use crate::snapshot::reading::Needs;
 
 /// The reach of a change on one cluster.
@@ -26,20 +26,22 @@ pub struct ChangeScope {
     linked: BTreeSet<String>,
     /// The change is to the controller, and may reach a job in any queue.
     everything: bool,
+    /// The change shortens the life of deactivated jobs.
+    deletes_sooner: bool,
     /// The kinds of job to read, each with whether only those that name a queue matter.
     pub job_kinds: BTreeMap<Kind, bool>,
 }
 
 /// Whether the statuses of the ClusterQueues alone show that these edits affect no job of their cluster.
 pub fn is_harmless<'e>(mut edits: impl Iterator<Item = &'e Edit>, creates_only: bool, loads: &Loads) -> bool {
-    // What is new strands nothing, except for a Cohort, whose limits bind the queues that name it already.
+    // What is new strands nothing, except for a Cohort or a LimitRange, whose limits bind what is there already.
     let runs_nothing = !loads.values().any(Load::has_reserving);
     let is_idle = loads.values().all(Load::is_idle);
     edits.all(|edit| match edit {
         // These also reach jobs that are in no queue.
         Edit::Kueue(Some(_)) => false,
         Edit::Namespace(..) => creates_only,
-        Edit::Cohort(..) => is_idle,
+        Edit::Cohort(..) | Edit::LimitRange { .. } => is_idle,
         _ => is_idle || (creates_only && runs_nothing),
     })
 }
@@ -54,7 +56,8 @@ impl ChangeScope {
     pub fn new(before: Arc<Setup>, earlier: &Setup, after: Arc<Setup>, loads: Arc<Loads>) -> Self {
         let [direct, touched, linked] = Default::default();
         let job_kinds = BTreeMap::new();
-        let mut scope = Self { before, after, loads, direct, touched, linked, everything: false, job_kinds };
+        let mut scope =
+            Self { before, after, loads, direct, touched, linked, everything: false, deletes_sooner: false, job_kinds };
         scope.add_objects(earlier);
         scope.add_controller(earlier);
         if scope.everything {
@@ -75,7 +78,17 @@ impl ChangeScope {
                 self.direct.insert(local.cluster_queue.clone());
             }
         }
-        let (flavors, checks) = (changed(&earlier.flavors, &after.flavors), changed(&earlier.checks, &after.checks));
+        // Any job's pods may name a PriorityClass.
+        let (ranges, loses_class) = (
+            changed(&earlier.limit_ranges, &after.limit_ranges),
+            earlier.removed.pod_priorities != after.removed.pod_priorities,
+        );
+        let restricted =
+            after.local_queues.iter().filter(|(name, _)| loses_class || ranges.contains(&name.0.to_string()));
+        self.touched.extend(restricted.map(|(_, local)| local.cluster_queue.clone()));
+        let (flavors, mut checks) =
+            (changed(&earlier.flavors, &after.flavors), changed(&earlier.checks, &after.checks));
+        checks.extend(after.checks.keys().filter(|name| earlier.provisioning_of(name) != after.provisioning_of(name)));
         let cohorts = changed(&earlier.cohorts, &after.cohorts);
         let reorders = !changed(&earlier.priorities, &after.priorities).is_empty();
         let connections = |setup: &Setup| -> Vec<_> {
@@ -86,7 +99,7 @@ impl ChangeScope {
             || connections(earlier) != connections(&after);
         let has_new_topology = |flavor: &str| {
             let topology = after.flavors.get(flavor).and_then(|flavor| flavor.topology_name.as_ref());
-            topology.is_some_and(|name| earlier.topologies.contains_key(name) != after.topologies.contains_key(name))
+            topology.is_some_and(|name| earlier.topologies.get(name) != after.topologies.get(name))
         };
         for (name, queue) in &after.queues {
             let mut ancestors = earlier.ancestors(&queue.share).into_iter().chain(after.ancestors(&queue.share));
@@ -120,6 +133,7 @@ impl ChangeScope {
                     })
                 };
                 !last.jobs.has(framework)
+                    || last.jobs.drops_external(&next.jobs)
                     || !last.jobs.selects_alike(&next.jobs)
                     || (next.jobs.without_queue_name && !last.jobs.without_queue_name)
                     || relabelled.iter().filter(|name| earlier.namespaces.contains_key(**name)).any(takes_in)
@@ -138,7 +152,19 @@ impl ChangeScope {
         }
         let Some(last) = last else { return };
         self.everything |= last.jobs.may_lose_to(&next.jobs) || recounts_ray(last, next);
-        if (&last.counting, last.fair_sharing) != (&next.counting, next.fair_sharing) {
+        self.everything |=
+            last.multikueue_origin != next.multikueue_origin || (next.blocks_admission && !last.blocks_admission);
+        self.deletes_sooner =
+            next.keeps_deactivated_for.unwrap_or(Time::MAX) < last.keeps_deactivated_for.unwrap_or(Time::MAX);
+        // Only a pod itself tells whether Kueue manages it for a parent, and so goes on managing it.
+        let pods = frameworks::named(frameworks::POD).filter(|pods| next.jobs.has(pods));
+        if let Some(pods) = pods
+            && last.jobs.plain_pods
+            && !next.jobs.plain_pods
+        {
+            self.job_kinds.insert(pods.job_kind(), !last.jobs.without_queue_name);
+        }
+        if (&last.counting, last.fair_sharing, last.gates) != (&next.counting, next.fair_sharing, next.gates) {
             self.touched.extend(after.queues.keys().cloned());
         }
     }
@@ -229,6 +255,11 @@ impl ChangeScope {
     /// `feeds_preemption` is set for a manager, if a job that it sends could preempt on a worker.
     pub fn needs(&self, feeds_preemption: bool) -> Needs {
         let mut needs = Needs { everything: self.everything && !self.loads.is_empty(), ..Needs::default() };
+        // Under `blockAdmission`, one job that no worker can take stops every queue.
+        let may_block =
+            |(queue, load): (&String, &Load)| self.reaches(queue) && self.dispatches(queue) && load.may_await_checks();
+        needs.deactivated = self.deletes_sooner;
+        needs.everything |= needs.deactivated || (self.after.blocks_admission() && self.loads.iter().any(may_block));
         let waiting: Vec<_> = self
             .all_local_queues()
             .filter(|(name, queue)| self.reaches(queue) && self.may_have_waiting(name))
@@ -237,7 +268,11 @@ impl ChangeScope {
         for tree in self.after.trees().values().filter(|tree| tree.iter().any(|name| self.reaches(name))) {
             let is_linked = tree.iter().any(|name| self.linked.contains(*name));
             let has_rivals = is_linked || self.everything || tree.iter().any(|name| has_waiting.contains(name));
-            if (has_rivals && self.can_preempt(tree)) || (is_linked && feeds_preemption) {
+            let migrates = |name: &&str| {
+                self.may_have_reserving(name)
+                    && self.after.queues.get(*name).is_some_and(|it| self.after.is_concurrent(it))
+            };
+            if (has_rivals && self.can_preempt(tree)) || tree.iter().any(migrates) || (is_linked && feeds_preemption) {
                 needs.contested.extend(tree.iter().map(|name| (*name).to_owned()));
             }
         }

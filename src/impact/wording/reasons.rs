@@ -20,6 +20,18 @@ impl EffectReason {
             Self::PodsNotReady | Self::PodsReadyUnreported => {
                 "Start with a `timeout` above the age of the oldest job, and lower it in a later apply.".to_owned()
             }
+            Self::ParentDisowned(_) | Self::VariantDeleted { .. } => "Let them finish first.".to_owned(),
+            Self::Migrates(_) => "To spare them, give that flavor its quota once they have finished.".to_owned(),
+            Self::ProvisioningDeleted(_) => {
+                "To spare them, make a second check and a second queue that has it, and submit new jobs there.".to_owned()
+            }
+            Self::PodPriorityDeleted(class) => format!("Keep {class}, beside any new name, until these jobs have finished."),
+            Self::OriginChanged | Self::MultiKueueSwitchedOff => {
+                "Set `stop_policy = \"Hold\"` on the manager's queues, and make this change when their jobs have finished.".to_owned()
+            }
+            Self::DeactivatedIsDeleted => {
+                "Set `spec.active` to true on the Workloads of the jobs that you want to keep, or delete the others yourself.".to_owned()
+            }
             Self::RayRecounted => "Let them finish before the upgrade.".to_owned(),
             Self::Inadmissible(Inadmissible::Held(_)) => "Waiting jobs can be admitted again when the hold is lifted.".to_owned(),
             Self::Inadmissible(Inadmissible::NoWorker(why)) => Self::Inadmissible(*why.clone()?).advice()?,
@@ -94,6 +106,43 @@ impl fmt::Display for EffectReason {
                 f,
                 "Kueue 0.19 counts Ray's autoscaler and submitter sidecars, and requeues a running job that has one."
             ),
+            Self::ParentDisowned(kind) => write!(
+                f,
+                "{kind} leaves `integrations.externalFrameworks`, so Kueue takes the jobs that one controls for jobs of \
+                 their own, and suspends them."
+            ),
+            Self::VariantDeleted { queue, flavor } => write!(
+                f,
+                "The flavor {flavor} leaves ClusterQueue {queue}, and concurrent admission evicts the jobs that run on it."
+            ),
+            Self::Migrates(queue) => write!(
+                f,
+                "A flavor that ClusterQueue {queue} prefers gets room, and concurrent admission evicts a running job to \
+                 start it again there."
+            ),
+            Self::ProvisioningDeleted(check) => write!(
+                f,
+                "Kueue deletes the ProvisioningRequests that the AdmissionCheck {check} has made. A running job may lose \
+                 its nodes, and a waiting job loses its place with the autoscaler."
+            ),
+            Self::PodPriorityDeleted(class) => write!(
+                f,
+                "The PriorityClass {class} is deleted, and these jobs' pods name it. Kueue would admit a job, which \
+                 would then hold quota and get no pods."
+            ),
+            Self::OriginChanged => write!(
+                f,
+                "With a new `multiKueue.origin` the manager no longer knows its jobs on the workers. It would never \
+                 learn that they end, and they would hold their quota for good."
+            ),
+            Self::MultiKueueSwitchedOff => write!(
+                f,
+                "The feature gate `MultiKueue` goes off. The manager would never learn that a dispatched job ends, and \
+                 the job would hold its quota for good."
+            ),
+            Self::DeactivatedIsDeleted => {
+                write!(f, "With this `afterDeactivatedByKueue`, Kueue deletes these jobs, which it has deactivated.")
+            }
             Self::Inadmissible(why) => why.fmt(f),
             Self::FlavorReplaced { queue, old, new } => write!(
                 f,
@@ -175,6 +224,15 @@ impl fmt::Display for Inadmissible {
             Self::NotCovered { queue, resource } => {
                 write!(f, "ClusterQueue {queue} will have no quota for {resource}.")
             }
+            Self::OutsideLimitRange { range, resource } => {
+                write!(f, "LimitRange {range} will refuse the job's pods for their {resource}.")
+            }
+            Self::MultiKueueOff => write!(f, "With the feature gate `MultiKueue` off, nothing is dispatched."),
+            Self::Blocked(workload) => write!(
+                f,
+                "With `blockAdmission`, nothing is admitted until the Workload {workload} runs. It holds quota, and no \
+                 worker can take it."
+            ),
             Self::NoFlavor(queue) => write!(
                 f,
                 "No flavor of ClusterQueue {queue} will suit the job's node selector, tolerations and topology."

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
 use crate::kueue::selector::Requirement;
@@ -26,6 +27,9 @@ pub struct PodSpec {
     pub node_selector: BTreeMap<String, String>,
     affinity: Json,
     pub tolerations: Vec<Toleration>,
+    pub resource_claims: Vec<IgnoredAny>,
+    pub priority_class_name: String,
+    pub runtime_class_name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value as Json;
 
 use super::pod::{PodTemplate, ResourceList};
 use super::{Condition, JobObject, ObjectReference, Time, time};
@@ -35,10 +36,12 @@ pub struct PodSetSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TopologyRequest {
-    pub required: Option<IgnoredAny>,
-    pub preferred: Option<IgnoredAny>,
-    pub unconstrained: Option<IgnoredAny>,
-    pub pod_set_slice_required_topology: Option<IgnoredAny>,
+    required: Option<String>,
+    preferred: Option<String>,
+    unconstrained: Option<IgnoredAny>,
+    pod_set_slice_required_topology: Option<String>,
+    pod_set_slice_size: Option<IgnoredAny>,
+    podset_slice_required_topology_constraints: Vec<Json>,
 }
 
 #[derive(Default, Deserialize)]
@@ -91,6 +94,16 @@ pub struct Evictions {
     pub reason: String,
     pub underlying_cause: String,
     pub count: u64,
+}
+
+impl TopologyRequest {
+    /// The levels that it names. Nothing if it does not ask for a topology.
+    pub fn levels(self) -> Option<Box<[String]>> {
+        let layers = self.podset_slice_required_topology_constraints.iter().filter_map(|it| it["topology"].as_str());
+        let named = self.required.or(self.preferred).into_iter().chain(self.pod_set_slice_required_topology);
+        let levels: Box<[_]> = named.chain(layers.map(str::to_owned)).collect();
+        (!levels.is_empty() || self.unconstrained.or(self.pod_set_slice_size).is_some()).then_some(levels)
+    }
 }
 
 impl WorkloadStatus {

@@ -9,7 +9,7 @@ use crate::scheduler::queues::{ClusterQueue, Policy};
 use crate::scheduler::quota::{Tree, TreeNode, Usage};
 use crate::scheduler::settings::FairSharing;
 use crate::scheduler::setup::Root;
-use crate::scheduler::workload::{FullName, Time, Workload};
+use crate::scheduler::workload::{FullName, Standing, Time, Workload};
 
 /// What reaches a cluster's queues from beyond its own scheduler.
 #[derive(Default)]
@@ -42,6 +42,8 @@ pub struct Holder<'a> {
     pub since: Time,
     pub usage: Usage,
     pub is_running: bool,
+    /// It has been told to stop, and has not stopped yet.
+    pub is_evicted: bool,
     pub may_leave: bool,
     /// What it would ask for if it were evicted.
     pub requeued: Option<Contender<'a>>,
@@ -60,16 +62,34 @@ pub struct Contender<'a> {
     pub is_arriving: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Asks {
+    InLine,
+    OnArrival,
+    ToMigrate,
+}
+
 impl<'a> Holder<'a> {
-    /// The lowest priority first, and of those the latest to be given quota.
-    pub fn order(&self) -> (i32, Reverse<Time>, &'a str) {
-        (self.priority, Reverse(self.since), &self.workload.uid)
+    /// Those that are stopping already, then the lowest priority, and of those the latest to be given quota.
+    pub fn order(&self) -> (bool, i32, Reverse<Time>, &'a str) {
+        (!self.is_evicted, self.priority, Reverse(self.since), &self.workload.uid)
     }
 }
 
 impl<'a> Contender<'a> {
     pub fn order(&self) -> (Reverse<i32>, Time) {
         (Reverse(self.rank), self.workload.created)
+    }
+
+    /// Whether it runs already, and asks for a flavor that it prefers.
+    pub fn is_migrating(&self) -> bool {
+        self.workload.is_running() && !self.is_arriving
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self.workload, other.workload)
+            && (self.node, self.priority, self.rank) == (other.node, other.priority, other.rank)
+            && self.requests == other.requests
     }
 
     pub fn admitted(&self, usage: Usage) -> Holder<'a> {
@@ -81,6 +101,7 @@ impl<'a> Contender<'a> {
             since: Time::MAX,
             usage,
             is_running: false,
+            is_evicted: false,
             may_leave: false,
             requeued: None,
         }
@@ -112,15 +133,19 @@ impl<'a> Contest<'a> {
             }
             contests.push(Self { tree, queues, fair_sharing, holders: Vec::new(), waiting: Vec::new() });
         }
-        let mut contender = |workload: &'a Workload, rank: i32, is_arriving| {
+        let mut contender = |workload: &'a Workload, rank: i32, asks: Asks| {
             let (name, queue) = admission.line_of(workload).ok()?;
             let (contest, node) = *places.get(name)?;
-            let requests = admission.requests(workload, name, queue).ok()?;
-            let priority = rank.max(workload.priority);
+            let requests = match asks {
+                _ if !admission.sees(workload) => None,
+                Asks::ToMigrate => admission.migration(workload, name, queue),
+                _ => admission.requests(workload, name, queue).ok(),
+            }?;
+            let (priority, is_arriving) = (rank.max(workload.priority), asks == Asks::OnArrival);
             Some((contest, Contender { workload, node, priority, rank, requests, is_arriving }))
         };
         for (workload, priority) in workloads {
-            let asking = contender(workload, priority, false);
+            let asking = contender(workload, priority, Asks::InLine);
             let Some(reservation) = &workload.reservation else {
                 asking.into_iter().for_each(|(contest, waiting)| contests[contest].waiting.push(waiting));
                 continue;
@@ -131,7 +156,14 @@ impl<'a> Contest<'a> {
             let usage: Usage = usage.collect();
             contest.tree.take(node, &usage);
             // Stopping a queue takes back the quota of its jobs that are not admitted yet.
-            let is_cancelled = reservation.admitted.is_none() && asking.is_none();
+            let is_cancelled =
+                reservation.admitted.is_none() && asking.is_none() && workload.standing == Standing::InLine;
+            let may_leave = reservation.is_evicted || is_cancelled || outside.leaving.contains(&workload.full_name());
+            let is_here = |(contest, contender)| (contest == position).then_some(contender);
+            let migrating = contender(workload, priority, Asks::ToMigrate).and_then(is_here);
+            // A job that leaves for a flavor that it prefers asks only once.
+            let requeued = if may_leave && migrating.is_some() { None } else { asking.and_then(is_here) };
+            contest.waiting.extend(migrating);
             contest.holders.push(Rc::new(Holder {
                 workload,
                 node,
@@ -140,12 +172,13 @@ impl<'a> Contest<'a> {
                 since: reservation.since,
                 usage,
                 is_running: workload.is_running(),
-                may_leave: reservation.is_evicted || is_cancelled || outside.leaving.contains(&workload.full_name()),
-                requeued: asking.filter(|(contest, _)| *contest == position).map(|(_, requeued)| requeued),
+                is_evicted: reservation.is_evicted,
+                may_leave,
+                requeued,
             }));
         }
         for (contest, arriving) in
-            outside.arriving.iter().filter_map(|(workload, rank)| contender(workload, *rank, true))
+            outside.arriving.iter().filter_map(|(workload, rank)| contender(workload, *rank, Asks::OnArrival))
         {
             contests[contest].waiting.push(arriving);
         }
@@ -154,6 +187,28 @@ impl<'a> Contest<'a> {
             contest.waiting.sort_by_key(Contender::order);
         }
         contests
+    }
+
+    /// Whether the scheduler cannot tell the two apart, so that all that happens in one would happen in the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let rules = |(node, (_, it)): (&TreeNode, &(&str, &ClusterQueue))| {
+            (*node, it.preemption, it.fungibility, it.is_strict_fifo, it.orders_by_usage)
+        };
+        let holds_alike = |(a, b): (&Rc<Holder<'a>>, &Rc<Holder<'a>>)| {
+            std::ptr::eq(a.workload, b.workload)
+                && (a.priority, a.changes_priority, a.may_leave) == (b.priority, b.changes_priority, b.may_leave)
+                && a.requeued.as_ref().zip(b.requeued.as_ref()).is_none_or(|(a, b)| a.is_like(b))
+                && a.requeued.is_some() == b.requeued.is_some()
+        };
+        let busy = self.holders.iter().map(|it| it.node).chain(self.waiting.iter().map(|it| it.node));
+        let busy: BTreeSet<_> = busy.flat_map(|node| self.tree.path(node)).collect();
+        (self.fair_sharing, self.holders.len(), self.waiting.len())
+            == (other.fair_sharing, other.holders.len(), other.waiting.len())
+            && self.tree.has_quotas_of(&other.tree)
+            && (self.fair_sharing.is_none() || self.tree.weighs_like(&other.tree, busy))
+            && self.queues.iter().map(rules).eq(other.queues.iter().map(rules))
+            && self.holders.iter().zip(&other.holders).all(holds_alike)
+            && self.waiting.iter().zip(&other.waiting).all(|(a, b)| a.is_like(b))
     }
 
     /// The policy by which a job in one queue may preempt a job in another, or in the same.

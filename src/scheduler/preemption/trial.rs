@@ -7,8 +7,9 @@ use super::contest::{Contender, Contest, Holder};
 use super::victims::{self, Victims};
 use crate::scheduler::admission::{FlavorChoice, QuotaRequest};
 use crate::scheduler::amount::{self, Amount};
+use crate::scheduler::queues::Migration;
 use crate::scheduler::quota::{QuotaSlot, Tree, TreeNode, Usage};
-use crate::scheduler::workload::Workload;
+use crate::scheduler::workload::{FullName, Workload};
 
 /// The most holders that a trial looks at. One that needs more gives up, and takes it that there is a preemption.
 const BUDGET: usize = 20_000_000;
@@ -21,6 +22,8 @@ pub struct Trial<'a> {
     pub preempts: bool,
     /// The jobs that were admitted in some order. It is incomplete if there is a preemption.
     pub admitted: Vec<&'a Workload>,
+    /// The jobs that ask to migrate and found no room in some order.
+    pub stayed: HashSet<FullName<'a>>,
 }
 
 /// A tree part way through admitting.
@@ -47,6 +50,7 @@ struct Judge<'c, 'a> {
     /// By the address of its Workload, each job that waits in the baseline, and its tree's position there.
     waited: BTreeMap<usize, (usize, &'c Contender<'a>)>,
     admitted: BTreeMap<usize, &'a Workload>,
+    stayed: HashSet<FullName<'a>>,
     looked_at: usize,
 }
 
@@ -68,9 +72,19 @@ pub fn run<'a>(contest: &Contest<'a>, baseline: &[Contest<'a>]) -> Trial<'a> {
         contest.waiting.iter().map(move |waiting| (address(waiting.workload), (position, waiting)))
     });
     let baseline = baseline.iter().map(Round::new).collect();
-    let mut judge = Judge { contest, baseline, waited: waited.collect(), admitted: BTreeMap::new(), looked_at: 0 };
+    let (admitted, stayed) = Default::default();
+    let mut judge = Judge { contest, baseline, waited: waited.collect(), admitted, stayed, looked_at: 0 };
     let preempts = judge.try_all_orders().is_err();
-    Trial { preempts, admitted: judge.admitted.into_values().collect() }
+    Trial { preempts, admitted: judge.admitted.into_values().collect(), stayed: judge.stayed }
+}
+
+/// The running jobs that would find room on a flavor that they prefer, if each asked first. With each comes whether
+/// quota alone decides that.
+pub fn migrants<'a>(contest: &Contest<'a>) -> Vec<(&'a Workload, bool)> {
+    let mut round = Round::new(contest);
+    round.evict(&contest.holders.iter().filter(|holder| holder.may_leave).cloned().collect::<Vec<_>>());
+    let asking = contest.waiting.iter().filter(|waiting| waiting.is_migrating());
+    asking.filter_map(|it| Some((it.workload, !round.fit(it)?.is_placed))).collect()
 }
 
 impl<'c, 'a> Judge<'c, 'a> {
@@ -88,6 +102,16 @@ impl<'c, 'a> Judge<'c, 'a> {
             self.admit(&mut round, &mut lines, None)?;
             for some in leaving.chunks(leaving.len().div_ceil(VARIANTS).max(1)) {
                 round.evict(some);
+                self.admit(&mut round, &mut lines, None)?;
+            }
+            self.stayed
+                .extend(lines.values().flatten().filter(|it| it.is_migrating()).map(|it| it.workload.full_name()));
+            // An evicted job goes back in line. For a worker's copy that is the manager's line, unless it is under way.
+            let returning = contest.holders.iter().filter(|it| it.is_evicted || (it.may_leave && !it.workload.is_copy));
+            let returning: Vec<_> = returning.flat_map(|holder| &holder.requeued).collect();
+            if !returning.is_empty() {
+                returning.into_iter().for_each(|requeued| lines.entry(requeued.node).or_default().push_back(requeued));
+                lines.values_mut().for_each(|line| line.make_contiguous().sort_by_key(|contender| contender.order()));
                 self.admit(&mut round, &mut lines, None)?;
             }
         }
@@ -173,7 +197,10 @@ impl<'c, 'a> Judge<'c, 'a> {
         let earlier = self.waited.get(&address(contender.workload)).and_then(|(position, waited)| {
             let round = &mut self.baseline[*position];
             let fit = round.fit(waited)?;
-            Some(round.threatened(waited, &fit))
+            // One that waits for its victims to stop is not kept back, and under fair sharing it may come to pick others.
+            let is_under_way =
+                round.contest.fair_sharing.is_some() && fit.victims.iter().any(|victim| victim.is_evicted);
+            (!is_under_way).then(|| round.threatened(waited, &fit))
         });
         if earlier.is_some_and(|earlier| threatened.is_subset(&earlier)) { Ok(None) } else { Err(Preempts) }
     }
@@ -214,7 +241,10 @@ impl<'c, 'a> Round<'c, 'a> {
 
     /// Picks a flavor for each part of the request, by the queue's `flavorFungibility`.
     fn fit_request(&mut self, contender: &Contender<'a>, request: &QuotaRequest) -> Option<Fit<'a>> {
-        let fungibility = self.contest.queues.get(&contender.node)?.1.fungibility;
+        let (_, queue) = self.contest.queues.get(&contender.node)?;
+        let mut fungibility = queue.fungibility;
+        // A job that migrates preempts for a flavor that it prefers, even once it runs on another.
+        fungibility.stops_at_preemption |= matches!(queue.concurrent, Some(Migration::ToPreferred(_)));
         let (mut total, mut is_placed) = (BTreeMap::new(), false);
         for choices in request {
             let mut best = None;

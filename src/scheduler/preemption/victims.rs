@@ -1,6 +1,7 @@
 //! Whether a job that does not fit could be made to, by the rules of classic or fair preemption.
 
-use std::collections::BTreeSet;
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use super::contest::{Contender, Contest, Holder};
@@ -46,6 +47,9 @@ pub fn find<'a>(
         holders.iter().filter(is_candidate).partition(|holder| holder.node == contender.node);
     match contest.fair_sharing {
         None => search.classic(preemption, &own, &others),
+        Some(rules) if own.iter().chain(&others).any(|holder| holder.is_evicted) => {
+            search.by_share(rules, own.iter().chain(&others).copied()).or_else(|| search.fair(rules, &own, &others))
+        }
         Some(rules) => search.fair(rules, &own, &others),
     }
 }
@@ -114,7 +118,9 @@ impl<'a> VictimSearch<'_, 'a> {
         let mut found: Option<Victims<'a>> = None;
         for may_borrow in [true, false].into_iter().take(if others.is_empty() { 1 } else { 2 }) {
             let by_priority = by_priority.iter().filter(|holder| !may_borrow || yields_to_borrower(holder));
-            let fits = by_right.iter().chain(by_priority).chain(own).any(|holder| {
+            let mut candidates: Vec<_> = by_right.iter().chain(by_priority).chain(own).collect();
+            candidates.sort_by_key(|holder| !holder.is_evicted);
+            let fits = candidates.into_iter().any(|holder| {
                 let is_fair_game = self.tree.branch(holder.node, node).all(|theirs| self.is_borrower(theirs));
                 is_fair_game && {
                     self.take(holder);
@@ -127,6 +133,63 @@ impl<'a> VictimSearch<'_, 'a> {
             }
         }
         found
+    }
+
+    /// The very jobs that Kueue would pick. While a preemption is under way it picks anew in each cycle, and so evicts
+    /// one more job if the shares have changed places.
+    fn by_share<'h>(&mut self, rules: FairSharing, all: impl Iterator<Item = &'h Rc<Holder<'a>>>) -> Option<Victims<'a>>
+    where
+        'a: 'h,
+    {
+        let rules: &[_] = match rules {
+            FairSharing::FinalShare => &[Rule::FinalShare],
+            FairSharing::InitialShare => &[Rule::InitialShare],
+            FairSharing::Both => &[Rule::FinalShare, Rule::InitialShare],
+        };
+        let (mut passed_over, mut fits): (Vec<_>, _) = (all.collect(), false);
+        for (pass, rule) in rules.iter().enumerate() {
+            let mut lines = BTreeMap::<_, VecDeque<_>>::new();
+            passed_over.drain(..).for_each(|holder| lines.entry(holder.node).or_default().push_back(holder));
+            while !fits && let Some(holder) = self.next_by_share(&mut lines) {
+                if holder.node == self.contender.node || self.is_fair(*rule, holder) {
+                    self.take(holder);
+                    fits = self.fits(true);
+                } else {
+                    passed_over.push(holder);
+                }
+                // The second rule looks at one job of each queue.
+                if pass > 0 {
+                    lines.remove(&holder.node);
+                }
+            }
+        }
+        for position in (0..if fits { self.taken.len().saturating_sub(1) } else { 0 }).rev() {
+            let spared = self.taken.remove(position);
+            self.tree.take(spared.node, &spared.usage);
+            if !self.fits(true) {
+                self.take(&spared);
+            }
+        }
+        let victims = self.put_back();
+        fits.then_some(victims)
+    }
+
+    /// From the root down, Kueue goes to the child with the highest share, as if the job were admitted.
+    fn next_by_share<'h>(
+        &mut self,
+        lines: &mut BTreeMap<TreeNode, VecDeque<&'h Rc<Holder<'a>>>>,
+    ) -> Option<&'h Rc<Holder<'a>>> {
+        let own = self.contender.node;
+        self.tree.take(own, self.usage);
+        let ranked = lines.iter().filter_map(|(node, line)| {
+            let mut shares: Vec<_> = self.tree.path(*node).map(|node| self.tree.dominant_share(node)).collect();
+            shares.reverse();
+            let head = line.front()?;
+            Some((shares, head.is_evicted, *node != own, Reverse(head.order()), *node))
+        });
+        let highest = ranked.max_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+        self.tree.release(own, self.usage);
+        lines.get_mut(&highest?.4)?.pop_front()
     }
 
     /// Kueue takes from the queue with the highest share first. This takes from the job's own queue first, which is
