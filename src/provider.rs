@@ -97,6 +97,15 @@ impl KueueProvider {
         (result, diagnostics)
     }
 
+    /// Leaves out each warning that another resource has given in the same words, unless it is about an attribute.
+    fn said_once(&self, (instance, diagnostics): Applied) -> Applied {
+        let reported = &mut self.run.announced().reported;
+        let is_new = |found: &Diagnostic| {
+            found.is_error() || found.path.is_some() || reported.insert(format!("{}: {}", found.summary, found.detail))
+        };
+        (instance, diagnostics.into_iter().filter(is_new).collect())
+    }
+
     fn known_session(&self) -> Result<&Session, Diagnostic> {
         self.session().ok_or_else(|| {
             let detail = "`fleet`, `clusters` or a cluster's role is not known yet. Apply what they depend on first.";
@@ -164,14 +173,14 @@ impl Provider for KueueProvider {
         let call = self.run.begin(CallKind::Read);
         let read =
             self.interruptible(async { self.resource(name)?.refresh(self.in_call(&call), &current).await }).await;
-        self.end(call, read.unwrap_or_else(|found| (current, found))).await
+        self.end(call, self.said_once(read.unwrap_or_else(|found| (current, found)))).await
     }
 
     async fn plan(&self, name: &str, change: Change) -> Applied {
         let call = self.run.begin(CallKind::Read);
         let planned = self.interruptible(async { self.resource(name)?.plan(self.in_call(&call), &change).await }).await;
         let Change { next: state, private, .. } = change;
-        self.end(call, planned.unwrap_or_else(|found| (Instance { state, private }, found))).await
+        self.end(call, self.said_once(planned.unwrap_or_else(|found| (Instance { state, private }, found)))).await
     }
 
     async fn apply(&self, name: &str, change: Change) -> Applied {
@@ -182,7 +191,7 @@ impl Provider for KueueProvider {
             self.resource(name)?.apply(session, &change, &self.stop).await
         });
         let (applied, Change { prior: state, private, .. }) = (applied.await, change);
-        self.end(call, applied.unwrap_or_else(|found| (Instance { state, private }, found))).await
+        self.end(call, self.said_once(applied.unwrap_or_else(|found| (Instance { state, private }, found)))).await
     }
 
     async fn import(&self, name: &str, id: &str) -> Applied {

@@ -6,6 +6,7 @@ use tokio::sync::Mutex;
 
 use crate::cluster::{Cluster, Error, View};
 use crate::concurrency::each;
+use crate::syntax::digest;
 
 /// The clusters that may be contacted. Those that are paused, or whose connection is not known yet, are left out.
 #[derive(Default)]
@@ -36,6 +37,12 @@ impl Clusters {
             names.entry(identity).or_default().push(name.clone());
         }
         names.into_values().filter(|names| names.len() > 1).collect()
+    }
+
+    /// By name, a short hash of each identity that has been read.
+    pub async fn fingerprints(&self) -> BTreeMap<String, String> {
+        let identities = self.identities.lock().await;
+        identities.iter().filter_map(|(name, uid)| Some((name.clone(), digest::of_json(uid.as_ref()?, 12)))).collect()
     }
 
     /// Makes up the check of [`Clusters::duplicates`] for a cluster that did not answer then.

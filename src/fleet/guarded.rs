@@ -5,7 +5,7 @@ use futures::future::BoxFuture;
 use super::outcome::Outcome;
 use crate::reconcile::ownership::adopt::helm;
 use crate::reconcile::rollback::safeguard::Safeguard;
-use crate::reconcile::write::{apply, prune, wait};
+use crate::reconcile::write::{apply, postponed, wait};
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Full, ObjectDiff};
 
 pub type Writes<'a> = BoxFuture<'a, Result<(), Failure>>;
@@ -34,7 +34,8 @@ pub async fn apply<'a, F: Future<Output = Result<(), Failure>>>(
         return Ok(Outcome::Failed { failure, rollback: safeguard.roll_back(on).await });
     }
     wait::for_ready(on, unproven).await?;
-    prune::objects(on, changes.to_prune()).await?;
+    postponed::prune_unnamed(on, changes).await?;
+    postponed::catch_up(on).await;
     helm::retire_releases(on, changes).await?;
     Ok(Outcome::Done)
 }

@@ -8,6 +8,7 @@ use super::interrupted;
 use super::managed::{ManagedResource, Operation, hashes, kinds};
 use super::ownership::handover::{self, Note};
 use super::ownership::identity::Recalled;
+use super::plan::members;
 use super::record::{ID, Private, entries, with_entries, with_id};
 use super::session::InCall;
 use super::settle::Settlement;
@@ -40,6 +41,9 @@ impl ManagedResource {
             // The plan has shown the warnings.
             let found = self.inherit(&mut reconciler, (change, &private), &rendering, |name| outdated.contains(name));
             stop.run_until_cancelled(found).await.ok_or_else(interrupted)?;
+            stop.run_until_cancelled(members::joining(&mut reconciler, &private.joined))
+                .await
+                .ok_or_else(interrupted)?;
             (private.predecessors, private.kinds) =
                 (reconciler.owner.predecessors.clone(), reconciler.former_kinds.clone());
         } else if let Some(successor) = successor {
@@ -94,6 +98,7 @@ impl ManagedResource {
             diagnostics.push(unrecorded(&private));
         }
         private.remember(&before, &after);
+        private.note_fingerprints(fleet, session.context.clusters.fingerprints().await);
         let state = match (diagnostics.has_errors(), is_destroy) {
             (false, true) => Value::Null,
             (true, true) => with_entries(&change.prior, &after),

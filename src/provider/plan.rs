@@ -1,6 +1,7 @@
 //! Plan: its [`values`], and then its [`checks`], which consult the clusters only for diagnostics.
 
 mod checks;
+pub mod members;
 mod values;
 
 use std::collections::BTreeSet;
@@ -108,13 +109,19 @@ impl ManagedResource {
         review::announce(context, rendering, true, !changed.is_empty(), &[]);
         if !changed.is_empty() || session.refreshed.load(Ordering::Relaxed) {
             session.refuse_duplicates().await?;
+            let swapped = members::swapped(&session, &private).await;
+            if swapped.has_errors() {
+                return Err(swapped);
+            }
         }
+        diagnostics.extend(session.drained.get_or_init(|| members::drained(&session)).await.clone());
 
         let mut reconciler = self.reconciler(session, input, rendering, &private, Operation::Read);
         let mut compared = BTreeSet::from_iter(changed.iter().copied());
         let inheritance =
             self.inherit(&mut reconciler, (change, &private), rendering, |name| compared.contains(name)).await;
         diagnostics.extend(inheritance.warnings);
+        diagnostics.extend(members::joining(&mut reconciler, &private.joined).await);
         if change.prior.is_null() {
             let may_need_note = inheritance.takes_from_replaced && !change.keeps_private && !reconciler.adopt;
             let handover = if may_need_note { Value::String(BY_NOTE.to_owned()) } else { Value::Null };
@@ -134,7 +141,7 @@ impl ManagedResource {
         // Like drift, an edited file must not stop the ordinary plan with which a destroy begins.
         let is_repair = !has_new_content || self.resource.has_own_files(input) && self.is_unchanged(change);
         diagnostics.extend(checks::preflight(&session, &reconciler, &compared, &outdated, is_repair).await);
-        diagnostics.extend(checks::forgotten(&session, &entries(&change.prior)).await);
+        diagnostics.extend(members::forgotten(&session, &entries(&change.prior)).await);
         let prior = (!change.prior.is_null()).then(|| self.schema.check(&change.prior).ok()).flatten();
         let review = Review { prior: prior.as_ref(), input, rendering, changed, is_repair };
         diagnostics.extend(self.resource.review(&review, context).await);
@@ -169,7 +176,7 @@ impl ManagedResource {
             }
             found
         };
-        Ok(found.into_iter().map(with_hint).chain(checks::forgotten(&session, &before).await).collect())
+        Ok(found.into_iter().map(with_hint).chain(members::forgotten(&session, &before).await).collect())
     }
 }
 

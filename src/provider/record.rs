@@ -49,6 +49,12 @@ pub struct Private {
     /// The hash that each unreachable or pending cluster was last seen to hold.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub last_seen: BTreeMap<String, String>,
+    /// By name, a short hash of the UID that tells a cluster from all others. It is empty until the cluster answers.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub fingerprints: BTreeMap<String, String>,
+    /// The clusters that the last refresh was the first to see.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub joined: BTreeSet<String>,
     /// Imported, and not yet taken over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
@@ -97,6 +103,24 @@ impl Private {
     ) -> BTreeSet<&'a str> {
         let names = fleet.members().iter().map(|member| member.name.as_str());
         names.filter(|name| !self.last_held(name, entries.get(*name), desired.get(*name))).collect()
+    }
+
+    /// Each name that now leads to the cluster which was recorded under another, with that other name.
+    pub fn swapped<'a>(&'a self, now: &'a BTreeMap<String, String>) -> impl Iterator<Item = (&'a String, &'a String)> {
+        let changed = now.iter().filter(|(name, is)| self.fingerprints.get(*name).is_some_and(|was| was != *is));
+        changed.filter_map(|(name, is)| Some((name, self.fingerprints.iter().find(|(_, was)| *was == is)?.0)))
+    }
+
+    /// A swap is not recorded, so that the plan sees it.
+    pub fn note_fingerprints(&mut self, fleet: &Fleet, now: BTreeMap<String, String>) {
+        if self.fingerprints.is_empty() {
+            self.fingerprints.extend(fleet.members().iter().map(|member| (member.name.clone(), String::new())));
+        }
+        self.joined = now.keys().filter(|name| !self.fingerprints.contains_key(*name)).cloned().collect();
+        self.fingerprints.retain(|name, _| fleet.member(name).is_some());
+        if self.swapped(&now).next().is_none() {
+            self.fingerprints.extend(now);
+        }
     }
 
     /// The instance's id, and those that it has inherited.

@@ -90,6 +90,9 @@ impl ManagedResource {
         leftovers::flag_unfinished(&mut observed);
         warnings.extend(leftovers::report(&session, &observed, private));
         warnings.extend(observed.warnings);
+        if session.refuse_duplicates().await.is_ok() {
+            private.note_fingerprints(reconciler.fleet, session.context.clusters.fingerprints().await);
+        }
         let mut after = before.clone();
         for member in reconciler.fleet.members().iter().filter(|member| !member.paused) {
             let name = &member.name;

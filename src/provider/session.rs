@@ -25,6 +25,8 @@ pub struct Session {
     pub ignore_drift: Arc<[IgnoreRule]>,
     /// Whether a refresh has contacted the clusters, which makes looking for duplicates free.
     pub refreshed: AtomicBool,
+    /// What every plan says of the clusters that have `drain`.
+    pub drained: OnceCell<Diagnostics>,
     duplicates: OnceCell<Diagnostics>,
 }
 
@@ -50,8 +52,8 @@ impl Session {
         reporter: Option<Arc<Reporter>>,
         ignore_drift: Arc<[IgnoreRule]>,
     ) -> Self {
-        let (refreshed, duplicates) = Default::default();
-        Self { context, assessor, reporter, ignore_drift, refreshed, duplicates }
+        let (refreshed, drained, duplicates) = Default::default();
+        Self { context, assessor, reporter, ignore_drift, refreshed, drained, duplicates }
     }
 
     /// Whether this run has already passed the instance's objects to its replacement.

@@ -7,6 +7,7 @@ pub mod dry_run;
 pub mod managed_fields;
 pub mod mend;
 pub mod migrate;
+pub mod postponed;
 pub mod prune;
 pub mod recreate;
 pub mod transitional;

@@ -1,8 +1,9 @@
 //! What resources leave for those that Terraform comes to later. A targeted plan or an apply does not visit them all.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use crate::cluster::{Kind, Listing, ObjectId};
+use crate::cluster::{Kind, Listing, Live, ObjectId};
 use crate::release::Version;
 
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct Announced {
     pub replaced: BTreeMap<String, String>,
     /// The cluster and id of each [`Deferred`] object.
     pub deferred: BTreeSet<(String, ObjectId)>,
+    /// By cluster, the objects whose deletion waits until nothing names them.
+    pub postponed: BTreeMap<String, Vec<Arc<Live>>>,
     /// The warnings that have been given, so that what many resources see is said once.
     pub reported: BTreeSet<String>,
 }

@@ -68,8 +68,7 @@ pub fn report(session: &Session, observed: &Observation, private: &mut Private) 
     if observed.owners.len() == session.context.fleet.members().len() {
         private.predecessors.former.retain(|id| objects().any(|(_, live)| Owner::instance_of(live) == Some(id)));
     }
-    let warnings = left_behind(objects()).into_iter();
-    warnings.filter(|warning| session.context.run.announced().reported.insert(warning.detail.clone())).collect()
+    left_behind(objects())
 }
 
 /// A warning for each id whose objects no resource of this state will ever prune. Each object comes with its cluster.

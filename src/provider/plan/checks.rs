@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{FleetReconciler, holds, unread_advice, unread_summary};
-use crate::provider::record::Entries;
 use crate::provider::session::Session;
 use crate::reconcile::Phase;
 
@@ -46,25 +45,4 @@ pub async fn preflight(
         }
     }
     diagnostics
-}
-
-/// A warning for each cluster that is in state, and no longer in the fleet.
-pub async fn forgotten(session: &Session, before: &Entries) -> Diagnostics {
-    let (fleet, mut warnings) = (&session.context.fleet, Diagnostics::default());
-    for name in before.keys().filter(|name| fleet.member(name).is_none()) {
-        let dispatched = match fleet.manager().and_then(|manager| session.context.cluster(&manager.name)) {
-            Some(manager) => match session.assessor.dispatched_to(manager, name).await {
-                Ok(count) => format!(" Unfinished jobs that the manager has sent there: {count}."),
-                Err(error) => format!(" It is not known whether the manager has workloads dispatched to it: {error}."),
-            },
-            None => String::new(),
-        };
-        let detail = format!(
-            "Cluster {name:?} is no longer in the provider's `clusters`, so it is forgotten, and what was installed \
-             there is left behind.{dispatched}\n\nKueue starts a disconnected worker's workloads again elsewhere. To \
-             retire a worker gently, set `drain = true` and wait for them first."
-        );
-        warnings.push(Diagnostic::warning(format!("Cluster {name:?} is left behind"), detail));
-    }
-    warnings
 }

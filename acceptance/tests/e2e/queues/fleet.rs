@@ -2,7 +2,8 @@
 
 use acceptance::prelude::*;
 
-use super::{KINDS, expect_no_queue_objects, install_by_kubectl, spec};
+use super::{API_VERSION, KINDS, expect_no_queue_objects, install_by_kubectl, spec};
+use crate::common::note;
 
 const PROVISIONING: &str = "
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -44,6 +45,7 @@ resource "kueue_cluster_queue" "summed" {
 pub fn an_imported_fleet_keeps_its_specs_and_its_manager_follows_the_workers(lab: &Lab) -> Result<()> {
     install_by_kubectl(lab)?;
     let tf = a_generated_configuration_changes_no_spec(lab)?;
+    a_worker_that_comes_back_is_searched_and_a_swap_is_refused(lab)?;
     a_drained_worker_is_held_and_still_counts(lab, &tf)?;
     a_worker_that_leaves_loses_the_queue_and_the_manager_its_share(lab, &tf)?;
 
@@ -112,6 +114,29 @@ fn summed(cluster: &Cluster) -> Result<String> {
     Ok(format!("{} {}", spec.text("/resourceGroups/0/flavors/0/resources/0/nominalQuota"), spec.text("/stopPolicy")))
 }
 
+fn a_worker_that_comes_back_is_searched_and_a_swap_is_refused(lab: &Lab) -> Result<()> {
+    let kept = note("kept", "one", "") + &note("also", "one", "");
+    let tf = lab.terraform(&(kept.clone() + "resource \"kueue_cluster_queue\" \"dead\" { name = \"dead\" }"))?;
+    tf.apply()?;
+    tf.connect("worker1", lab["worker2"].access())?;
+    tf.connect("worker2", lab["worker1"].access())?;
+    tf.plan_fails(&["`clusters[\"worker1\"]` now leads to the cluster that was \"worker2\""])?;
+    tf.connect("worker1", lab["worker1"].access())?;
+
+    tf.remove_cluster("worker2")?;
+    tf.main(&kept)?;
+    let plan = tf.plan()?;
+    assert_eq!((plan.warnings().matches("is left behind:").count(), plan.warnings().contains("drain")), (1, false));
+    plan.apply()?;
+    tf.add_cluster(&lab["worker2"])?;
+    let plan = tf.plan()?;
+    plan.expect_warning(&["joins with objects left behind", "ClusterQueue dead on \"worker2\""])?;
+    assert_eq!(plan.warnings().matches("joins with").count(), 1);
+    plan.apply()?;
+    lab["worker2"].delete("ClusterQueue", "dead")?;
+    tf.destroy().map(drop)
+}
+
 fn a_drained_worker_is_held_and_still_counts(lab: &Lab, tf: &Terraform) -> Result<()> {
     tf.write("summed.tf", SUMMED)?;
     tf.set("worker1", "drain", true)?;
@@ -121,6 +146,11 @@ fn a_drained_worker_is_held_and_still_counts(lab: &Lab, tf: &Terraform) -> Resul
     plan.apply()?;
     assert_eq!(lab.clusters().map(summed).collect::<Result<Vec<_>>>()?, ["72 None", "64 Hold", "8 None"]);
     assert_eq!(spec(&lab["worker1"], "ClusterQueue", "gpu")?["stopPolicy"], "Hold");
+    lab["worker1"]
+        .apply(&json!({ "apiVersion": API_VERSION, "kind": "ClusterQueue", "metadata": { "name": "theirs" } }))?;
+    tf.expect_empty_plan()?
+        .expect_warning(&["\"worker1\" has `drain`, and runs 0 jobs", "still admit jobs there: theirs."])?;
+    lab["worker1"].delete("ClusterQueue", "theirs")?;
     tf.unset("worker1", "drain")
 }
 

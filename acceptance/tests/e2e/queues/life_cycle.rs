@@ -82,7 +82,11 @@ fn a_flavor_in_use_is_renamed_and_dropped_in_one_apply_each(cluster: &Cluster, t
     tf.replace("main.tf", r#"pool = "first""#, r#"pool = "second""#)?;
     tf.plan_fails(&["ResourceFlavor v6e", "nodeLabels", "`name`"])?;
 
+    // A run that stops before the queue leaves the old flavor whole, so it can go on or go back.
     tf.replace("main.tf", r#"= "v6e""#, r#"= "v6e-second""#)?;
+    tf.apply_with(&["-target=kueue_resource_flavor.tpu"])?
+        .expect_warning(&["ResourceFlavor v6e", "no longer names it"])?;
+    assert!(!cluster.get("ResourceFlavor", "v6e")?.is_terminating());
     tf.apply()?;
     cluster.wait_until_gone("ResourceFlavor", "v6e")?;
     assert_eq!(spec(cluster, "ResourceFlavor", "v6e-second")?["nodeLabels"]["pool"], "second");

@@ -1,0 +1,122 @@
+//! What a plan says of clusters that leave the fleet, join it, are drained, or have changed places.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::cluster::{Detail, Live, Query, View};
+use crate::concurrency::each;
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::{FleetReconciler, Search};
+use crate::kinds;
+use crate::kueue::lifecycle;
+use crate::provider::ownership::leftovers::unsearched;
+use crate::provider::record::{Entries, Private};
+use crate::provider::session::Session;
+use crate::reconcile::Owner;
+use crate::scheduler::queues::Load;
+use crate::syntax::prose::{counted, listed};
+
+/// A warning for each cluster that is in state, and no longer in the fleet.
+pub async fn forgotten(session: &Session, before: &Entries) -> Diagnostics {
+    let (fleet, mut warnings) = (&session.context.fleet, Diagnostics::default());
+    for name in before.keys().filter(|name| fleet.member(name).is_none()) {
+        let advice = "\n\nKueue starts a disconnected worker's workloads again elsewhere. To retire a worker gently, set \
+                      `drain = true` and wait for them first.";
+        let dispatched = match fleet.manager().and_then(|manager| session.context.cluster(&manager.name)) {
+            Some(manager) => match session.assessor.dispatched_to(manager, name).await {
+                Ok(0) => " Unfinished jobs that the manager has sent there: 0.".to_owned(),
+                Ok(count) => format!(" Unfinished jobs that the manager has sent there: {count}.{advice}"),
+                Err(error) => format!(" It is not known whether the manager has sent jobs there: {error}.{advice}"),
+            },
+            None => String::new(),
+        };
+        let detail = format!(
+            "Cluster {name:?} is no longer in the provider's `clusters`, so it is forgotten, and what was installed \
+             there is left behind.{dispatched}"
+        );
+        warnings.push(Diagnostic::warning(format!("Cluster {name:?} is left behind"), detail));
+    }
+    warnings
+}
+
+/// Gives the reconciler the kinds that its resource has on the clusters that join, and warns of the objects there whose
+/// resource has none on any other cluster. Those were destroyed while the cluster was away.
+pub async fn joining(reconciler: &mut FleetReconciler<'_>, joined: &BTreeSet<String>) -> Diagnostics {
+    if joined.is_empty() {
+        return Diagnostics::default();
+    }
+    let (fleet, clusters, ours) = (reconciler.fleet.name(), reconciler.clusters, reconciler.owner.instance.clone());
+    let search = Search::of(clusters, fleet, |name| joined.contains(name)).await;
+    reconciler.former_kinds.extend(search.kinds_of(&BTreeSet::from([ours.clone()])));
+    let mut by_id = BTreeMap::<_, Vec<_>>::new();
+    for (cluster, live) in search.objects() {
+        by_id.entry(Owner::instance_of(live).unwrap_or_default()).or_default().push((cluster, live));
+    }
+    by_id.retain(|id, _| *id != ours && !reconciler.call.run.announced().created.contains(*id));
+    for cluster in clusters.iter().filter(|cluster| !joined.contains(cluster.name())) {
+        for kind in search.kinds_of(&by_id.keys().map(|id| (*id).to_owned()).collect()) {
+            let query = Query::new(kind, Detail::Metadata).labelled(Owner::fleet_selector(fleet));
+            let listing = cluster.list_any_version(&query, View::Shared).await.unwrap_or_default();
+            listing.iter().filter_map(|live| Owner::instance_of(live)).for_each(|id| _ = by_id.remove(id));
+        }
+    }
+    let warning = |(id, objects): (&str, Vec<(&str, &Live)>)| {
+        let objects = listed(objects.iter().map(|(cluster, live)| format!("{} on {cluster:?}", live.id)), 20);
+        let detail = format!(
+            "The resource that wrote {objects} has no object on any other cluster. If you removed it while that cluster was \
+             out of `clusters`, nothing will delete them, and a queue among them still admits jobs and lends its quota. Delete \
+             them by hand, or declare them with `adopt = true`: all bear the label `{}`.",
+            Owner::instance_selector(id)
+        );
+        Diagnostic::warning(format!("A cluster joins with objects left behind ({id})"), detail)
+    };
+    let errors = search.errors().filter(|(_, error)| !error.is_unreachable());
+    by_id.into_iter().map(warning).chain(unsearched(errors, &Owner::fleet_selector(fleet))).collect()
+}
+
+/// How many jobs each drained cluster still runs, and which of its queues still admit, whoever owns them.
+pub async fn drained(session: &Session) -> Diagnostics {
+    let drained = session.context.fleet.members().iter().filter(|member| member.drain);
+    let looks = drained.filter_map(|member| session.context.cluster(&member.name)).map(|cluster| async move {
+        let name = cluster.name();
+        let queues = match cluster.list_any_version(&lifecycle::query("ClusterQueue"), View::Shared).await {
+            Ok(queues) => queues,
+            Err(error) => {
+                let detail =
+                    format!("It is not known how many jobs cluster {name:?} runs, or whether it admits more: {error}");
+                return Diagnostic::warning(format!("Cluster {name:?} has `drain`, and could not be checked"), detail);
+            }
+        };
+        let (mut jobs, mut admitting) = (0, Vec::new());
+        for (live, queue) in queues.iter().map(|live| (live, live.json())) {
+            jobs = Load::read(&queue).reserving.unwrap_or(0).saturating_add(jobs);
+            admitting.extend((!kinds::is_stopped(&queue) && !live.is_terminating()).then_some(&live.id.name));
+        }
+        let detail = match (admitting.is_empty(), jobs) {
+            (true, 0) => "No queue there admits a job, so you can now remove it from `clusters`.".to_owned(),
+            (true, _) => "No queue there admits another. Remove it from `clusters` once they have ended.".to_owned(),
+            (false, _) => format!(
+                "These ClusterQueues still admit jobs there: {}. `drain` holds only this state's `kueue_cluster_queue` \
+                 resources, when it is applied. Give any other queue the stop policy `Hold`.",
+                listed(admitting, 20)
+            ),
+        };
+        let jobs = counted(usize::try_from(jobs).unwrap_or(usize::MAX), "job");
+        Diagnostic::warning(format!("Cluster {name:?} has `drain`, and runs {jobs}"), detail)
+    });
+    each(looks.collect::<Vec<_>>()).await.into_iter().collect()
+}
+
+/// An error for each name that now leads to the cluster which state knows under another.
+pub async fn swapped(session: &Session, private: &Private) -> Diagnostics {
+    let (now, mut errors) = (session.context.clusters.fingerprints().await, Diagnostics::default());
+    for (name, other) in private.swapped(&now) {
+        let detail = format!(
+            "`clusters[{name:?}]` now leads to the cluster that was {other:?}, as the UID of its `kube-system` shows. An \
+             apply would give it the other's quota and credentials, and the manager would lose its jobs.\n\nCorrect the \
+             connection. To reuse the name on purpose, first remove {name:?} from `clusters` and apply."
+        );
+        let error = Diagnostic::error(format!("The name {name:?} now leads to another cluster"), detail);
+        errors.push(error.at(Path::root("clusters")));
+    }
+    errors
+}
