@@ -8,7 +8,7 @@ use std::future::pending;
 use serde_json::{Value as Json, json};
 
 use crate::cluster::{FIELD_MANAGER, Kind, Live, Object, ObjectId, Propagation};
-use crate::reconcile::ownership::INSTANCE;
+use crate::marks::INSTANCE;
 use crate::reconcile::write::wait;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
 use crate::syntax::json::Lookup;

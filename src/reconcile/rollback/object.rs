@@ -19,10 +19,10 @@ pub(crate) async fn restore(
     id: &ObjectId,
     before: &Json,
 ) -> Result<(), Failure> {
-    restore(on, kind, id, before).await.map_err(|failure| failure.hiding(on.options.confidential(&[before])))
+    put_back(on, kind, id, before).await.map_err(|failure| failure.hiding(on.options.confidential(&[before])))
 }
 
-async fn restore(on: &ClusterReconciler<'_>, kind: &Kind, id: &ObjectId, before: &Json) -> Result<(), Failure> {
+async fn put_back(on: &ClusterReconciler<'_>, kind: &Kind, id: &ObjectId, before: &Json) -> Result<(), Failure> {
     let (failed, namespace) = (|error| on.failed(id, error), id.namespace.as_deref());
     let namespace_manager = on.options.namespace_manager();
     // Admission may rewrite the restored form, so that it never equals the earlier one.
