@@ -1,24 +1,17 @@
 //! The rules that Kubernetes and Kueue both have for a toleration: which are valid, and which taints each lifts.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::syntax::names;
 
-/// It is read from attributes or from the API, and written for the API. Go drops an empty string, so none is written.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all(serialize = "camelCase"))]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
 pub struct Toleration {
-    #[serde(skip_serializing_if = "String::is_empty")]
     key: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
     operator: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
     value: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
     effect: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    toleration_seconds: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -1,11 +1,11 @@
-//! Attributes that several resources share, and the types that read them. The types serialise as the API's JSON.
+//! Attributes that several resources share, and the types that read them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
-use crate::fleet::{Fleet, Member, Role};
+use crate::fleet::{Fleet, Member};
 use crate::kueue::objects::choices;
 use crate::kueue::selector;
 use crate::kueue::tolerations::check_key;
@@ -33,7 +33,7 @@ pub fn stop_policy() -> Attribute {
     )
 }
 
-/// A list of [`crate::kueue::tolerations::Toleration`].
+/// A pod's tolerations.
 pub fn tolerations() -> Shape {
     Shape::list(Shape::Object(vec![
         Attribute::optional("key", Shape::Formatted(check_key), "The taint's key. Unset or empty for every key."),
@@ -63,7 +63,7 @@ fn empty_or_one_of(text: &str, choices: &[&str]) -> Result<(), String> {
     Err(format!("{text:?} is not allowed.{}", suggest::hint(text, choices.iter().copied())))
 }
 
-/// A [`LabelSelector`].
+/// Kubernetes's label selector.
 pub fn label_selector() -> Shape {
     let value = || Shape::Formatted(names::label_value);
     let requirement = Shape::Object(vec![
@@ -75,24 +75,6 @@ pub fn label_selector() -> Shape {
         Attribute::optional("match_labels", Shape::map(value()), "Labels that must all have these values."),
         Attribute::optional("match_expressions", Shape::list(requirement), "Requirements that must all hold."),
     ])
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all(serialize = "camelCase"))]
-pub struct LabelSelector {
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub match_labels: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub match_expressions: Vec<LabelRequirement>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct LabelRequirement {
-    pub key: String,
-    pub operator: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<String>,
 }
 
 /// Which clusters get a resource's objects.
@@ -130,8 +112,8 @@ impl Placement {
         targets.extend(fleet.manager().filter(|_| self.on_manager.unwrap_or(true)));
         targets.sort_by(|a, b| a.name.cmp(&b.name));
         if targets.is_empty() && self.workers.as_ref().is_some_and(BTreeSet::is_empty) {
-            let has_manager = fleet.members().iter().any(|member| member.role == Role::Manager);
-            let manager = if has_manager { "it is not on the manager" } else { "the fleet has no manager" };
+            let manager =
+                if fleet.manager().is_some() { "it is not on the manager" } else { "the fleet has no manager" };
             let detail = format!("`workers` is empty and {manager}. Name a worker, or leave `workers` out for all.");
             diagnostics.push(Diagnostic::warning("No cluster gets this resource", detail).at(Path::root("workers")));
         }
@@ -144,11 +126,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::resources::typed::testing::fleet;
 
     fn targets(placement: serde_json::Value) -> (Vec<String>, String) {
-        let member = |name: &str, role| Member { name: name.to_owned(), role, ..Member::default() };
-        let members = vec![member("m", Role::Manager), member("a", Role::Worker), member("z", Role::Worker)];
-        let (fleet, mut diagnostics) = (Fleet::new("f", members), Diagnostics::default());
+        let (fleet, mut diagnostics) = (fleet(&["m", "a", "z"]), Diagnostics::default());
         let targets = Placement::deserialize(placement).unwrap().targets(&fleet, &mut diagnostics);
         (targets.iter().map(|member| member.name.clone()).collect(), diagnostics.to_string())
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::rollout;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
@@ -11,8 +11,9 @@ use crate::fleet::{Fleet, Member, Role};
 use crate::kueue::config::{Config, Layer, Stack, Target, WaitForPodsReady, Wiring};
 use crate::kueue::frameworks;
 use crate::kueue::install::{Patch, Settings};
-use crate::kueue::tolerations::Toleration;
 use crate::release::{Operator, Version};
+use crate::resources::attributes::tolerations;
+use crate::resources::typed::to_api;
 use crate::schema::{Format, Input};
 use crate::syntax::json::Lookup;
 use crate::syntax::names;
@@ -302,9 +303,7 @@ impl<'a> Variant<'a> {
         let merged = |attribute| Some((attribute, self.merged(attribute))).filter(|(_, value)| !value.is_null());
         let mut settings: Settings =
             Input { json: SETTINGS.into_iter().filter_map(merged).collect(), ..Input::default() }.parse()?;
-        let tolerations: Option<Vec<Toleration>> =
-            Input { json: self.merged("tolerations"), ..Input::default() }.parse()?;
-        settings.tolerations = tolerations.iter().flatten().map(|toleration| json!(toleration)).collect();
+        settings.tolerations = to_api(&tolerations(), &self.merged("tolerations")).items(&[]).cloned().collect();
         Ok(settings)
     }
 

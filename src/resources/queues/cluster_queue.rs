@@ -13,8 +13,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Fleet, Member, Role};
 use crate::kueue::selector::NAMESPACE_NAME;
 use crate::release::Version;
-use crate::resources::attributes::{self, LabelSelector, on_clusters};
-use crate::resources::typed::{Found, OnCluster, Typed, VariantKey, from_api};
+use crate::resources::attributes::{self, on_clusters};
+use crate::resources::typed::{Found, OnCluster, Typed, VariantKey, from_api, to_api};
 use crate::resources::{Context, Rendering, Review};
 use crate::schema::{Attribute, Input};
 use crate::syntax::json::{self, Lookup};
@@ -26,7 +26,7 @@ const CHECKS: &[&str] = &["admissionChecksStrategy", "admissionChecks"];
 pub struct ClusterQueueResource {
     resource_groups: ResourceGroups,
     namespaces: Option<BTreeSet<String>>,
-    namespace_selector: Option<LabelSelector>,
+    namespace_selector: Option<Json>,
     multikueue: Option<String>,
 }
 
@@ -62,7 +62,7 @@ impl Typed for ClusterQueueResource {
     fn complete(&self, spec: &mut Json, site: &OnCluster) -> Result<(), Diagnostic> {
         let selector = match &self.namespaces {
             Some(names) => selector_of(names),
-            None => Some(json!(self.namespace_selector.clone().unwrap_or_default())),
+            None => Some(to_api(&attributes::label_selector(), self.namespace_selector.as_ref().unwrap_or(&json!({})))),
         };
         selector.into_iter().for_each(|selector| json::set(spec, &["namespaceSelector"], selector));
         if site.is_manager() {
