@@ -2,7 +2,6 @@
 
 mod discover;
 mod file;
-mod identity;
 mod install;
 mod mirror;
 mod traps;
@@ -15,6 +14,10 @@ use std::process::ExitCode;
 use clap::{ArgGroup, Parser, Subcommand};
 
 use crate::release::{APPWRAPPER, JOBSET, KUEUE, LWS, MPI_OPERATOR, Version};
+
+/// The provider's `source` in `required_providers`.
+const ADDRESS: &str = "terraform.local/kueue/kueue";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A Terraform and OpenTofu provider that keeps Kueue, JobSet and their queues right on a fleet of clusters.
 ///

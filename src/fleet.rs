@@ -17,7 +17,6 @@ mod outcome;
 mod reconciler;
 pub mod rollout;
 mod search;
-mod stages;
 mod status;
 mod strategy;
 mod turn;
@@ -32,9 +31,8 @@ pub use objects::{Objects, Until};
 pub use outcome::{FleetOutcome, Outcome, unread_advice, unread_summary};
 pub use reconciler::{ClusterPlan, FleetPlan, FleetReconciler, Observation};
 pub use search::Search;
-pub use stages::Rollout;
 pub use status::ClusterStatus;
 pub use strategy::{Destination, Pass, Soak, Strategy, Turn, TurnResult};
-pub use waves::{ControllerState, Order};
+pub use waves::{ControllerState, Order, Rollout};
 
 pub use crate::role::Role;

@@ -3,7 +3,6 @@
 mod cache;
 mod download;
 mod error;
-mod fault;
 mod image;
 mod known;
 mod manifest;

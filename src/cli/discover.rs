@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 
-use super::identity::ADDRESS;
+use super::ADDRESS;
 use crate::discover::{self, Choice, FILES, Files, Request};
 use crate::syntax::names;
 use crate::syntax::prose::{counted, listed};

@@ -4,8 +4,7 @@ use std::env::consts::{ARCH, EXE_SUFFIX, OS};
 use std::path::{Path, PathBuf};
 
 use super::file::replace;
-use super::identity::{ADDRESS, VERSION};
-use super::traps;
+use super::{ADDRESS, VERSION, traps};
 
 /// Says what was done, or what failed, in words for the user.
 pub fn install(chosen: Option<PathBuf>) -> Result<String, String> {

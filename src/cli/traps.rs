@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::identity::{ADDRESS, VERSION};
+use super::{ADDRESS, VERSION};
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 

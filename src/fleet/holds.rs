@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::reconciler::{FleetPlan, FleetReconciler};
-use super::stages::Rollout;
-use super::waves::{Candidate, Order, stage_of};
+use super::waves::{Candidate, Order, Rollout, stage_of};
 use crate::diagnostic::Diagnostic;
 use crate::role::Role;
 use crate::syntax::prose::listed;

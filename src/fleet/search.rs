@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::clusters::Clusters;
-use crate::cluster::{Error, Kind, Live};
+use crate::cluster::{Cluster, Error, Kind, Live};
 use crate::concurrency::each;
 use crate::reconcile::Owner;
 use crate::reconcile::observe::search::{self, SearchResult};
@@ -13,14 +13,8 @@ pub struct Search<'a>(Vec<(&'a str, SearchResult)>);
 impl<'a> Search<'a> {
     pub async fn of(clusters: &'a Clusters, fleet: &str, is_chosen: impl Fn(&str) -> bool) -> Self {
         let chosen: Vec<_> = clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
-        Self(
-            each(
-                chosen
-                    .into_iter()
-                    .map(|cluster| async move { (cluster.name(), search::fleet_objects(cluster, fleet).await) }),
-            )
-            .await,
-        )
+        let found = each(chosen.iter().map(|cluster| search::fleet_objects(cluster, fleet))).await;
+        Self(chosen.into_iter().map(Cluster::name).zip(found).collect())
     }
 
     /// Each object, with its cluster's name.

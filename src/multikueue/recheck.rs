@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
-use super::connection::{can_work, is_connection, secret_of};
+use super::{can_work, is_connection, secret_of};
 use crate::cluster::{Error, Kind, Live, ObjectId};
 use crate::concurrency::each;
 use crate::fleet::{Destination, Turn};

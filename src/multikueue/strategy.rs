@@ -2,8 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::connection::{can_work, is_connection};
-use super::{recheck, unavailable};
+use super::{can_work, is_connection, recheck, unavailable};
 use crate::cluster::{Error, Kind};
 use crate::fleet::guarded::{self, Writes};
 use crate::fleet::{Destination, Order, Outcome, Pass, Strategy, Turn, TurnResult};

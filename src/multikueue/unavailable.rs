@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::connection::{can_work, is_connection, secret_of, workers_of};
 use super::token::fleet_secrets;
+use super::{can_work, is_connection, secret_of, workers_of};
 use crate::cluster::{Error, Live, Object, ObjectId};
 use crate::fleet::{Destination, Turn};
 use crate::marks::{HASH, INSTANCE, WORKER_ANNOTATION};

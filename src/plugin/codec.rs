@@ -19,16 +19,6 @@ pub enum Error {
     Within(String, Box<Error>),
 }
 
-impl Error {
-    fn mismatch(expected: &Type) -> Self {
-        Self::Mismatch(expected.clone())
-    }
-
-    fn within(self, key: &str) -> Self {
-        Self::Within(key.to_owned(), Box::new(self))
-    }
-}
-
 /// Converts the elements of a list, a set or a tuple, each by its own type.
 fn each_item<I, O>(of: &Type, items: &[I], convert: impl Fn(&I, &Type) -> Result<O, Error>) -> Result<Vec<O>, Error> {
     match of {
@@ -36,7 +26,7 @@ fn each_item<I, O>(of: &Type, items: &[I], convert: impl Fn(&I, &Type) -> Result
         Type::Tuple(types) if types.len() == items.len() => {
             items.iter().zip(types).map(|(item, element)| convert(item, element)).collect()
         }
-        _ => Err(Error::mismatch(of)),
+        _ => Err(Error::Mismatch(of.clone())),
     }
 }
 
@@ -47,14 +37,17 @@ fn each_entry<'a, I: 'a, O>(
     null: &'a I,
     convert: impl Fn(&I, &Type) -> Result<O, Error>,
 ) -> Result<BTreeMap<String, O>, Error> {
-    let entry = |key: &str, value, of| Ok((key.to_owned(), convert(value, of).map_err(|cause| cause.within(key))?));
+    let entry = |key: &str, value, of| match convert(value, of) {
+        Ok(value) => Ok((key.to_owned(), value)),
+        Err(cause) => Err(Error::Within(key.to_owned(), Box::new(cause))),
+    };
     match of {
         Type::Map(element) => entries.into_iter().map(|(key, value)| entry(key, value, element)).collect(),
         Type::Object(attributes) => {
             let given: BTreeMap<_, _> = entries.into_iter().collect();
             attributes.iter().map(|(name, of)| entry(name, given.get(name.as_str()).unwrap_or(&null), of)).collect()
         }
-        _ => Err(Error::mismatch(of)),
+        _ => Err(Error::Mismatch(of.clone())),
     }
 }
 

@@ -25,7 +25,7 @@ use super::proto::control::Empty;
 use super::proto::control::grpc_controller_server::{GrpcController, GrpcControllerServer};
 use super::proto::tfplugin6::provider_server::ProviderServer;
 use super::service::Service;
-use super::tls::{self, Tls};
+use super::tls::Tls;
 use super::{Provider, log};
 
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
@@ -41,8 +41,12 @@ pub enum ServeError {
     Protocol,
     #[error("Terraform sent no certificate in PLUGIN_CLIENT_CERT, and TF_DISABLE_PLUGIN_TLS is not set")]
     NoCertificate,
-    #[error(transparent)]
-    Tls(#[from] tls::Error),
+    #[error("PLUGIN_CLIENT_CERT is not a PEM certificate")]
+    ClientCertificate,
+    #[error("cannot make a certificate: {0}")]
+    ServerCertificate(#[from] rcgen::Error),
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
     #[error("cannot listen for Terraform: {0}")]
     Listen(#[from] io::Error),
 }
@@ -106,7 +110,7 @@ fn variable(name: &str) -> Option<String> {
 struct Router {
     acceptor: Option<TlsAcceptor>,
     provider: ProviderServer<Service>,
-    controller: GrpcControllerServer<Controller>,
+    controller: GrpcControllerServer<CancellationToken>,
     ending: CancellationToken,
 }
 
@@ -116,7 +120,7 @@ impl Router {
         let provider = ProviderServer::new(Service::new(provider))
             .max_decoding_message_size(LARGEST_MESSAGE)
             .max_encoding_message_size(LARGEST_MESSAGE);
-        Self { acceptor, provider, controller: GrpcControllerServer::new(Controller(ending.clone())), ending }
+        Self { acceptor, provider, controller: GrpcControllerServer::new(ending.clone()), ending }
     }
 
     async fn connection(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
@@ -160,12 +164,10 @@ impl Router {
     }
 }
 
-struct Controller(CancellationToken);
-
 #[tonic::async_trait]
-impl GrpcController for Controller {
+impl GrpcController for CancellationToken {
     async fn shutdown(&self, _: Request<Empty>) -> Result<Response<Empty>, Status> {
-        self.0.cancel();
+        self.cancel();
         Ok(Empty {}.into())
     }
 }

@@ -194,18 +194,13 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<plan_resource_change::Request>,
     ) -> Reply<plan_resource_change::Response> {
-        let plan_resource_change::Request {
-            type_name,
-            prior_state,
-            config,
-            prior_private,
-            planned_private,
-            client_capabilities,
-        } = request.into_inner();
-        let keeps_private = client_capabilities.is_some_and(|client| client.store_planned_private);
-        let outcome = self.run("PlanResourceChange", self.resource(type_name), |provider, name, of| async move {
-            let (prior, next) = (decode(prior_state, &of)?, decode(config, &of)?);
-            let private = if prior.is_null() && prior_private.is_empty() { planned_private } else { prior_private };
+        let request = request.into_inner();
+        let keeps_private = request.client_capabilities.is_some_and(|client| client.store_planned_private);
+        let resource = self.resource(request.type_name);
+        let outcome = self.run("PlanResourceChange", resource, |provider, name, of| async move {
+            let (prior, next) = (decode(request.prior_state, &of)?, decode(request.config, &of)?);
+            let is_new = prior.is_null() && request.prior_private.is_empty();
+            let private = if is_new { request.planned_private } else { request.prior_private };
             Ok(provider.plan(&name, Change { prior, next, private, keeps_private }).await)
         });
         let Handled { value, private, diagnostics } = outcome.await;

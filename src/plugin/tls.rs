@@ -10,15 +10,7 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, NamedGroup, ServerConfig, SignatureScheme};
 use tokio_rustls::TlsAcceptor;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("PLUGIN_CLIENT_CERT is not a PEM certificate")]
-    ClientCertificate,
-    #[error("cannot make a certificate: {0}")]
-    ServerCertificate(#[from] rcgen::Error),
-    #[error("cannot set up TLS: {0}")]
-    Config(#[from] rustls::Error),
-}
+use super::ServeError;
 
 pub struct Tls {
     pub acceptor: TlsAcceptor,
@@ -27,11 +19,12 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn new(client_pem: &str) -> Result<Self, Error> {
+    pub fn new(client_pem: &str) -> Result<Self, ServeError> {
         let mut crypto = Arc::unwrap_or_clone(crate::crypto::install());
         // With P-384 at hand, the library would refuse Terraform's first offer and ask for that far dearer curve.
         crypto.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
-        let client = CertificateDer::from_pem_slice(client_pem.as_bytes()).map_err(|_| Error::ClientCertificate)?;
+        let client =
+            CertificateDer::from_pem_slice(client_pem.as_bytes()).map_err(|_| ServeError::ClientCertificate)?;
         let verifier = Pinned { client, algorithms: crypto.signature_verification_algorithms };
         // The cheapest curve, since Terraform starts the provider several times for one command.
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;

@@ -14,16 +14,11 @@ use crate::syntax::digest;
 const FORMAT: u32 = 3;
 const DIGEST_LENGTH: usize = 64;
 
+/// Its folder, if it has one.
 #[derive(Clone)]
-pub struct Cache {
-    folder: Option<PathBuf>,
-}
+pub struct Cache(pub Option<PathBuf>);
 
 impl Cache {
-    pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder }
-    }
-
     /// KUEUE_CACHE_DIR, else a folder in the user's cache.
     pub fn from_env() -> Self {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -32,7 +27,7 @@ impl Cache {
             "macos" => Some(std::env::home_dir()?.join("Library/Caches")),
             _ => variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache"))),
         };
-        Self::new(variable("KUEUE_CACHE_DIR").or_else(|| Some(users()?.join(env!("CARGO_PKG_NAME")))))
+        Self(variable("KUEUE_CACHE_DIR").or_else(|| Some(users()?.join(env!("CARGO_PKG_NAME")))))
     }
 
     /// The file that `url` gave before.
@@ -64,12 +59,12 @@ impl Cache {
     }
 
     fn read(&self, name: &str) -> Option<Vec<u8>> {
-        std::fs::read(self.folder.as_ref()?.join(name)).ok()
+        std::fs::read(self.0.as_ref()?.join(name)).ok()
     }
 
     /// Other processes see the old file or the whole new one.
     fn write(&self, name: &str, parts: &[&[u8]]) {
-        let Some(folder) = &self.folder else { return };
+        let Some(folder) = &self.0 else { return };
         let written = std::fs::create_dir_all(folder).and_then(|()| {
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             parts.iter().try_for_each(|part| file.write_all(part))?;

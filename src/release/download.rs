@@ -6,7 +6,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::{Client, Proxy, StatusCode, Url};
 
-use super::fault::Fault;
+use super::error::Fault;
 use super::source::LARGEST_FILE;
 use crate::proxy::Proxies;
 

@@ -1,9 +1,21 @@
 //! The diagnostics for a release that cannot be had.
 
-use super::fault::Fault;
 use super::source::{LARGEST_FILE, Location, Source};
 use super::{Operator, Version};
 use crate::diagnostic::{Diagnostic, Path};
+
+/// Why a release file cannot be used.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fault {
+    Absent,
+    Unreadable(String),
+    Download(String),
+    TooLarge,
+    WebPage,
+    Unparsable(String),
+    /// Names what is missing.
+    Incomplete(String),
+}
 
 /// One release at one source.
 #[derive(Clone)]

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::Operator;
-use super::fault::Fault;
+use super::error::Fault;
 use crate::cluster::Object;
 use crate::syntax::json::Lookup;
 use crate::syntax::yaml::{self, Limits};

@@ -8,8 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::cache::Cache;
 use super::download::download;
-use super::error::{self, Request};
-use super::fault::Fault;
+use super::error::{self, Fault, Request};
 use super::source::{self, Location, Source};
 use super::{Operator, Release, Version, manifest};
 use crate::diagnostic::Diagnostic;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use reqwest::Url;
 
-use super::fault::Fault;
+use super::error::Fault;
 use super::{Operator, Version};
 use crate::syntax::file;
 use crate::syntax::yaml::Limits;

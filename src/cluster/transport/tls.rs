@@ -27,7 +27,8 @@ pub async fn for_server(endpoint: &Endpoint, certificate: Option<&ClientCertific
         Error::Credentials(format!("it has no `cluster_ca_certificate`, and the system's CAs cannot be used: {cause}"))
     })?;
     if endpoint.authority.is_some() && !endpoint.insecure {
-        let verifier = Authorities::new(authorities(endpoint), crypto.signature_verification_algorithms);
+        let verifier =
+            Authorities { given: authorities(endpoint), algorithms: crypto.signature_verification_algorithms };
         config.dangerous().set_certificate_verifier(Arc::new(verifier));
     }
     if let Some(certificate) = certificate {

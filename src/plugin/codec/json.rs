@@ -34,7 +34,7 @@ pub fn decode(json: &Json, of: &Type) -> Result<Value, Error> {
             each_entry(of, entries.iter().map(|(key, value)| (key.as_str(), value)), &Json::Null, decode)
                 .map(Value::Map)
         }
-        _ => Err(Error::mismatch(of)),
+        _ => Err(Error::Mismatch(of.clone())),
     }
 }
 

@@ -42,7 +42,7 @@ fn unpack(packed: &Packed, of: &Type) -> Result<Value, Error> {
             let entries: Option<Vec<_>> = entries.iter().map(|(key, value)| Some((key.as_str()?, value))).collect();
             each_entry(of, entries.ok_or(Error::Malformed)?, &Packed::Nil, unpack).map(Value::Map)
         }
-        _ => Err(Error::mismatch(of)),
+        _ => Err(Error::Mismatch(of.clone())),
     }
 }
 
@@ -67,6 +67,6 @@ fn pack(value: &Value, of: &Type) -> Result<Packed, Error> {
             let entries = each_entry(of, entries.iter().map(|(key, value)| (key.as_str(), value)), &Value::Null, pack)?;
             Ok(Packed::Map(entries.into_iter().map(|(key, value)| (key.into(), value)).collect()))
         }
-        _ => Err(Error::mismatch(of)),
+        _ => Err(Error::Mismatch(of.clone())),
     }
 }

@@ -36,7 +36,7 @@ impl Mirror {
 
     /// What a new process would have.
     fn releases(&self) -> Releases {
-        Releases::with(Source::parse(&self.url), Cache::new(Some(self.cache.path().into())))
+        Releases::with(Source::parse(&self.url), Cache(Some(self.cache.path().into())))
     }
 
     async fn get(&self, pin: Option<&str>) -> Result<Arc<Release>, Diagnostic> {
@@ -65,7 +65,7 @@ fn folder_with(text: &str) -> TempDir {
 }
 
 fn from_folder(folder: &TempDir, cache: &str) -> Releases {
-    Releases::with(Ok(Source::Folder(folder.path().into())), Cache::new(Some(folder.path().join(cache))))
+    Releases::with(Ok(Source::Folder(folder.path().into())), Cache(Some(folder.path().join(cache))))
 }
 
 #[tokio::test]
@@ -151,7 +151,7 @@ async fn a_folder_is_read_again_but_a_known_file_is_not_parsed_again() {
     std::fs::write(file_in_mirror(folder.path(), &JOBSET, VERSION), "a: [b").unwrap();
     assert_eq!(get().await.unwrap_err().summary, "The release file does not parse");
 
-    let cache = Cache::new(Some(folder.path().join("cache")));
+    let cache = Cache(Some(folder.path().join("cache")));
     cache.keep_objects(&digest::sha256(b"a: [b"), &cache.objects(&first.sha256).unwrap());
     assert_eq!(get().await.unwrap().objects.len(), 7);
 }

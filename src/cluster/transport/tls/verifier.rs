@@ -13,15 +13,11 @@ use x509_parser::prelude::{FromDer, X509Certificate, X509Version};
 
 #[derive(Debug)]
 pub struct Authorities {
-    given: Vec<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
+    pub given: Vec<CertificateDer<'static>>,
+    pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Authorities {
-    pub fn new(given: Vec<CertificateDer<'static>>, algorithms: WebPkiSupportedAlgorithms) -> Self {
-        Self { given, algorithms }
-    }
-
     fn signers(&self, now: UnixTime) -> RootCertStore {
         // A v1 certificate has no extension with which to say that it is a CA.
         let can_sign = |der: &&CertificateDer<'_>| {
@@ -124,7 +120,7 @@ mod tests {
     fn trusts(given: &Made, presented: &Made) -> bool {
         let unreadable = CertificateDer::from(vec![0; 3]);
         let algorithms = crate::crypto::install().signature_verification_algorithms;
-        let verifier = Authorities::new(vec![unreadable, given.der().clone()], algorithms);
+        let verifier = Authorities { given: vec![unreadable, given.der().clone()], algorithms };
         verifier.verify_server_cert(presented.der(), &[], &"api.test".try_into().unwrap(), &[], UnixTime::now()).is_ok()
     }
 
