@@ -1,5 +1,6 @@
 //! The pages of a list. Each object is handed over as its page arrives, and the page is then dropped.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
@@ -26,19 +27,8 @@ const FULL_PAGE: u32 = 16;
 
 #[derive(Deserialize)]
 struct Page<T> {
-    metadata: Cursor,
+    metadata: ListMeta,
     items: Option<Vec<T>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Cursor {
-    #[serde(default, rename = "continue")]
-    next: String,
-    #[serde(default)]
-    resource_version: String,
-    #[serde(default)]
-    remaining_item_count: usize,
 }
 
 /// How many objects a kind has, and the moment of the count.
@@ -54,8 +44,9 @@ impl Cluster {
         let call = ApiRequest { accept: METADATA_LIST, ..ApiRequest::get(path, "list", &kind.name) };
         let body = self.send(&call).await.map_err(|error| unserved(error, kind))?;
         let Page { metadata, items } = decode::<Page<IgnoredAny>>(&body)?;
-        let count = metadata.remaining_item_count.saturating_add(items.unwrap_or_default().len());
-        Ok(Census { count, resource_version: metadata.resource_version })
+        let remaining = metadata.remaining_item_count.and_then(|count| usize::try_from(count).ok()).unwrap_or(0);
+        let count = remaining.saturating_add(items.unwrap_or_default().len());
+        Ok(Census { count, resource_version: metadata.resource_version.unwrap_or_default() })
     }
 
     /// Visits every object that the query and the field selector pick. Only the fields that `T` names are decoded.
@@ -115,12 +106,10 @@ impl Cluster {
             let items = items.unwrap_or_default();
             let fitting = (PAGE_BYTES * items.len() / body.len().max(1)).clamp(10, 2000);
             items.into_iter().for_each(&mut visit);
-            if metadata.next.is_empty() {
-                return Ok(());
-            }
+            let Some(next) = metadata.continue_.filter(|next| !next.is_empty()) else { return Ok(()) };
             let limit;
             (limit, permits) = if is_held { (HELD_PAGE, 0) } else { (fitting, FULL_PAGE) };
-            call.path = format!("{path}limit={limit}&continue={}", escape(&metadata.next));
+            call.path = format!("{path}limit={limit}&continue={}", escape(&next));
         }
     }
 }

@@ -40,37 +40,29 @@ fn pitfalls(groups: &[&str]) -> Vec<&'static str> {
 }
 
 #[test]
-fn finds_the_layouts_that_go_wrong() {
+fn finds_the_layouts_that_go_wrong_and_no_others() {
     for (groups, expected) in [
-        (&["cpu tpu: tpu cpu"][..], PINNED),
-        (&["cpu tpu: cpu tpu"], PINNED),
-        (&["cpu tpu: tpu unknown"], PINNED),
-        (&["cpu tpu: tpu-pool"], PINNED),
-        (&["cpu tpu: tpu-tolerant cpu"], PINNED),
-        (&["cpu tpu: tpu-tainted tpu cpu"], PINNED),
-        (&["tpu: tpu-tas", "cpu: cpu"], MIXED),
-        (&["cpu tpu: tpu-tas cpu"], MIXED),
-        (&["tpu: tpu-tas", "cpu: cpu-tas"], "Two resource groups are topology-aware"),
-        (&["tpu: tpu-pool", "cpu: cpu-pool"], CONFLICT),
-        (&["cpu: cpu-pool", "tpu: tpu"], CONFLICT),
+        (&["cpu tpu: tpu cpu"][..], Some(PINNED)),
+        (&["cpu tpu: cpu tpu"], Some(PINNED)),
+        (&["cpu tpu: tpu unknown"], Some(PINNED)),
+        (&["cpu tpu: tpu-pool"], Some(PINNED)),
+        (&["cpu tpu: tpu-tolerant cpu"], Some(PINNED)),
+        (&["cpu tpu: tpu-tainted tpu cpu"], Some(PINNED)),
+        (&["tpu: tpu-tas", "cpu: cpu"], Some(MIXED)),
+        (&["cpu tpu: tpu-tas cpu"], Some(MIXED)),
+        (&["tpu: tpu-tas", "cpu: cpu-tas"], Some("Two resource groups are topology-aware")),
+        (&["tpu: tpu-pool", "cpu: cpu-pool"], Some(CONFLICT)),
+        (&["cpu: cpu-pool", "tpu: tpu"], Some(CONFLICT)),
+        (&["cpu tpu: cpu tpu-tainted"], None),
+        (&["cpu tpu: tpu-tainted cpu"], None),
+        (&["tpu: tpu", "cpu: cpu"], None),
+        (&["tpu: tpu", "cpu: cpu-spot"], None),
+        (&["tpu: tpu"], None),
+        (&["cpu tpu: tpu-tas cpu-tas"], None),
+        (&["cpu tpu: tpu-tas tpu-tainted"], None),
+        (&["cpu tpu: unknown cpu"], None),
     ] {
-        assert_eq!(pitfalls(groups), [expected], "{groups:?}");
-    }
-}
-
-#[test]
-fn is_silent_on_the_layouts_that_work() {
-    for groups in [
-        &["cpu tpu: cpu tpu-tainted"][..],
-        &["cpu tpu: tpu-tainted cpu"],
-        &["tpu: tpu", "cpu: cpu"],
-        &["tpu: tpu", "cpu: cpu-spot"],
-        &["tpu: tpu"],
-        &["cpu tpu: tpu-tas cpu-tas"],
-        &["cpu tpu: tpu-tas tpu-tainted"],
-        &["cpu tpu: unknown cpu"],
-    ] {
-        assert_eq!(pitfalls(groups), [""; 0], "{groups:?}");
+        assert_eq!(pitfalls(groups), expected.as_slice(), "{groups:?}");
     }
 }
 

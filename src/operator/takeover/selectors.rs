@@ -32,41 +32,38 @@ pub async fn add_broken(on: &ClusterReconciler<'_>, operator: &Operator, changes
     let stays = |live: &Live| changes.object(&live.id).is_none() && changes.to_delete().all(|gone| gone.id != live.id);
     for (api_version, kind, field, target) in SELECTING {
         let (old, new) = labels(operator, changes, target);
-        let mut broken = Vec::new();
-        let note = |live: Live| {
-            let spec = live.json().at(&["spec"]).clone();
-            let picker = if kind == "Service" { json!({"matchLabels": spec[field]}) } else { spec[field].clone() };
-            let picks = |all: &[Labels]| all.iter().any(|labels| selector::matches(&picker, labels));
-            if stays(&live) && looks_in(&live, &spec, &operator.namespace) && picks(&old) && !picks(&new) {
-                broken.push(live.id.clone());
-            }
-        };
-        if let Err(error) = on.cluster.scan_live(&Query::new(Kind::new(api_version, kind), Detail::Full), note).await {
-            preview.add_unknown(kind, &format!("they could not be listed: {error}"));
-        }
         let way = match kind {
             "PodDisruptionBudget" => "Set `high_availability`, or change its selector",
             _ if kind.contains("Monitor") => "Scraping stops. Set `monitoring`, or change its selector",
             _ => "Change its selector",
         };
-        broken
-            .iter()
-            .for_each(|id| preview.add_casualty(format!("{id} will select no {target} of {operator}. {way}.")));
+        let note = |live: Live| {
+            let spec = live.json().at(&["spec"]).clone();
+            let picker = if kind == "Service" { json!({"matchLabels": spec[field]}) } else { spec[field].clone() };
+            let picks = |all: &[Labels]| all.iter().any(|labels| selector::matches(&picker, labels));
+            if stays(&live) && looks_in(&live, &spec, &operator.namespace) && picks(&old) && !picks(&new) {
+                preview.add_casualty(format!("{} will select no {target} of {operator}. {way}.", live.id));
+            }
+        };
+        if let Err(error) = on.cluster.scan_live(&Query::new(Kind::new(api_version, kind), Detail::Full), note).await {
+            preview.add_unknown(kind, &format!("they could not be listed: {error}"));
+        }
     }
     let roles: Vec<_> = changes.previous_install().iter().filter(|live| live.id.kind == "ClusterRole").collect();
     for kind in ["ClusterRoleBinding", "RoleBinding"].into_iter().filter(|_| !roles.is_empty()) {
-        let mut broken = Vec::new();
         let note = |live: Live| {
             let named = live.json().at(&["roleRef"]).clone();
             let role = roles.iter().find(|role| named["kind"] == "ClusterRole" && named["name"] == *role.id.name);
-            broken.extend(
-                role.filter(|_| stays(&live)).map(|role| format!("{} names {}, which is deleted.", live.id, role.id)),
-            );
+            if let Some(role) = role.filter(|_| stays(&live)) {
+                let (binding, role) = (&live.id, &role.id);
+                preview.add_casualty(format!(
+                    "{binding} names {role}, which is deleted. Bind the release's own role too."
+                ));
+            }
         };
         if let Err(error) = on.cluster.scan_live(&Query::new(Kind::new(RBAC, kind), Detail::Full), note).await {
             preview.add_unknown(kind, &format!("they could not be listed: {error}"));
         }
-        broken.into_iter().for_each(|line| preview.add_casualty(format!("{line} Bind the release's own role too.")));
     }
 }
 

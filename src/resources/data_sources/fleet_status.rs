@@ -3,7 +3,7 @@
 mod dispatch;
 mod observe;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
@@ -126,16 +126,13 @@ fn disagreement(
     statuses: &BTreeMap<&str, ClusterSummary>,
     of: fn(&ClusterSummary) -> &Option<RunningController>,
 ) -> Option<String> {
-    let mut versions = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut versions = BTreeMap::<_, Vec<_>>::new();
     let is_override = |status: &ClusterSummary| of(status).as_ref().is_some_and(|controller| controller.is_override);
     // An override excuses another release, but not a cluster that has none.
     let lacks_it = statuses.values().any(|status| of(status).is_none());
     for (name, status) in statuses.iter().filter(|(_, status)| lacks_it || !is_override(status)) {
-        versions.entry(of(status).as_ref().map_or("none", |controller| &controller.version)).or_default().insert(*name);
+        versions.entry(of(status).as_ref().map_or("none", |controller| &controller.version)).or_default().push(*name);
     }
-    let groups: Vec<_> = versions
-        .iter()
-        .map(|(version, names)| format!("{version} on {}", Vec::from_iter(names.iter().copied()).join(", ")))
-        .collect();
+    let groups: Vec<_> = versions.iter().map(|(version, names)| format!("{version} on {}", names.join(", "))).collect();
     (groups.len() > 1).then(|| format!("{product} versions differ: {}", groups.join("; ")))
 }

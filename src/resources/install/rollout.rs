@@ -1,6 +1,6 @@
 //! The attribute `rollout`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
@@ -56,11 +56,9 @@ pub fn named(input: &Input) -> impl Iterator<Item = (&str, usize, Path)> {
 
 /// An error for each cluster that is in a second stage.
 pub fn repeated(input: &Input) -> Diagnostics {
-    let mut seen = BTreeSet::new();
+    let mut first = BTreeMap::new();
     let is_repeated = |(name, position, _): &(&str, usize, Path)| {
-        let name = (*name).to_owned();
-        seen.insert((name.clone(), *position));
-        input.knows(&["rollout"]) && seen.range((name.clone(), 0)..(name, *position)).next().is_some()
+        input.knows(&["rollout"]) && *first.entry((*name).to_owned()).or_insert(*position) < *position
     };
     let refusal = |(name, _, path): (&str, _, Path)| {
         let detail = format!("`{path}`: the cluster {name:?} is in an earlier stage too. Name it once.");

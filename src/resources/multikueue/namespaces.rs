@@ -26,11 +26,8 @@ impl Namespaces {
                 },
                 (None, None) => return None,
             };
-            found
-                .as_ref()
-                .ok()
-                .is_none_or(|namespace| *namespace != KUEUE.namespace)
-                .then(|| (member.name.clone(), found))
+            let is_usual = found.as_ref().is_ok_and(|namespace| *namespace == KUEUE.namespace);
+            (!is_usual).then(|| (member.name.clone(), found))
         });
         Self(each(asks.collect::<Vec<_>>()).await.into_iter().flatten().collect())
     }
