@@ -63,8 +63,8 @@ pub async fn joining(reconciler: &mut FleetReconciler<'_>, joined: &BTreeSet<Str
         let objects = listed(objects.iter().map(|(cluster, live)| format!("{} on {cluster:?}", live.id)), 20);
         let detail = format!(
             "The resource that wrote {objects} has no object on any other cluster. If you removed it while that cluster was \
-             out of `clusters`, nothing will delete them, and a queue among them still admits jobs and lends its quota. Delete \
-             them by hand, or declare them with `adopt = true`: all bear the label `{}`.",
+             out of `clusters`, nothing will delete them, and a queue among them still admits jobs and lends its quota. Unless \
+             another state owns them, delete them by hand or declare them with `adopt = true`: all bear the label `{}`.",
             Owner::instance_selector(id)
         );
         Diagnostic::warning(format!("A cluster joins with objects left behind ({id})"), detail)
