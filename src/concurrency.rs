@@ -1,8 +1,14 @@
-//! Running many futures side by side, with a limit.
+//! Running many futures side by side, with a limit, and locking what they share.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, stream};
+
+/// Locks even after a holder has panicked, so that one call's panic does not spread to the others.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The most clusters that are read at once.
 const READS_AT_ONCE: usize = 128;

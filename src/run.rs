@@ -7,11 +7,13 @@ mod announced;
 mod calls;
 mod questions;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use announced::{Announced, Deferred};
 pub use calls::{Call, CallKind, Waiter};
 pub use questions::Questions;
+
+use crate::concurrency::lock;
 
 #[derive(Default)]
 pub struct Run {
@@ -23,7 +25,7 @@ pub struct Run {
 
 impl Run {
     pub fn announced(&self) -> MutexGuard<'_, Announced> {
-        self.announced.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.announced)
     }
 }
 

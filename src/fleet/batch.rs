@@ -3,29 +3,25 @@
 //! The guard judges one proposal at a time, and may read the whole fleet for each. One proposal for each cluster would
 //! make a rollout's time grow with the square of the fleet.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
+use crate::concurrency::lock;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 
 /// The items that wait to be judged, each with the way to tell its owner that it has passed.
+#[derive(Default)]
 pub struct Batch<T> {
     waiting: Mutex<Vec<(T, oneshot::Sender<()>)>>,
     judging: tokio::sync::Mutex<()>,
-}
-
-impl<T> Default for Batch<T> {
-    fn default() -> Self {
-        Self { waiting: Mutex::default(), judging: tokio::sync::Mutex::default() }
-    }
 }
 
 impl<T: Clone> Batch<T> {
     /// Judges `item` together with all that are waiting, and gives the errors that are its own.
     pub async fn errors<F: Future<Output = Diagnostics>>(&self, item: T, judge: impl Fn(Vec<T>) -> F) -> Diagnostics {
         let (sender, mut answer) = oneshot::channel();
-        self.waiting().push((item.clone(), sender));
+        lock(&self.waiting).push((item.clone(), sender));
         let alone = async { judge(vec![item]).await.into_iter().filter(Diagnostic::is_error).collect() };
         let judging = self.judging.lock().await;
         match answer.try_recv() {
@@ -33,7 +29,7 @@ impl<T: Clone> Batch<T> {
             // Another caller judged it among others, and they did not pass.
             Err(TryRecvError::Closed) => {}
             Err(TryRecvError::Empty) => {
-                let (items, senders): (Vec<_>, Vec<_>) = std::mem::take(&mut *self.waiting()).into_iter().unzip();
+                let (items, senders): (Vec<_>, Vec<_>) = std::mem::take(&mut *lock(&self.waiting)).into_iter().unzip();
                 if items.len() == 1 {
                     return alone.await;
                 }
@@ -47,10 +43,6 @@ impl<T: Clone> Batch<T> {
         // lets the guard answer them all from one reading.
         drop(judging);
         alone.await
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Vec<(T, oneshot::Sender<()>)>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

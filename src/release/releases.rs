@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::OnceCell;
 
@@ -11,6 +11,7 @@ use super::download::download;
 use super::error::{self, Fault, Request};
 use super::source::{self, Location, Source};
 use super::{Operator, Release, Version, manifest};
+use crate::concurrency::lock;
 use crate::diagnostic::Diagnostic;
 use crate::syntax::digest;
 
@@ -49,13 +50,7 @@ impl Releases {
         pin: Option<&str>,
     ) -> Result<Arc<Release>, Diagnostic> {
         let request = self.request(operator, version)?;
-        let slot = Arc::clone(
-            self.slots
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry((operator.name.to_string(), version))
-                .or_default(),
-        );
+        let slot = Arc::clone(lock(&self.slots).entry((operator.name.to_string(), version)).or_default());
         let unmet = |release: &Release| pin.filter(|pin| !pin.eq_ignore_ascii_case(&release.sha256));
         // A fresh download has replaced the cached file, and is what the next process will find.
         if let Some(release) = slot.cached.get_or_init(|| self.cached(&request)).await

@@ -6,12 +6,12 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::markdown::Markdown;
 use super::model::{Recorded, Report};
 use super::{fields, json};
-use crate::concurrency::each;
+use crate::concurrency::{each, lock};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Fleet, Proposal};
 use crate::impact::Impact;
@@ -29,12 +29,8 @@ impl Reporter {
         Self { path, notes: Mutex::default(), is_stale: AtomicBool::new(true) }
     }
 
-    fn notes(&self) -> MutexGuard<'_, Recorded> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn note(&self, take: impl FnOnce(&mut Recorded)) {
-        take(&mut self.notes());
+        take(&mut lock(&self.notes));
         self.is_stale.store(true, Ordering::SeqCst);
     }
 
@@ -83,7 +79,7 @@ impl Reporter {
     }
 
     pub fn write(&self, fleet: Option<&Fleet>, impact: &Impact) -> Result<(), Diagnostic> {
-        let notes = self.notes();
+        let notes = lock(&self.notes);
         self.is_stale.store(false, Ordering::SeqCst);
         let report = Report { fleet, notes: &notes, impact, now: jiff::Timestamp::now().as_second() };
         replace(&self.path, &report).map_err(|cause| {

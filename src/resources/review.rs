@@ -10,7 +10,7 @@ mod served;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -21,6 +21,7 @@ use self::facts::{Answer, Facts, Read};
 use self::finding::{Findings, Subject};
 use super::{Context, Rendering, Review};
 use crate::cluster::{Cluster, Error, Kind, View};
+use crate::concurrency::lock;
 use crate::diagnostic::Diagnostics;
 use crate::kueue::lifecycle;
 use crate::run::{Call, Questions};
@@ -36,7 +37,7 @@ pub struct Reviews {
 }
 
 fn facts(context: &Context) -> MutexGuard<'_, Facts> {
-    context.reviews.facts.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&context.reviews.facts)
 }
 
 /// Tells the reviews of other resources what this one will write. `unknown_kinds` are the kinds of which it may write

@@ -1,12 +1,12 @@
 //! Counts Terraform's calls. No call ends a run, so a time in which none gets on stands for its end.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Run;
+use crate::concurrency::lock;
 
 #[derive(Default)]
 pub(super) struct Counts {
@@ -41,12 +41,8 @@ pub struct Waiter<'a> {
 }
 
 impl Run {
-    fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn begin(&self, kind: CallKind) -> Call<'_> {
-        let mut counts = self.counts();
+        let mut counts = lock(&self.counts);
         counts.in_flight += 1;
         counts.slots = counts.slots.max(counts.in_flight);
         counts.is_applying |= kind == CallKind::Apply;
@@ -54,24 +50,24 @@ impl Run {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.counts().in_flight == 0
+        lock(&self.counts).in_flight == 0
     }
 
     pub fn is_applying(&self) -> bool {
-        self.counts().is_applying
+        lock(&self.counts).is_applying
     }
 
     /// Whether another call may wait, and leave half of the slots to those that it waits for. A call that may have the
     /// only slot waits only if `may_block`.
     pub(super) fn has_room(&self, may_block: bool) -> bool {
-        let counts = self.counts();
+        let counts = lock(&self.counts);
         counts.waiting < (counts.slots / 2).max(usize::from(may_block))
     }
 }
 
 impl Call<'_> {
     pub fn wait(&self) -> Waiter<'_> {
-        let mut counts = self.run.counts();
+        let mut counts = lock(&self.run.counts);
         counts.waiting += usize::from(self.waits.fetch_add(1, Relaxed) == 0);
         Waiter { call: self, since: Instant::now() }
     }
@@ -80,7 +76,7 @@ impl Call<'_> {
 impl Waiter<'_> {
     /// Whether all calls wait, and none has got on for as long as `patience`.
     pub fn is_in_vain(&self, patience: Duration) -> bool {
-        let counts = self.call.run.counts();
+        let counts = lock(&self.call.run.counts);
         let since = counts.last_progress.map_or(self.since, |last| last.max(self.since));
         let is_in_vain = counts.in_flight == counts.waiting && since.elapsed() >= patience;
         self.call.has_waited_in_vain.fetch_or(is_in_vain, Relaxed);
@@ -90,14 +86,14 @@ impl Waiter<'_> {
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let mut counts = self.call.run.counts();
+        let mut counts = lock(&self.call.run.counts);
         counts.waiting -= usize::from(self.call.waits.fetch_sub(1, Relaxed) == 1);
     }
 }
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        let mut counts = self.run.counts();
+        let mut counts = lock(&self.run.counts);
         counts.in_flight -= 1;
         // Otherwise each call that gives up, and the plan before each apply, would make the others wait all over again.
         if !self.has_waited_in_vain.load(Relaxed) && (self.kind == CallKind::Apply || !counts.is_applying) {

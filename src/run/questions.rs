@@ -1,11 +1,12 @@
 //! Questions that a later call may answer, such as whether some resource makes an object that is missing now.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Call;
+use crate::concurrency::lock;
 
 pub struct Questions<Q>(Mutex<Asked<Q>>);
 
@@ -23,10 +24,6 @@ impl<Q> Default for Questions<Q> {
 }
 
 impl<Q: Clone> Questions<Q> {
-    fn asked(&self) -> MutexGuard<'_, Asked<Q>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Waits until the question is no longer open, the run has been quiet for `patience`, or `deadline` has passed.
     /// Gives the questions of other calls that the caller must report on beside its own, or `None` if it has left its
     /// own to another call.
@@ -38,7 +35,7 @@ impl<Q: Clone> Questions<Q> {
         is_open: impl Fn(Q) -> F,
     ) -> Option<Vec<Q>> {
         let waiter = {
-            let mut asked = self.asked();
+            let mut asked = lock(&self.0);
             // With one slot, a wait keeps Terraform from getting to the answer. That is tried once.
             match (call.run.has_room(!asked.has_been_in_vain), asked.waiters) {
                 (true, _) => asked.waiters += 1,
@@ -59,7 +56,7 @@ impl<Q: Clone> Questions<Q> {
             {
                 open.pop();
             }
-            let mut asked = self.asked();
+            let mut asked = lock(&self.0);
             if asked.waiters == 1 {
                 open.extend(asked.left.iter().cloned());
                 adopted.append(&mut asked.left);

@@ -21,6 +21,7 @@ use crate::cluster::error::root_cause;
 use crate::cluster::read::query::SharedLists;
 use crate::cluster::status::{Class, Status};
 use crate::cluster::{Endpoint, Error};
+use crate::concurrency::lock;
 
 const AGENT: &str = concat!("terraform-provider-kueue/", env!("CARGO_PKG_VERSION"));
 
@@ -117,7 +118,7 @@ impl Cluster {
 
     /// Whether no request has had to wait out an outage in the last `period`.
     pub fn has_answered_for(&self, period: Duration) -> bool {
-        self.last_outage.lock().is_ok_and(|last| last.is_none_or(|time| time.elapsed() >= period))
+        lock(&self.last_outage).is_none_or(|time| time.elapsed() >= period)
     }
 
     /// How much longer the current work waits for this cluster, or `None` if it does not wait out outages.
@@ -255,24 +256,19 @@ impl Cluster {
 
     /// Work that waits out outages always asks the cluster itself, or a rollback would fail without a request.
     fn check_up(&self) -> Result<(), Error> {
-        match self.down.lock().as_deref() {
-            Ok(Some((since, error))) if since.elapsed() < DOWN_FOR && self.time_left().is_none() => Err(error.clone()),
+        match &*lock(&self.down) {
+            Some((since, error)) if since.elapsed() < DOWN_FOR && self.time_left().is_none() => Err(error.clone()),
             _ => Ok(()),
         }
     }
 
     fn note_answer(&self) {
-        if let Ok(mut down) = self.down.lock() {
-            *down = None;
-        }
+        *lock(&self.down) = None;
     }
 
     fn note_failure(&self, error: &Error) {
-        if error.is_unreachable()
-            && self.check_up().is_ok()
-            && let Ok(mut down) = self.down.lock()
-        {
-            *down = Some((Instant::now(), error.clone()));
+        if error.is_unreachable() && self.check_up().is_ok() {
+            *lock(&self.down) = Some((Instant::now(), error.clone()));
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Compares an object once for all the clusters that hold it alike. Pure.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::cluster::{Likeness, Live, Object};
+use crate::concurrency::lock;
 use crate::marks::HASH;
 use crate::reconcile::{ObjectDiff, Options, Owner};
 
@@ -21,16 +22,12 @@ impl Alike {
                 && options.drift.rules_for(&live.id).next().is_none()
         };
         let likeness = live.as_ref().filter(is_comparable).map(|live| live.likeness());
-        if likeness.as_ref().is_some_and(|likeness| self.found().contains(likeness)) {
+        if likeness.as_ref().is_some_and(|likeness| lock(&self.0).contains(likeness)) {
             return ObjectDiff::unchanged(desired.clone(), live, options);
         }
         let diff = ObjectDiff::new(desired.clone(), live, owner, options);
-        self.found().extend(likeness.filter(|_| diff.is_unchanged() && Likeness::covers(desired)));
+        lock(&self.0).extend(likeness.filter(|_| diff.is_unchanged() && Likeness::covers(desired)));
         diff
-    }
-
-    fn found(&self) -> MutexGuard<'_, HashSet<Likeness>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

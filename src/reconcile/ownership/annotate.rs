@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::journal::{Unrecorded, added_kinds, cost_of_annotating, kinds_annotation};
 use crate::cluster::{Error, FIELD_MANAGER, Kind, Live};
+use crate::concurrency::lock;
 use crate::marks::{INSTANCE, KINDS, UNFINISHED};
 use crate::reconcile::write::wait::retry_while_dependency_missing;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, patch_metadata};
@@ -34,7 +35,7 @@ pub async fn as_finished(
     let is_ours = |live: &Arc<Live>| live.label(INSTANCE) == Some(&on.owner.instance);
     let (mut annotated, inherited): (Vec<_>, Vec<_>) = annotated.iter().cloned().partition(is_ours);
     // An inherited object has since been given our id, or been deleted.
-    let first_write = on.journal.first_writes().get(on.cluster.name()).cloned();
+    let first_write = lock(&on.journal.first_writes).get(on.cluster.name()).cloned();
     let inherited = inherited.iter().map(|live| (&live.kind, &live.id));
     for (kind, id) in Vec::from_iter(inherited.chain(first_write.iter().map(|first| (first.kind(), first.id())))) {
         annotated.extend(on.cluster.get_by_id(kind, id).await?.map(Arc::new).filter(is_ours));

@@ -4,12 +4,13 @@
 //! one object per cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value as Json;
 
 use super::Owner;
 use crate::cluster::{Kind, Live, Object, ObjectId};
+use crate::concurrency::lock;
 use crate::kinds;
 use crate::marks::{KINDS, UNFINISHED};
 use crate::syntax::json::set;
@@ -46,17 +47,13 @@ pub enum Unrecorded {
 pub struct Journal {
     pub unrecorded: Unrecorded,
     /// By cluster, the object that this first apply has given the [`UNFINISHED`] annotation.
-    first_writes: Mutex<BTreeMap<String, Arc<Object>>>,
+    pub(super) first_writes: Mutex<BTreeMap<String, Arc<Object>>>,
 }
 
 impl Journal {
-    pub(super) fn first_writes(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Object>>> {
-        self.first_writes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Whether this is a first apply that has not written to the cluster yet.
     pub(crate) fn is_before_first_write(&self, cluster: &str) -> bool {
-        matches!(self.unrecorded, Unrecorded::Everything) && !self.first_writes().contains_key(cluster)
+        matches!(self.unrecorded, Unrecorded::Everything) && !lock(&self.first_writes).contains_key(cluster)
     }
 
     /// Which of these objects must be written alone and first, to bear the [`UNFINISHED`] annotation. It is `None` unless
@@ -67,13 +64,13 @@ impl Journal {
         }
         let ownable = objects.into_iter().enumerate().filter(|(_, object)| !object.id().is_namespace());
         let (position, object) = ownable.min_by_key(|(_, object)| cost_of_annotating(object.id()))?;
-        self.first_writes().insert(cluster.to_owned(), object.clone());
+        lock(&self.first_writes).insert(cluster.to_owned(), object.clone());
         Some(position)
     }
 
     /// Adds the [`UNFINISHED`] annotation to every write of the object that was chosen for it.
     pub(crate) fn annotate(&self, cluster: &str, owner: &Owner, id: &ObjectId, body: &mut Json) {
-        if self.first_writes().get(cluster).is_some_and(|first| first.id() == id) {
+        if lock(&self.first_writes).get(cluster).is_some_and(|first| first.id() == id) {
             // Under `create_before_destroy`, the state still records the instance that is being replaced.
             let ids = owner.instances().filter(|id| !owner.predecessors.replaced.contains(*id));
             set(body, &["metadata", "annotations", UNFINISHED], Vec::from_iter(ids).join(","));
