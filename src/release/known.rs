@@ -12,22 +12,23 @@ const fn text(text: &'static str) -> Cow<'static, str> {
     Cow::Borrowed(text)
 }
 
+const fn config_file(config_map: &'static str, key: &'static str) -> ConfigFile {
+    ConfigFile { config_map: text(config_map), key: text(key) }
+}
+
+const fn probe(service: &'static str, kind: &'static str, spec: &'static str) -> WebhookProbe {
+    WebhookProbe { service: text(service), kind: text(kind), spec: text(spec) }
+}
+
 pub static KUEUE: Operator = Operator {
     name: text("kueue"),
     title: text("Kueue"),
     namespace: text("kueue-system"),
     deployment: text("kueue-controller-manager"),
     container: text("manager"),
-    config_file: Some(ConfigFile {
-        config_map: text("kueue-manager-config"),
-        key: text("controller_manager_config.yaml"),
-    }),
+    config_file: Some(config_file("kueue-manager-config", "controller_manager_config.yaml")),
     config_tables: Some(ConfigTables::Kueue),
-    webhook: Some(WebhookProbe {
-        service: text("kueue-webhook-service"),
-        kind: text("ResourceFlavor"),
-        spec: text("{}"),
-    }),
+    webhook: Some(probe("kueue-webhook-service", "ResourceFlavor", "{}")),
     jobs: Cow::Borrowed(&["Workload.v1beta2.kueue.x-k8s.io"]),
     log_flag: ZAP,
     finalizer: Some("kueue.x-k8s.io/resource-in-use"),
@@ -42,16 +43,9 @@ pub static JOBSET: Operator = Operator {
     namespace: text("jobset-system"),
     deployment: text("jobset-controller-manager"),
     container: text("manager"),
-    config_file: Some(ConfigFile {
-        config_map: text("jobset-manager-config"),
-        key: text("controller_manager_config.yaml"),
-    }),
+    config_file: Some(config_file("jobset-manager-config", "controller_manager_config.yaml")),
     config_tables: Some(ConfigTables::JobSet),
-    webhook: Some(WebhookProbe {
-        service: text("jobset-webhook-service"),
-        kind: text("JobSet"),
-        spec: text(r#"{"suspend": true}"#),
-    }),
+    webhook: Some(probe("jobset-webhook-service", "JobSet", r#"{"suspend": true}"#)),
     jobs: Cow::Borrowed(&["JobSet.v1alpha2.jobset.x-k8s.io"]),
     log_flag: ZAP,
     finalizer: None,
@@ -66,16 +60,9 @@ pub static LWS: Operator = Operator {
     namespace: text("lws-system"),
     deployment: text("lws-controller-manager"),
     container: text("manager"),
-    config_file: Some(ConfigFile {
-        config_map: text("lws-manager-config"),
-        key: text("controller_manager_config.yaml"),
-    }),
+    config_file: Some(config_file("lws-manager-config", "controller_manager_config.yaml")),
     config_tables: None,
-    webhook: Some(WebhookProbe {
-        service: text("lws-webhook-service"),
-        kind: text("LeaderWorkerSet"),
-        spec: text("{}"),
-    }),
+    webhook: Some(probe("lws-webhook-service", "LeaderWorkerSet", "{}")),
     jobs: Cow::Borrowed(&["LeaderWorkerSet.v1.leaderworkerset.x-k8s.io"]),
     log_flag: ZAP,
     finalizer: None,
@@ -90,13 +77,9 @@ pub static APPWRAPPER: Operator = Operator {
     namespace: text("appwrapper-system"),
     deployment: text("appwrapper-controller-manager"),
     container: text("manager"),
-    config_file: Some(ConfigFile { config_map: text("appwrapper-operator-config"), key: text("config.yaml") }),
+    config_file: Some(config_file("appwrapper-operator-config", "config.yaml")),
     config_tables: None,
-    webhook: Some(WebhookProbe {
-        service: text("appwrapper-webhook-service"),
-        kind: text("AppWrapper"),
-        spec: text("{}"),
-    }),
+    webhook: Some(probe("appwrapper-webhook-service", "AppWrapper", "{}")),
     jobs: Cow::Borrowed(&["AppWrapper.v1beta2.workload.codeflare.dev"]),
     log_flag: ZAP,
     finalizer: None,
