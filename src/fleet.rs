@@ -27,7 +27,7 @@ pub use clusters::Clusters;
 pub use desired::{DeferredObject, Desired};
 pub use guard::{Guard, Proposal};
 pub use members::{Fleet, Member};
-pub use objects::{Objects, Until};
+pub use objects::Objects;
 pub use outcome::{FleetOutcome, Outcome, unread_advice, unread_summary};
 pub use reconciler::{ClusterPlan, FleetPlan, FleetReconciler, Observation};
 pub use search::Search;

@@ -15,11 +15,11 @@ mod survey;
 mod verdict;
 mod wording;
 
-pub use crate::scheduler::amount::{Amount, Amounts, FlavorResource, quantity};
+pub use crate::scheduler::amount::{Amount, Amounts, FlavorResource};
 pub use assessor::Assessor;
 pub use effect::{Effect, EffectReason};
 pub use predict::{Affected, JobId, State};
-pub use summary::{Impact, Restart};
+pub use summary::{Impact, Restart, in_order};
 pub use survey::usage::QuotaUse;
 pub use verdict::Disruption;
 pub use wording::{explanation, figure, outcome};

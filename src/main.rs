@@ -19,7 +19,7 @@ fn run() -> Result<ExitCode, Box<dyn Error>> {
     if !plugin::started_by_terraform() {
         return Ok(runtime.block_on(cli::run()));
     }
-    let served = runtime.block_on(plugin::serve(KueueProvider::new()));
+    let served = runtime.block_on(plugin::serve(KueueProvider::default()));
     // Terraform allows two seconds to exit, which is no time to wait for a name lookup or a parse.
     runtime.shutdown_background();
     Ok(served.map(|()| ExitCode::SUCCESS)?)

@@ -58,12 +58,6 @@ pub struct KueueProvider {
 
 impl Default for KueueProvider {
     fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl KueueProvider {
-    pub fn new() -> Self {
         let resources =
             resources::all().into_iter().map(ManagedResource::new).map(|managed| (managed.schema.name, managed));
         Self {
@@ -74,7 +68,9 @@ impl KueueProvider {
             stop: CancellationToken::new(),
         }
     }
+}
 
+impl KueueProvider {
     fn session(&self) -> Option<&Session> {
         self.session.get()?.as_ref()
     }

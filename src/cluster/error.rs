@@ -89,7 +89,7 @@ impl Error {
 
     /// Every one of the causes is a field that cannot change, so the same object might be accepted as a new one.
     pub fn is_immutable(&self) -> bool {
-        self.is_status(422) && !self.causes().is_empty() && self.causes().iter().all(Cause::is_immutable)
+        self.is_status(422) && !self.causes().is_empty() && self.causes().iter().all(|cause| cause.is_immutable)
     }
 
     /// The API server itself found the object invalid, whatever else the cluster holds.

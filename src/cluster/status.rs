@@ -26,7 +26,8 @@ pub struct Cause {
     pub reason: String,
     pub field: String,
     pub message: String,
-    is_immutable: bool,
+    /// The field cannot change while the object exists.
+    pub is_immutable: bool,
 }
 
 /// What a status means beyond its code.
@@ -95,11 +96,6 @@ impl Cause {
             field,
             message,
         }
-    }
-
-    /// The field cannot change while the object exists.
-    pub fn is_immutable(&self) -> bool {
-        self.is_immutable
     }
 
     /// The schema wants a map in the field, and it holds something else.

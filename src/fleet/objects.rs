@@ -11,20 +11,11 @@ use crate::reconcile::rollback::safeguard::{self, Safeguard};
 use crate::reconcile::write::{dependencies, dry_run, wait};
 use crate::reconcile::{ChangeSet, Failure, Full, ObjectDiff, Options, Phase, preflight};
 
-/// When an apply counts as done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Until {
-    /// The objects are written, and the CRDs among them are established.
-    Written,
-    /// Each object's status also says that it works.
-    #[default]
-    Ready,
-}
-
 #[derive(Default)]
 pub struct Objects {
     pub options: Options,
-    pub until: Until,
+    /// Whether each object's status must say that it works. Otherwise only CRDs are waited for, until established.
+    pub waits: bool,
 }
 
 #[async_trait]
@@ -46,28 +37,22 @@ impl Strategy for Objects {
     }
 
     fn controller(&self, changes: &ChangeSet) -> ControllerState {
-        ControllerState { is_at_risk: safeguard::is_risky(changes, self.waits()), ..ControllerState::default() }
+        ControllerState { is_at_risk: safeguard::is_risky(changes, self.waits), ..ControllerState::default() }
     }
 
     async fn check_writes(&self, at: &Destination<'_>, changes: &ChangeSet) -> Result<(), Failure> {
         let role = at.fleet.role_of(at.on.cluster.name());
         dry_run::check(&at.on, changes, |_| true).await?;
-        dependencies::check(&at.on, changes, role, self.waits()).await
+        dependencies::check(&at.on, changes, role, self.waits).await
     }
 
     async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, _turn: &Turn<'_>) -> Result<TurnResult, Failure> {
         let on = &at.on;
         let changes = &Full::read(on, changes).await?;
-        let safeguard = &Safeguard::new(on, changes, self.waits(), |_| true).await?;
+        let safeguard = &Safeguard::new(on, changes, self.waits, |_| true).await?;
         let is_awaited = |diff: &ObjectDiff| {
-            self.waits() && !wait::is_taken_over_inactive(on, diff) && !dependencies::is_deferred(on, diff)
+            self.waits && !wait::is_taken_over_inactive(on, diff) && !dependencies::is_deferred(on, diff)
         };
         guarded::apply(on, (changes, safeguard), |writes| writes, is_awaited, false).await.map(TurnResult::from)
-    }
-}
-
-impl Objects {
-    fn waits(&self) -> bool {
-        self.until == Until::Ready
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::edits;
@@ -17,7 +16,7 @@ use super::wording::warnings;
 use crate::cluster::{Cluster, Error, Kind, ObjectId};
 use crate::concurrency::each;
 use crate::diagnostic::Diagnostics;
-use crate::fleet::{Clusters, Guard, Proposal};
+use crate::fleet::{Clusters, Proposal};
 use crate::reconcile::{Action, Phase};
 use crate::scheduler::amount::FlavorResource;
 use crate::scheduler::queues::Load;
@@ -86,11 +85,8 @@ impl Assessor {
             |name: &&str| reading.setup.connections.get(*name).map_or(*name, |known| &known.worker) == worker;
         Ok(workloads.iter().filter_map(|workload| workload.dispatched_to.as_deref()).filter(is_worker).count())
     }
-}
 
-#[async_trait]
-impl Guard for Assessor {
-    async fn check(&self, proposal: &Proposal<'_>) -> Diagnostics {
+    pub async fn check(&self, proposal: &Proposal<'_>) -> Diagnostics {
         let asked = Instant::now();
         let mut run = self.run.lock().await;
         match proposal.phase {
@@ -133,7 +129,7 @@ impl Guard for Assessor {
         found
     }
 
-    async fn foreseen(&self) -> BTreeSet<(String, String)> {
+    pub async fn foreseen(&self) -> BTreeSet<(String, String)> {
         let impact = self.impact().await;
         let running = impact.jobs.iter().filter(|(_, job)| job.effect != Effect::Stranded);
         running.flat_map(|(id, job)| job.workloads().map(|name| (id.namespace.to_string(), name.to_owned()))).collect()

@@ -66,13 +66,9 @@ impl Impact {
     pub fn restart_count(&self) -> usize {
         self.restarts.values().map(Restart::cluster_count).sum()
     }
-
-    /// The gravest effect first, and within each the largest job.
-    pub fn jobs_in_order(&self) -> Vec<(&JobId, &Affected)> {
-        in_order(&self.jobs)
-    }
 }
 
+/// The gravest effect first, and within each the largest job.
 pub fn in_order<'a>(jobs: impl IntoIterator<Item = (&'a JobId, &'a Affected)>) -> Vec<(&'a JobId, &'a Affected)> {
     let mut jobs: Vec<_> = jobs.into_iter().collect();
     jobs.sort_by_cached_key(|(_, job)| {

@@ -36,14 +36,13 @@ impl Verdict<'_> {
         if let Some(operator) = self.proposal.operator {
             return operator.to_string();
         }
-        let at_fault = job.and_then(|job| job.reason.object());
-        if let Some(connection) =
-            at_fault.as_ref().filter(|_| job.is_some_and(|job| matches!(*job.reason, EffectReason::WorkerReplaced(_))))
-        {
+        let reason = job.map(|job| &*job.reason);
+        let at_fault = reason.and_then(EffectReason::object);
+        if let (Some(EffectReason::WorkerReplaced(_)), Some(connection)) = (reason, &at_fault) {
             return connection.to_string();
         }
         let queue = job.and_then(|job| job.queue.as_deref()).map(Reference::queue);
-        let is_own_queue_first = job.is_some_and(|job| matches!(*job.reason, EffectReason::Preempted { .. }));
+        let is_own_queue_first = matches!(reason, Some(EffectReason::Preempted { .. }));
         let candidates = if is_own_queue_first { [queue, at_fault] } else { [at_fault, queue] };
         let changed =
             candidates.into_iter().flatten().map(|named| named.to_string()).find(|name| objects.contains(name));

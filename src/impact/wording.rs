@@ -6,13 +6,14 @@ pub mod warnings;
 use super::effect::Effect;
 use super::predict::{Affected, JobId, State};
 use super::summary::headline;
-use crate::scheduler::amount::{Amount, quantity};
+use crate::scheduler::amount::Amount;
 use crate::scheduler::workload::Time;
+use crate::syntax::quantity::Quantity;
 
 const MOST_REASONS: usize = 3;
 
 pub fn figure(amount: Amount) -> String {
-    quantity(amount).normal()
+    Quantity::from_thousandths(amount).normal()
 }
 
 impl Affected {

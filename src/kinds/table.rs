@@ -7,6 +7,7 @@ use super::info::{Defaults, Deletion, Finalizer, KindInfo, Stage};
 use super::readiness::Readiness;
 use crate::cluster::{Live, ObjectId};
 use crate::kueue::lifecycle::{GROUP, QUEUE_LABEL};
+pub use crate::kueue::objects::normalise;
 use crate::kueue::{frameworks, objects};
 use crate::release::KUEUE;
 use crate::syntax::json::{Lookup, items_mut, remove};
@@ -261,11 +262,6 @@ pub fn without_claims(live: &Live, replacement: &Json) -> Json {
         }
     }
     new
-}
-
-/// Rewrites the values that have several spellings, such as quantities, as the desired objects spell them.
-pub fn normalise(object: &mut Json) {
-    objects::normalise(object);
 }
 
 #[cfg(test)]

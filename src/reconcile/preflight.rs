@@ -50,16 +50,13 @@ fn recreated(cluster: &str, diff: &ObjectDiff) -> Option<Diagnostic> {
     Some(Diagnostic::warning(format!("{id} will be made again"), detail))
 }
 
-fn updated_crds(changes: &ChangeSet) -> impl Iterator<Item = (&ObjectDiff, &Live)> {
-    changes.to_write().filter(|diff| diff.id().is_crd()).filter_map(|diff| Some((diff, &**diff.live()?)))
-}
-
 /// The CRDs whose storage version changes. The old controller could not read what the new one writes, so such a change
 /// has no way back.
 pub fn crds_changing_storage(changes: &ChangeSet) -> Vec<String> {
-    let moved = updated_crds(changes)
-        .filter(|(diff, live)| storage_version(&live.json()) != storage_version(diff.desired().manifest()));
-    moved.map(|(diff, _)| diff.id().name.clone()).collect()
+    let moves = |diff: &&ObjectDiff| {
+        diff.live().is_some_and(|live| storage_version(&live.json()) != storage_version(diff.desired().manifest()))
+    };
+    changes.to_write().filter(|diff| diff.id().is_crd()).filter(moves).map(|diff| diff.id().name.clone()).collect()
 }
 
 fn new_storage_version(cluster: &str, changes: &ChangeSet) -> Option<Diagnostic> {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value as Json, json};
 
-use super::model::{Report, verb};
-use crate::impact::{Affected, Effect, JobId, QuotaUse, figure};
+use super::model::Report;
+use crate::impact::{Affected, Effect, JobId, QuotaUse, figure, in_order};
 
 const FORMAT: u8 = 1;
 
@@ -44,12 +44,12 @@ pub fn write(report: &Report<'_>, mut to: impl Write) -> io::Result<()> {
     let changes = report.changes().map(|(id, variant)| {
         json!({
             "clusters": variant.clusters, "group": id.group, "kind": id.kind, "namespace": id.namespace, "name": id.name,
-            "action": verb(variant.action), "fields": variant.fields,
+            "action": variant.action, "fields": variant.fields,
         })
     });
     let unknown =
         report.unknown().into_iter().map(|(reason, clusters)| json!({"clusters": clusters, "reason": reason}));
-    let jobs = impact.jobs_in_order();
+    let jobs = in_order(&impact.jobs);
     let document = Document {
         format: FORMAT,
         run: report.run(),

@@ -10,7 +10,7 @@ use std::fmt::{self, Formatter};
 use self::syntax::{code, prose, table};
 use super::model::Report;
 use crate::fleet::Role;
-use crate::impact::{Affected, Amount, Effect, JobId, QuotaUse, explanation, figure, outcome};
+use crate::impact::{Affected, Amount, Effect, JobId, QuotaUse, explanation, figure, in_order, outcome};
 use crate::syntax::prose::{counted, listed};
 
 const MOST_JOBS: usize = 10;
@@ -71,7 +71,7 @@ impl Markdown<'_> {
         let clusters: BTreeSet<_> = self.0.changes().flat_map(|(_, variant)| &variant.clusters).collect();
         let changed = format!("{} on {}", counted(notes.changes.len(), "object"), counted(clusters.len(), "cluster"));
         let row = [lost, stopped, at_risk, stranded, stress(impact.restart_count()), changed];
-        table(f, ["lost", "stopped", "at risk", "stranded", "restarts", "changed"], [row], (1, 1))
+        table(f, ["lost", "stopped", "at risk", "stranded", "restarts", "changed"], [row].into_iter(), 1)
     }
 
     fn notices(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -97,11 +97,11 @@ impl Markdown<'_> {
             let queue = job.queue.as_ref().map(code).unwrap_or_default();
             [code(id), code(&job.cluster), queue, prose(&job.size()), job.state.describe(self.0.now)]
         };
-        for jobs in self.0.impact.jobs_in_order().chunk_by(|(_, a), (_, b)| a.effect == b.effect) {
+        for jobs in in_order(&self.0.impact.jobs).chunk_by(|(_, a), (_, b)| a.effect == b.effect) {
             let Some((_, first)) = jobs.first() else { continue };
             let title = outcome(first.effect, jobs.len(), !self.0.notes.errors.is_empty());
             writeln!(f, "\n### {title}\n\n{}", prose(&explanation(jobs)))?;
-            table(f, ["job", "cluster", "queue", "size", "state"], jobs.iter().map(row), (MOST_JOBS, jobs.len()))?;
+            table(f, ["job", "cluster", "queue", "size", "state"], jobs.iter().map(row), MOST_JOBS)?;
         }
         Ok(())
     }
@@ -155,14 +155,9 @@ impl Markdown<'_> {
             return Ok(());
         }
         rows.sort_by_key(|(fits, _)| *fits);
-        let limit = (MOST_ROWS, rows.len());
+        let rows = rows.into_iter().map(|(_, row)| row);
         writeln!(f, "\n### Quota")?;
-        table(
-            f,
-            ["queue", "resource", "clusters", "quota", "in use", "nodes hold"],
-            rows.into_iter().map(|(_, row)| row),
-            limit,
-        )
+        table(f, ["queue", "resource", "clusters", "quota", "in use", "nodes hold"], rows, MOST_ROWS)
     }
 
     /// The cell, and whether some quota is above what the nodes hold. Quota of CPU and memory often is, on purpose.
@@ -183,10 +178,9 @@ impl Markdown<'_> {
         if rows.is_empty() {
             return Ok(());
         }
-        let limit = (MOST_ROWS, rows.len());
         let rows = rows.into_iter().map(|row| [row.object, row.change, self.clusters(row.clusters)]);
         writeln!(f, "\n### Changes")?;
-        table(f, ["object", "change", "clusters"], rows, limit)
+        table(f, ["object", "change", "clusters"], rows, MOST_ROWS)
     }
 }
 

@@ -75,13 +75,3 @@ impl Report<'_> {
         all
     }
 }
-
-pub fn verb(action: Action) -> &'static str {
-    match action {
-        Action::Create => "create",
-        Action::Update => "update",
-        Action::Recreate => "recreate",
-        Action::Delete => "delete",
-        Action::Abandon => "abandon",
-    }
-}

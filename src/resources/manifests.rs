@@ -15,7 +15,7 @@ use super::attributes::Placement;
 use super::{Computed, Context, Rendering, Resource};
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
-use crate::fleet::{Desired, Objects, Strategy, Until};
+use crate::fleet::{Desired, Objects, Strategy};
 use crate::kinds::is_stopped;
 use crate::kueue::lifecycle::GROUP;
 use crate::kueue::objects::KINDS;
@@ -168,10 +168,7 @@ impl Resource for Manifests {
             drift: DriftPolicy { additions_by: Authors::People, ..DriftPolicy::default() },
             ..Options::default()
         };
-        Box::new(Objects {
-            options,
-            until: if input.json.at(&["wait"]) == true { Until::Ready } else { Until::Written },
-        })
+        Box::new(Objects { options, waits: input.json.at(&["wait"]) == true })
     }
 
     fn is_bundle(&self) -> bool {
@@ -179,11 +176,8 @@ impl Resource for Manifests {
     }
 
     fn unknown_kinds(&self, input: &Input) -> Vec<&'static str> {
-        KINDS
-            .into_iter()
-            .chain(["CustomResourceDefinition"])
-            .filter(|_| !input.knows(&["yaml"]) || !input.knows(&["files"]))
-            .collect()
+        let is_known = input.knows(&["yaml"]) && input.knows(&["files"]);
+        if is_known { Vec::new() } else { [&KINDS[..], &["CustomResourceDefinition"]].concat() }
     }
 
     fn has_own_files(&self, input: &Input) -> bool {

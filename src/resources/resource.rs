@@ -76,7 +76,7 @@ pub trait Resource: Send + Sync {
 
     /// How its changes reach the clusters.
     fn strategy(&self, _input: &Input) -> Box<dyn Strategy> {
-        Box::new(Objects::default())
+        Box::new(Objects { waits: true, ..Objects::default() })
     }
 
     /// Whether it holds any objects at all under a `name` of its own, and does not stand for one named object.

@@ -46,10 +46,6 @@ pub fn rounded(resource: &str, amount: Amount) -> Amount {
     if resource == "cpu" { amount } else { amount.saturating_add(ONE - 1) / ONE * ONE }
 }
 
-pub fn quantity(amount: Amount) -> Quantity {
-    Quantity::from_thousandths(amount)
-}
-
 pub fn add<K: Ord>(sum: &mut BTreeMap<K, Amount>, more: impl IntoIterator<Item = (K, Amount)>) {
     for (key, amount) in more {
         let total = sum.entry(key).or_default();

@@ -100,7 +100,7 @@ fn words_of_the_users_own_do_not_class_a_failure() {
 #[test]
 fn the_details_of_a_refusal_are_kept() {
     let error = invalid("a", &[LABELS, SELECTOR]);
-    let causes: Vec<_> = error.causes().iter().map(|cause| (cause.field.as_str(), cause.is_immutable())).collect();
+    let causes: Vec<_> = error.causes().iter().map(|cause| (cause.field.as_str(), cause.is_immutable)).collect();
     assert_eq!(causes, [("spec.template", false), ("spec.selector", true)]);
 
     let missing = |kind| answer(404, &json!({"message": "not found", "details": {"kind": kind, "name": "a"}}));

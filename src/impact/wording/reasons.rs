@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use super::figure;
 use crate::impact::effect::EffectReason;
 use crate::scheduler::admission::Inadmissible;
-use crate::scheduler::amount::quantity;
 
 impl EffectReason {
     /// How to have the change without its effect. For a job that would be lost, it is the safe way to the same end.
@@ -183,7 +183,7 @@ impl fmt::Display for Inadmissible {
                 f,
                 "The job asks for more {} than the {} that ClusterQueue {queue} can ever have of the flavor {}.",
                 of.resource,
-                quantity(*ceiling).normal(),
+                figure(*ceiling),
                 of.flavor,
             ),
             Self::BehindHead(queue) => {

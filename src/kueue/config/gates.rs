@@ -21,15 +21,10 @@ const ALL_BETA: &str = "AllBeta";
 pub struct GateFlag {
     pub(super) path: Path,
     /// Shaped like a Configuration. A value that is no boolean stays text.
-    pub(super) as_config: Json,
+    pub as_config: Json,
 }
 
 impl GateFlag {
-    /// The Configuration that sets the same gates.
-    pub fn into_config(self) -> Json {
-        self.as_config
-    }
-
     /// Finds the flag among the arguments that the patch at `path` sets.
     pub fn find(path: &Path, arguments: &[&str]) -> Option<Self> {
         let lists = arguments.iter().enumerate().filter_map(|(position, argument)| {

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::diff::{self, FieldChange};
@@ -18,7 +19,8 @@ use crate::reconcile::{Drift, DriftPolicy, Options, Owner, Warning};
 /// The most drifted objects listed by name in `applied`. The rest appear as "and N more".
 const MOST_NAMED: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Action {
     Create,
     Update,
@@ -41,43 +43,34 @@ impl Action {
 pub struct ObjectDiff {
     desired: Arc<Object>,
     live: Option<Arc<Live>>,
-    drift: Option<Drift>,
-    warnings: Vec<Warning>,
-    is_partly_ignored: bool,
+    verdict: DriftVerdict,
     policy: DriftPolicy,
 }
 
 impl ObjectDiff {
     pub fn new(desired: Arc<Object>, live: Option<Arc<Live>>, owner: &Owner, options: &Options) -> Self {
-        let DriftVerdict { drift, warnings, is_partly_ignored } = match &live {
+        let verdict = match &live {
             None => Drift::Missing.into(),
             Some(live) if live.id.is_namespace() => {
                 drift::of_namespace(&desired, live, &options.namespace_manager(), &options.drift)
             }
             Some(live) => drift::of_object(&desired, live, owner, &options.drift),
         };
-        Self { desired, live, drift, warnings, is_partly_ignored, policy: options.drift.clone() }
+        Self { desired, live, verdict, policy: options.drift.clone() }
     }
 
     /// For a live object that is known to be just as desired.
     pub(crate) fn unchanged(desired: Arc<Object>, live: Option<Arc<Live>>, options: &Options) -> Self {
-        Self {
-            desired,
-            live,
-            drift: None,
-            warnings: Vec::new(),
-            is_partly_ignored: false,
-            policy: options.drift.clone(),
-        }
+        Self { desired, live, verdict: DriftVerdict::default(), policy: options.drift.clone() }
     }
 
     pub(crate) fn is_unchanged(&self) -> bool {
-        self.drift.is_none() && self.warnings.is_empty() && !self.is_partly_ignored
+        self.verdict.drift.is_none() && self.verdict.warnings.is_empty() && !self.verdict.is_partly_ignored
     }
 
     /// The same objects, with drift that only the caller can see.
     pub fn with_drift(&self, drift: Option<Drift>) -> Self {
-        Self { drift, ..self.clone() }
+        Self { verdict: DriftVerdict { drift, ..self.verdict.clone() }, ..self.clone() }
     }
 
     /// The same verdict, with the live object read again in full.
@@ -98,16 +91,16 @@ impl ObjectDiff {
     }
 
     pub fn drift(&self) -> Option<&Drift> {
-        self.drift.as_ref()
+        self.verdict.drift.as_ref()
     }
 
     /// Whether a declared field is in somebody else's hands, and `ignore_drift` allows that.
     pub fn is_partly_ignored(&self) -> bool {
-        self.is_partly_ignored
+        self.verdict.is_partly_ignored
     }
 
     pub fn needs_write(&self) -> bool {
-        !matches!(self.drift, None | Some(Drift::NotReady(_)))
+        !matches!(self.verdict.drift, None | Some(Drift::NotReady(_)))
     }
 
     /// The immutable field that a write would change. It can be seen only once the live object is read in full.
@@ -141,7 +134,7 @@ impl ObjectDiff {
         let Some(live) = self.live.as_ref().filter(|live| self.needs_write() && live.is_full()) else {
             return Vec::new();
         };
-        if let Some(Drift::Changed(fields) | Drift::Added(fields)) = &self.drift {
+        if let Some(Drift::Changed(fields) | Drift::Added(fields)) = &self.verdict.drift {
             return fields.clone();
         }
         let defaults = kinds::of(self.id()).defaults;
@@ -223,7 +216,7 @@ impl ChangeSet {
 
     /// What every refresh warns of, even when the plan is empty.
     pub fn warnings(&self) -> Vec<Warning> {
-        self.objects.iter().flat_map(|object| &object.warnings).cloned().collect()
+        self.objects.iter().flat_map(|object| &object.verdict.warnings).cloned().collect()
     }
 
     /// Every desired object, whether or not it differs.
@@ -277,7 +270,7 @@ impl ChangeSet {
 
     /// Whether the cluster is as desired, and all is ready that a comparison can judge.
     pub fn is_in_sync(&self) -> bool {
-        self.objects.iter().all(|object| object.drift.is_none())
+        self.objects.iter().all(|object| object.verdict.drift.is_none())
             && self.to_delete().next().is_none()
             && self.missing_namespaces.is_empty()
     }

@@ -30,15 +30,16 @@ pub fn prose(text: &str) -> String {
         .collect()
 }
 
-/// The first `most` rows as a table, and how many of `total` are left out.
+/// The first `most` rows as a table, and how many are left out.
 pub fn table<const N: usize>(
     f: &mut fmt::Formatter<'_>,
     header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-    (most, total): (usize, usize),
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+    most: usize,
 ) -> fmt::Result {
+    let total = rows.len();
     writeln!(f, "\n| {} |\n|{}", header.join(" | "), "---|".repeat(N))?;
-    for row in rows.into_iter().take(most) {
+    for row in rows.take(most) {
         // A bar would end the cell, even inside a code span.
         writeln!(f, "| {} |", row.map(|cell| cell.replace('|', "\\|")).join(" | "))?;
     }

@@ -1,7 +1,6 @@
 //! Reads the documents of `yaml` and of `files` into one set of objects.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use super::kueue_objects;
@@ -103,17 +102,14 @@ impl Reader {
     /// An exact repeat counts once, and any other is an error.
     fn is_new(&mut self, object: &Object, origin: &str, source: Source<'_>) -> bool {
         let namespace = object.id().namespace.clone().filter(|namespace| namespace != "default");
-        match self.seen.entry(ObjectId { namespace, ..object.id().clone() }) {
-            Entry::Vacant(slot) => {
-                slot.insert((object.hash().to_owned(), origin.to_owned()));
-                return true;
-            }
-            Entry::Occupied(first) if first.get().0 == object.hash() => {}
-            Entry::Occupied(first) => {
-                let (id, (_, first)) = (object.id(), first.get());
-                self.found
-                    .push(source.invalid(&format!("{id} is in {first} and, differently, in {origin}. Keep one.")));
-            }
+        let key = ObjectId { namespace, ..object.id().clone() };
+        let Some((hash, first)) = self.seen.get(&key) else {
+            self.seen.insert(key, (object.hash().to_owned(), origin.to_owned()));
+            return true;
+        };
+        if hash != object.hash() {
+            let id = object.id();
+            self.found.push(source.invalid(&format!("{id} is in {first} and, differently, in {origin}. Keep one.")));
         }
         false
     }

@@ -25,10 +25,11 @@ pub fn placement(operator: &Operator, seen: &Seen) -> Json {
 pub fn configuration(operator: &Operator, seen: &Seen, usual: &Json) -> Option<Json> {
     let mut file = seen.configuration.clone()?;
     let gates = GateFlag::find(&Path::default(), &arguments(controller(operator, &seen.deployment)));
-    gates
-        .into_iter()
-        .filter(|_| operator.is_kueue())
-        .for_each(|flag| json_patch::merge(&mut file, &flag.into_config()));
+    if operator.is_kueue()
+        && let Some(flag) = gates
+    {
+        json_patch::merge(&mut file, &flag.as_config);
+    }
     let mut file = meaning(operator, file);
     // The charts spell this default out, and so do some releases.
     let own = file.at(&["internalCertManagement"]);
