@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::interrupted;
 use super::managed::{ManagedResource, Operation, hashes, kinds};
-use super::ownership::handover::{self, Note};
+use super::ownership::handover::{self, FINISHING, Note};
 use super::ownership::identity::Recalled;
 use super::record::{ID, Private, entries, with_entries, with_id};
 use super::session::InCall;
@@ -84,8 +84,11 @@ impl ManagedResource {
                 Note::of(id).forget();
             }
             if !is_destroy {
+                let note = change.prior.is_null().then(|| Note::of(&private.instance));
+                note.iter().for_each(|note| note.write(FINISHING));
                 diagnostics
                     .extend(stop.run_until_cancelled(reconciler.finish(&owners, &declared)).await.unwrap_or_default());
+                note.iter().for_each(Note::forget);
             }
             // Terraform holds a successful apply to its plan. The next refresh finds what was only warned of.
             after.retain(|name, _| !change.next.get("applied").get(name).is_null());

@@ -15,24 +15,27 @@ use crate::syntax::digest;
 pub const BY_NOTE: &str = "The objects pass to the new instance. With create_before_destroy, the apply needs the note \
                            that this plan has left in .terraform.";
 
-/// Says that a plan replaces the instance with this id. It holds the prefix of the successor's id.
+/// A first apply is removing its `unfinished` annotations. If it is killed then, neither they nor state know of it.
+pub const FINISHING: &str = "finishing";
+
+/// About the instance with this id. It holds the prefix of its successor's id if a plan replaces it, or [`FINISHING`].
 pub struct Note(PathBuf);
 
 impl Note {
-    pub fn of(replaced: &str) -> Self {
+    pub fn of(id: &str) -> Self {
         let data =
             env::var_os("TF_DATA_DIR").filter(|folder| !folder.is_empty()).unwrap_or_else(|| ".terraform".into());
-        Self(PathBuf::from(data).join("kueue-handovers").join(digest::of_json(&replaced, 32)))
+        Self(PathBuf::from(data).join("kueue-handovers").join(digest::of_json(&id, 32)))
     }
 
-    pub fn names(&self, successor: &str) -> bool {
-        fs::read_to_string(&self.0).is_ok_and(|text| text == successor)
+    pub fn says(&self, text: &str) -> bool {
+        fs::read_to_string(&self.0).is_ok_and(|found| found == text)
     }
 
-    /// A failure is passed over. Only `create_before_destroy` needs the note, and its apply is then refused.
-    pub fn write(&self, successor: &str) {
+    /// A failure is passed over, since an apply that needs the note and lacks it is refused.
+    pub fn write(&self, text: &str) {
         _ = self.0.parent().map(fs::create_dir_all);
-        _ = fs::write(&self.0, successor);
+        _ = fs::write(&self.0, text);
     }
 
     pub fn forget(&self) {

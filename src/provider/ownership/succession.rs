@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::handover::Note;
+use super::handover::{FINISHING, Note};
 use super::leftovers::{left_behind, unsearched};
 use crate::cluster::{Live, ObjectId};
 use crate::diagnostic::Diagnostics;
@@ -84,9 +84,8 @@ impl ManagedResource {
             let is_ours = |id: &String, its_key: &str| its_key == key || holders.contains(id) && id.starts_with(prefix);
             replaced.extend(announced.replaced.iter().filter(|(id, key)| is_ours(id, key)).map(|(id, _)| id.clone()));
             // A note may be from a plan that was never applied. One who adopts needs none, and must not prune by it.
-            noted.extend(
-                (&holders - &replaced).into_iter().filter(|id| !reconciler.adopt && Note::of(id).names(prefix)),
-            );
+            noted
+                .extend((&holders - &replaced).into_iter().filter(|id| !reconciler.adopt && Note::of(id).says(prefix)));
         }
         let must_search = !holders.is_empty() || !replaced.is_empty() || is_new_bundle && !observed.statuses.is_empty();
         let search = Search::of(reconciler.clusters, reconciler.fleet.name(), |_| must_search);
@@ -103,7 +102,7 @@ impl ManagedResource {
                 id,
                 holds: holders.contains(id),
                 // The objects of this run's other creates and replacements bear the annotation too.
-                is_unfinished: unfinished.contains(id)
+                is_unfinished: (unfinished.contains(id) || Note::of(id).says(FINISHING))
                     && !announced.created.contains(id)
                     && !announced.replaced.contains_key(id),
                 is_replaced_by_claimant: replaced.contains(id) || noted.contains(id),
