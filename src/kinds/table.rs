@@ -8,6 +8,7 @@ use super::readiness::Readiness;
 use super::{defaults, drift};
 use crate::cluster::{Live, ObjectId};
 use crate::kueue::lifecycle::{GROUP, QUEUE_LABEL};
+pub use crate::kueue::objects::normalise;
 use crate::kueue::{frameworks, objects};
 use crate::release::KUEUE;
 use crate::syntax::json::{Lookup, items_mut, remove};
@@ -247,11 +248,6 @@ pub fn without_claims(live: &Live, replacement: &Json) -> Json {
         }
     }
     new
-}
-
-/// Rewrites the values that have several spellings, such as quantities, as the desired objects spell them.
-pub fn normalise(object: &mut Json) {
-    objects::normalise(object);
 }
 
 #[cfg(test)]
