@@ -2,10 +2,13 @@
 //!
 //! Each resource's changes become `edits` to the `scheduler`'s model of its clusters. The queues that those edits can
 //! reach decide what is read (`survey`). From the model before and after, and those Workloads, `predict` names the jobs
-//! affected, with no I/O. An [`Assessor`] does this for every resource of a run, adds the results up in one [`Impact`],
-//! and holds them to the provider's [`Disruption`].
+//! affected, with no I/O. A setting that `classes` calls neither harmless nor modelled becomes one of the `doubts`, with
+//! the jobs that it could reach. An [`Assessor`] does this for every resource of a run, adds the results up in one
+//! [`Impact`], and holds them to the provider's [`Disruption`].
 
 mod assessor;
+mod classes;
+mod doubts;
 mod edits;
 mod effect;
 mod predict;

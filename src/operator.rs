@@ -20,3 +20,4 @@ mod uninstall;
 pub use placement::placed;
 pub use strategy::InstallStrategy;
 pub use takeover::previous::owner_of;
+pub use takeover::previous::running_controller;

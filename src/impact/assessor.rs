@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
+use super::doubts::{self, Changed};
 use super::edits;
 use super::effect::Effect;
 use super::predict::{JobId, Prediction, predict};
@@ -106,17 +107,23 @@ impl Guard for Assessor {
         let mut found = run.add_restarts(proposal);
         let mut edited = edited(proposal);
         run.add_replaced_workers(proposal, &mut edited).await;
+        let changed = Changed::by(proposal).await;
         // Writing a CRD affects no job. It is noted because a manager may come to need it on its workers.
-        if edited
-            .values()
-            .flat_map(|proposed| proposed.edits.values())
-            .all(|edit| matches!(edit, Edit::Crd(_, Some(()))))
+        if changed.is_known()
+            && edited
+                .values()
+                .flat_map(|proposed| proposed.edits.values())
+                .all(|edit| matches!(edit, Edit::Crd(_, Some(()))))
         {
             run.accept(edited);
             return found;
         }
         let manager = proposal.fleet.manager().map(|manager| manager.name.as_str());
-        let survey = survey(proposal.clusters, manager, &mut run.clusters, &edited).await;
+        let mut survey = survey(proposal.clusters, manager, &mut run.clusters, &edited).await;
+        let (doubts, mut unread) = doubts::find(changed, proposal.clusters, &mut run.clusters, &survey.sites).await;
+        unread.append(&mut survey.unknown);
+        survey.unknown = unread;
+        found.extend(run.impact.doubts.admit(doubts, self.limits.refuses_unknown()));
         let verdict = Verdict { limits: self.limits, proposal, edited: &edited, survey: &survey };
         let named = run.add_jobs(predict(&survey.sites), &survey.sites);
         found.extend(verdict.on_deleted_queues());

@@ -89,6 +89,7 @@ fn controller(changes: &ChangeSet, operator: &Operator) -> Option<Edit> {
     }
     let version = operator.version_in(deployment.desired().manifest());
     let configuration = running::configuration_in(operator, config_map.desired().manifest())?;
+    let configuration = running::with_gate_flag(deployment.desired().manifest(), configuration);
     let settings = KueueSettings::read(version, &operator.namespace, &configuration);
     Some(Edit::Kueue(Some(settings.into())))
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::doubts::Doubts;
 use super::effect::Effect;
 use super::predict::{Affected, JobId, Prediction};
 use super::survey::capacity::Capacity;
@@ -21,6 +22,8 @@ pub struct Impact {
     pub quotas: BTreeMap<(String, FlavorResource), BTreeMap<String, QuotaUse>>,
     /// By cluster, what the nodes hold of those flavors, or `None` if they could not be read. Only a report asks for it.
     pub capacity: BTreeMap<String, Option<Capacity>>,
+    /// The changes whose effect the model cannot foresee, with the jobs in their reach.
+    pub doubts: Doubts,
     /// The clusters on which the effect on jobs is unknown, and why.
     pub unknown: BTreeMap<String, String>,
 }

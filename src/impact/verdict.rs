@@ -20,6 +20,14 @@ use crate::scheduler::setup::Edit;
 pub struct Disruption {
     pub max_stopped: Option<usize>,
     pub allow_lost: Option<bool>,
+    pub allow_unknown: Option<bool>,
+}
+
+impl Disruption {
+    /// Whether a limit is written that an unknown effect cannot be held to.
+    pub fn refuses_unknown(&self) -> bool {
+        (self.max_stopped.is_some() || self.allow_lost == Some(false)) && self.allow_unknown != Some(true)
+    }
 }
 
 /// What there is to say of one resource's change.
@@ -47,7 +55,9 @@ impl Verdict<'_> {
         let candidates = if is_own_queue_first { [queue, at_fault] } else { [at_fault, queue] };
         let changed =
             candidates.into_iter().flatten().map(|named| named.to_string()).find(|name| objects.contains(name));
-        changed.or_else(|| objects.first().cloned()).unwrap_or_default()
+        // A change to a kind that the model does not hold has no edit.
+        let any = || Some(self.proposal.changes.values().flat_map(|changes| changes.changes()).next()?.id.to_string());
+        changed.or_else(|| objects.first().cloned()).or_else(any).unwrap_or_default()
     }
 
     /// The objects that the resource changes, Kueue's first.
@@ -134,8 +144,10 @@ impl Verdict<'_> {
             self.survey.sites.is_manager(cluster)
                 && matches!(edit, Edit::Group(..) | Edit::Connection(_, None) | Edit::Check(_, None))
         };
-        let refusal = if self.limits.max_stopped.is_some() || self.limits.allow_lost == Some(false) {
-            Some("`disruption` sets a limit, which cannot be checked until then.")
+        let refusal = if self.limits.refuses_unknown() {
+            Some(
+                "`disruption` sets a limit, which cannot be checked until then. `allow_unknown = true` there waives that.",
+            )
         } else if does(&|cluster, edit| matches!(edit, Edit::Queue(_, None)) && !self.is_rename(cluster)) {
             Some("A ClusterQueue is deleted only once it is known to have no admitted workloads.")
         } else if self.limits.allow_lost != Some(true) && does(&reroutes) {

@@ -82,6 +82,22 @@ impl Config {
         self.gates.all()
     }
 
+    /// As [`Config::gates`], for a comparison between releases: with the gates of every release, and any other name set.
+    pub fn features(&self) -> BTreeMap<&str, bool> {
+        self.gates.features()
+    }
+
+    /// Whether a gate is Kubernetes's, and reaches only the libraries inside the controller.
+    pub fn links_gate(&self, name: &str) -> bool {
+        self.gates.links(name)
+    }
+
+    /// The path of every key that any release has, with no step for a list's items.
+    #[cfg(test)]
+    pub fn known_keys(&self) -> Vec<String> {
+        self.target.fields().leaves()
+    }
+
     /// Whether the file sets the key at this path, whose parts are joined by dots.
     pub fn sets(&self, path: &str) -> bool {
         self.root().at(path).has_content()

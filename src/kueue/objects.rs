@@ -12,6 +12,8 @@ mod violation;
 
 use serde_json::Value as Json;
 
+#[cfg(test)]
+pub use api::known_fields;
 pub use api::{KINDS, RENAMED, choices, has_field};
 pub use crd::{crd_name, declares, is_of_a_strict_release, refused_transitions};
 pub use quantities::normalise;

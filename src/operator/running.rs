@@ -6,9 +6,10 @@ use serde_json::Value as Json;
 
 use super::restart::{ON_PODS, untouched_revision};
 use crate::cluster::{Cluster, Detail, Error, Kind, Listing, Live, Query, View};
-use crate::kueue::config::{Config, Target};
+use crate::diagnostic::Path;
+use crate::kueue::config::{Config, GateFlag, Target};
 use crate::reconcile::Owner;
-use crate::release::{Image, Operator};
+use crate::release::{CONTAINERS, Image, Operator};
 use crate::syntax::json::{Lookup, remove};
 use crate::syntax::yaml::{self, Limits};
 
@@ -61,6 +62,16 @@ pub fn among<'a>(deployments: &[Arc<Live>], operator: &'a Operator) -> Vec<Runni
 pub fn configuration_in(operator: &Operator, config_map: &Json) -> Option<Json> {
     let text = config_map.at(&["data", &operator.config_file.as_ref()?.key]).as_str()?;
     Some(yaml::parse_one(text, Limits::USER).ok()?.value)
+}
+
+/// A configuration file, with the gates that the Deployment's `--feature-gates` flag sets.
+pub fn with_gate_flag(deployment: &Json, mut file: Json) -> Json {
+    let containers = deployment.items(CONTAINERS);
+    let arguments = containers.flat_map(|container| container.items(&["command"]).chain(container.items(&["args"])));
+    if let Some(flag) = GateFlag::find(&Path::default(), &arguments.filter_map(Json::as_str).collect::<Vec<_>>()) {
+        json_patch::merge(&mut file, &flag.into_config());
+    }
+    file
 }
 
 /// A configuration file with one spelling for each value, and none of the names that follow from a Helm release's.

@@ -79,6 +79,12 @@ pub fn schema() -> Schema {
             "Whether a change may make Kueue lose track of a job. Default `false`: such a change is an error, which \
              explains how to make it safely.",
         ),
+        Attribute::optional(
+            "allow_unknown",
+            Shape::Bool,
+            "Whether a change may go ahead when its effect on jobs is not known. Default `false`: with `max_stopped` or \
+             `allow_lost = false` written, such a change is an error. With neither, the plan only warns.",
+        ),
     ]);
     Schema {
         name: "kueue",
@@ -241,7 +247,11 @@ pub fn configure(
     let context = Context { run, ..Context::new(fleet, Releases::new(config.release_mirror.as_deref()), clusters) };
     let ignore_drift = diagnostics.take(ignore_drift::rules(&input))?;
     // A permission that is not known until apply is checked then.
-    let allow_lost = if input.knows(&["disruption", "allow_lost"]) { config.disruption.allow_lost } else { Some(true) };
-    let assessor = Assessor::new(Disruption { allow_lost, ..config.disruption });
+    let permission = |name, written| if input.knows(&["disruption", name]) { written } else { Some(true) };
+    let assessor = Assessor::new(Disruption {
+        allow_lost: permission("allow_lost", config.disruption.allow_lost),
+        allow_unknown: permission("allow_unknown", config.disruption.allow_unknown),
+        ..config.disruption
+    });
     Some(Session::new(context, assessor, reporter, ignore_drift))
 }

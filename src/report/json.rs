@@ -1,5 +1,6 @@
 //! A report as JSON. Keys may be added within a format, and none is removed or given another meaning.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
@@ -47,8 +48,14 @@ pub fn write(report: &Report<'_>, mut to: impl Write) -> io::Result<()> {
             "action": verb(variant.action), "fields": variant.fields,
         })
     });
-    let unknown =
-        report.unknown().into_iter().map(|(reason, clusters)| json!({"clusters": clusters, "reason": reason}));
+    let doubts: BTreeMap<_, _> = impact.doubts.iter().collect();
+    let unknown = report.unknown().into_iter().map(|(reason, clusters)| match doubts.get(&reason) {
+        None => json!({"clusters": clusters, "reason": reason}),
+        Some(reached) => {
+            let names = reached.jobs.iter().map(|id| json!({"namespace": id.namespace, "kind": id.kind, "name": id.name}));
+            json!({"clusters": clusters, "reason": reason, "jobs": reached.jobs.len(), "reached": names.collect::<Json>()})
+        }
+    });
     let jobs = impact.jobs_in_order();
     let document = Document {
         format: FORMAT,

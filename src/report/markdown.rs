@@ -49,13 +49,20 @@ impl Markdown<'_> {
         let counts = counts.iter().filter(|(count, _)| *count > 0);
         let effects: Vec<_> = counts.map(|(count, word)| format!("{} {word}", counted(*count, "job"))).collect();
         let effects = effects.join(", ");
-        match () {
-            () if !notes.errors.is_empty() && effects.is_empty() => "it fails".to_owned(),
-            () if !notes.errors.is_empty() => format!("it fails, and would leave {effects}"),
-            () if !effects.is_empty() => effects,
-            () if !self.0.unknown().is_empty() => "the effect on jobs is not fully known".to_owned(),
-            () if notes.changes.is_empty() => "no changes".to_owned(),
-            () => "no job is affected".to_owned(),
+        let doubt = match impact.doubts.job_count() {
+            0 => None,
+            count => Some(format!("the effect on {} is not known", counted(count, "job"))),
+        };
+        let doubt =
+            doubt.or((!self.0.unknown().is_empty()).then(|| "the effect on jobs is not fully known".to_owned()));
+        match doubt {
+            _ if !notes.errors.is_empty() && effects.is_empty() => "it fails".to_owned(),
+            _ if !notes.errors.is_empty() => format!("it fails, and would leave {effects}"),
+            Some(doubt) if effects.is_empty() => doubt,
+            Some(doubt) => format!("{effects}, and {doubt}"),
+            None if !effects.is_empty() => effects,
+            None if notes.changes.is_empty() => "no changes".to_owned(),
+            None => "no job is affected".to_owned(),
         }
     }
 

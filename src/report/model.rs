@@ -72,6 +72,7 @@ impl Report<'_> {
         for (cluster, cause) in &self.impact.unknown {
             all.entry(format!("The jobs could not be read: {cause}")).or_default().insert(cluster.clone());
         }
+        all.extend(self.impact.doubts.iter().map(|(reason, reached)| (reason, reached.clusters.clone())));
         all
     }
 }

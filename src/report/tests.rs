@@ -168,7 +168,19 @@ fn the_json_has_every_job_and_folds_like_clusters() {
 fn the_heading_never_calls_a_run_harmless_that_may_not_be() {
     let edit = |sample: &mut Sample| sample.change("worker1", &queue("a", quota(1), quota(2)));
     type Prepare = fn(&mut Sample);
-    let cases: [(Prepare, &str); 6] = [
+    fn doubt(sample: &mut Sample) {
+        let job = JobId { home: "worker1".into(), namespace: "ml".into(), kind: "Job".into(), name: "b".into() };
+        sample.impact.doubts.note("Kueue", "x".to_owned(), "worker1", [job]);
+    }
+    let cases: [(Prepare, &str); 8] = [
+        (doubt, "the effect on 1 job is not known"),
+        (
+            |sample| {
+                sample.stop("worker1", "Job", "a", 1, 1);
+                doubt(sample);
+            },
+            "1 job stopped, and the effect on 1 job is not known",
+        ),
         (|_| (), "no changes"),
         (edit, "no job is affected"),
         (|sample| drop(sample.notes.unknown.insert("x".into(), [].into())), "the effect on jobs is not fully known"),

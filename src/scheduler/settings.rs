@@ -17,7 +17,7 @@ const SECOND: i64 = 1_000_000_000;
 const DEFAULT_PODS_READY_TIMEOUT: Time = 30 * 60;
 
 /// The release that a controller is taken for if its image does not tell.
-const ASSUMED_VERSION: Version = Version::new(0, 19, 0);
+pub const ASSUMED_VERSION: Version = Version::new(0, 19, 0);
 
 /// From this release `recoveryTimeout` defaults to `timeout`, and a new value of a WorkloadPriorityClass reaches the
 /// Workloads that exist.

@@ -106,6 +106,7 @@ async fn edits_of(cluster: &Cluster, query: Query) -> Result<(Vec<Edit>, Loads),
 async fn settings(cluster: &Cluster) -> Result<Option<KueueSettings>, Error> {
     let Some(kueue) = running::first(cluster, &KUEUE).await? else { return Ok(None) };
     let Some((_, configuration)) = kueue.configuration(cluster).await? else { return Ok(None) };
+    let configuration = running::with_gate_flag(&kueue.deployment.json(), configuration);
     let namespace = kueue.deployment.id.namespace.as_deref().unwrap_or_default();
     Ok(Some(KueueSettings::read(kueue.image.version(), namespace, &configuration)))
 }

@@ -1,6 +1,6 @@
 //! A controller's Configuration: what is caught before a write, and how the install follows it.
 
-mod differential;
+pub mod differential;
 mod generator;
 
 use acceptance::Diagnostic;

@@ -1,5 +1,7 @@
 //! What a plan says of jobs, and what `disruption` refuses. The Workloads' statuses are written as Kueue writes them.
 
+mod not_known;
+
 use acceptance::json::now;
 use acceptance::prelude::*;
 
@@ -14,6 +16,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::new(plans_name_the_jobs_and_limits_refuse, Needs::fleet(3).stand_ins().small_release().audit()),
         Test::new(only_the_workloads_within_reach_are_read, Needs::one().upstream().stand_ins().audit()),
+        Test::new(not_known::the_effect_of_every_real_file_is_known, Needs::one().corpus().stand_ins().small_release()),
     ]
 }
 
@@ -144,6 +147,7 @@ fn plans_name_the_jobs_and_limits_refuse(lab: &Lab) -> Result<()> {
     a_lost_job_is_refused_with_the_safe_way(&tf)?;
     let restart = edited(&tf, &[("# settings", &burst(700))], || tf.plan())?;
     restart.expect_warning(&["Kueue will restart on 3 clusters", "1. worker1 2. worker2 3. manager"])?;
+    not_known::a_change_that_is_not_known_says_so(lab, &tf)?;
     unreadable_workloads_are_no_pass(lab, &tf)?;
     a_busy_workers_name_stays_with_its_cluster(lab, &tf)?;
     a_worker_that_nobody_reaches_may_leave(lab, &tf)

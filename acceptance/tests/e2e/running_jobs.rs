@@ -18,6 +18,8 @@ pub fn tests() -> Vec<Test> {
             Needs::one().real_controllers(),
         ),
         Test::new(differential::plans_name_the_jobs_that_random_changes_harm, needs()),
+        Test::new(differential::rows::every_row_of_the_table_keeps_its_word, Needs::one().real_controllers().local()),
+        Test::new(differential::rows::every_field_of_every_crd_has_a_row, Needs::offline().upstream()),
         Test::new(
             upgrade::a_busy_fleet_moves_to_the_next_release_in_stages,
             needs().release(Kueue, "0.20.0").audit().variable("KUEUE_NEXT_BIN"),

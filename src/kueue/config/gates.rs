@@ -84,6 +84,30 @@ impl Gates {
         present.map(|name| (name, self.is_on(name))).collect()
     }
 
+    /// Whether the feature behind each gate of any release is on, and each other name that is set.
+    pub fn features(&self) -> BTreeMap<&str, bool> {
+        let is_on = |name: &str, history: History<Stage>| match (self.stage(name), self.settings.get(name)) {
+            // A patch that is newer than the table may have the gate.
+            (Stage::Absent, Some(is_on)) if !self.links(name) => *is_on,
+            // A gate that is gone for good leaves its feature at its last default.
+            (Stage::Absent, _) => matches!(
+                history,
+                [.., (_, _, Stage::Beta | Stage::LockedOn), (minor, _, Stage::Absent)] if *minor <= self.target.minor()
+            ),
+            _ => self.is_on(name),
+        };
+        let set = self.settings.iter().map(|(name, is_on)| (name.as_str(), *is_on));
+        let own = self.table().iter().map(|(name, history)| (*name, is_on(name, history)));
+        set.filter(|(name, _)| ![ALL_ALPHA, ALL_BETA].contains(name)).chain(own).collect()
+    }
+
+    /// Whether a library of Kubernetes's registers the gate in this release.
+    pub fn links(&self, name: &str) -> bool {
+        let tables = self.target.operator.config_tables.into_iter();
+        let mut linked = tables.flat_map(|tables| library_gates::linked(tables, self.target.minor()));
+        linked.any(|entry| entry.split('=').next() == Some(name))
+    }
+
     /// Whether this release has the gate, has it off, and lets it be turned on.
     pub fn is_switched_off(&self, name: &str) -> bool {
         !self.is_on(name) && !matches!(self.stage(name), Stage::Absent | Stage::LockedOff)

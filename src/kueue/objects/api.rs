@@ -150,6 +150,23 @@ pub fn has_field(kind: &str, path: &[&str]) -> bool {
     ["v1beta1", "v1beta2"].into_iter().filter_map(at).any(|fields| has(&Object(fields), path))
 }
 
+/// The path of every field that either version of a kind has, with no step for a list's items.
+#[cfg(test)]
+pub fn known_fields(kind: &str) -> Vec<String> {
+    fn leaves(path: &str, content: &Content) -> Vec<String> {
+        match content {
+            List(item, ..) => leaves(path, item),
+            Selector => leaves(path, &Object(SELECTOR)),
+            Object(fields) => {
+                fields.iter().flat_map(|one| leaves(&format!("{path}.{}", one.name), &one.content)).collect()
+            }
+            _ => vec![path.trim_start_matches('.').to_owned()],
+        }
+    }
+    let at = |version| of(&serde_json::json!({"apiVersion": format!("kueue.x-k8s.io/{version}"), "kind": kind}));
+    ["v1beta1", "v1beta2"].into_iter().filter_map(at).flat_map(|fields| leaves("", &Object(fields))).collect()
+}
+
 /// The top-level fields of every kind.
 pub const ENVELOPE: &[Field] = &[
     optional("apiVersion", Any),

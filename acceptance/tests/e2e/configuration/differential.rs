@@ -1,6 +1,6 @@
 //! `terraform validate` against the real controller, which checks its file before it connects to anything.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
 
 use acceptance::NotServed;
 use acceptance::prelude::*;
@@ -17,21 +17,17 @@ const REFUSALS: [&str; 3] =
 const ACCEPTANCE: &str = "\"msg\":\"Initializing\"";
 
 pub fn validate_agrees_with_the_real_controller(lab: &Lab) -> Result<()> {
-    let controller =
-        std::env::var_os("KUEUE_BIN").ok_or_else(|| NotServed::error("the real controller in KUEUE_BIN"))?;
-    let gates = gates_in(&run(lab, &controller, generator::EMPTY)?)?;
+    let gates: Vec<_> = gates_of_the_controller(lab)?.into_keys().collect();
     let files: Vec<_> = (0..CASES).map(|seed| generator::file(seed, &gates)).collect();
     let tf = without_a_fleet(lab)?;
     let (mut accepted, mut disagreements) = (0, Vec::new());
     for files in files.chunks(BATCH) {
         let expressions: Vec<_> = files.iter().map(|file| hcl(file.as_str())).collect();
         for (file, found) in files.iter().zip(validate_each(&tf, &expressions)?) {
-            let log = run(lab, &controller, file)?;
-            let refusal = log.lines().find(|line| REFUSALS.iter().any(|refusal| line.contains(refusal)));
-            ensure!(refusal.is_some() != log.contains(ACCEPTANCE), "the controller gave no verdict on\n{file}\n{log}");
+            let refusal = refusal_by_the_controller(lab, file)?;
             accepted += u64::from(refusal.is_none());
             if refusal.is_some() != is_fatal(&found) {
-                let theirs = refusal.and_then(|line| line.split("\"stacktrace\"").next()).unwrap_or("accepted");
+                let theirs = refusal.as_deref().unwrap_or("accepted");
                 disagreements.push(format!("{file}controller: {theirs}\nprovider: {found:?}\n"));
             }
         }
@@ -42,8 +38,18 @@ pub fn validate_agrees_with_the_real_controller(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
+/// Why the controller does not take a file, if it does not.
+pub fn refusal_by_the_controller(lab: &Lab, file: &str) -> Result<Option<String>> {
+    let log = run(lab, file)?;
+    let refusal = log.lines().find(|line| REFUSALS.iter().any(|refusal| line.contains(refusal)));
+    ensure!(refusal.is_some() != log.contains(ACCEPTANCE), "the controller gave no verdict on\n{file}\n{log}");
+    Ok(refusal.and_then(|line| line.split("\"stacktrace\"").next()).map(str::to_owned))
+}
+
 /// The controller's log. With no environment and a kubeconfig that is not there, it exits before it dials or listens.
-fn run(lab: &Lab, controller: &OsStr, file: &str) -> Result<String> {
+fn run(lab: &Lab, file: &str) -> Result<String> {
+    let controller =
+        std::env::var_os("KUEUE_BIN").ok_or_else(|| NotServed::error("the real controller in KUEUE_BIN"))?;
     let (config, home) = (lab.files().write("differential/config.yaml", file)?, lab.files().dir().join("differential"));
     let mut command = lab.files().command(controller);
     command.env_clear().env("HOME", &home).arg("--config").arg(config).arg("--kubeconfig").arg(home.join("absent"));
@@ -51,9 +57,10 @@ fn run(lab: &Lab, controller: &OsStr, file: &str) -> Result<String> {
 }
 
 /// The gates that the controller says it has, so that the cases owe nothing to the provider's tables.
-fn gates_in(log: &str) -> Result<Vec<String>> {
+pub fn gates_of_the_controller(lab: &Lab) -> Result<BTreeMap<String, bool>> {
+    let log = run(lab, generator::EMPTY)?;
     let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let gates =
         lines.find_map(|line| line["featureGates"].as_object().cloned()).context("the controller logged no gates")?;
-    Ok(gates.into_iter().map(|(name, _)| name).collect())
+    Ok(gates.into_iter().map(|(name, is_on)| (name, is_on == true)).collect())
 }

@@ -5,6 +5,7 @@
 mod change;
 mod oracle;
 mod render;
+pub mod rows;
 mod tally;
 mod world;
 
@@ -76,6 +77,7 @@ fn play(lab: &Lab, tf: &Terraform, round: u64, tally: &mut Tally) -> Result<()> 
     configure(tf, &new, fleet_change)?;
     tf.run(&["plan", "-json", "-out=change.tfplan"])?.succeeded()?;
     let report = report(tf)?;
+    ensure!(report["unknown"] == json!([]), "everyday changes are called not known: {}", report["unknown"]);
     tf.apply_with(&["change.tfplan"])?;
     settle(lab)?;
     let after = Sighting::take(lab)?;

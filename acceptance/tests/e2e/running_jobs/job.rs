@@ -7,6 +7,9 @@ pub const GPU: &str = "nvidia.com/gpu";
 /// The label that gives the job's name on its pods, and so in its Workloads on every cluster.
 pub const NAME_LABEL: &str = "lab-job";
 
+/// What stands before the name in the image of a job that has no such label. The Workload of a pod keeps no labels.
+pub const NAME_IMAGE: &str = "lab-job/";
+
 /// A Job or a JobSet. Its name is unique in the lab.
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -98,5 +101,6 @@ pub fn remove(lab: &Lab, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
 
 /// The job that a pod or a pod template belongs to.
 pub fn name_in(pod: &Value) -> &str {
-    pod["metadata"]["labels"][NAME_LABEL].as_str().unwrap_or_default()
+    let in_image = pod.text("/spec/containers/0/image").strip_prefix(NAME_IMAGE);
+    pod["metadata"]["labels"][NAME_LABEL].as_str().or(in_image).unwrap_or_default()
 }

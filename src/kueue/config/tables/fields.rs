@@ -45,6 +45,21 @@ impl Field {
     }
 }
 
+#[cfg(test)]
+impl Type {
+    pub fn leaves(self) -> Vec<String> {
+        let below = |field: &Field| {
+            let name = field.name;
+            field.value.leaves().into_iter().map(move |rest| format!("{name}.{rest}").trim_end_matches('.').to_owned())
+        };
+        match self {
+            List(item) | Set(item) => item.leaves(),
+            Struct(fields) => fields.iter().flat_map(below).collect(),
+            _ => vec![String::new()],
+        }
+    }
+}
+
 pub const JOBSET: Type = Struct(&[
     key("apiVersion", Text),
     key("kind", Text),
