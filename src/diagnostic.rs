@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+const FORECAST: &str = ", so an apply will fail";
+
 /// One step of a [`Path`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -96,11 +98,14 @@ impl Diagnostic {
     /// Turns an error into a warning that an apply will meet it.
     pub fn into_forecast(self) -> Self {
         match self.severity {
-            Severity::Error => {
-                Self { summary: format!("{}, so an apply will fail", self.summary), ..self }.into_warning()
-            }
+            Severity::Error => Self { summary: format!("{}{FORECAST}", self.summary), ..self }.into_warning(),
             Severity::Warning => self,
         }
+    }
+
+    /// Whether an apply will fail for this, though the plan may not.
+    pub fn fails_an_apply(&self) -> bool {
+        self.is_error() || self.summary.ends_with(FORECAST)
     }
 
     pub fn is_error(&self) -> bool {

@@ -16,7 +16,7 @@ mod typed;
 
 pub use context::Context;
 use resource::import_by_name;
-pub use resource::{Computed, Rendering, Resource, Review};
+pub use resource::{Computed, FILE_HASHES, Rendering, Resource, Review};
 
 /// Every resource that the provider serves.
 pub fn all() -> Vec<Box<dyn Resource>> {

@@ -2,8 +2,11 @@
 
 pub mod pages;
 pub mod query;
+pub mod whereabouts;
 
 use serde_json::value::RawValue;
+
+use std::sync::Arc;
 
 use super::discovery::collection::escape;
 use super::object::live::garbled;
@@ -85,7 +88,12 @@ impl Cluster {
 
     /// What tells this cluster from every other: the UID of `kube-system`.
     pub async fn identity(&self, view: View) -> Result<Option<String>, Error> {
-        let namespaces = self.namespaces(view).await?;
+        let namespaces = match self.namespaces(view).await {
+            Err(Error::Forbidden { .. }) => {
+                self.get(&Kind::namespace(), None, "kube-system").await?.map(Arc::new).into_iter().collect()
+            }
+            listed => listed?,
+        };
         Ok(namespaces.iter().find(|live| live.id.name == "kube-system").map(|live| live.metadata.uid.clone()))
     }
 

@@ -1,6 +1,6 @@
 //! The fleet's connections.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::sync::Mutex;
 
@@ -14,6 +14,8 @@ pub struct Clusters {
     by_name: BTreeMap<String, Cluster>,
     /// By cluster name, the identities that have been read.
     identities: Mutex<BTreeMap<String, Option<String>>>,
+    /// The clusters whose identity the user may not read.
+    unidentified: Mutex<BTreeSet<String>>,
 }
 
 impl Clusters {
@@ -27,7 +29,7 @@ impl Clusters {
 
     /// The groups of names that are one and the same cluster, among the clusters that answer.
     pub async fn duplicates(&self) -> Vec<Vec<String>> {
-        let answers = each(self.iter().map(|cluster| cluster.identity(View::Shared))).await;
+        let answers = each(self.iter().map(|cluster| self.identity(cluster, View::Shared))).await;
         let mut identities = self.identities.lock().await;
         // A cluster that does not answer now is asked again by `require_distinct`, before anything is written to it.
         let answered = self.by_name.keys().zip(answers).filter_map(|(name, answer)| Some((name.clone(), answer.ok()?)));
@@ -37,6 +39,21 @@ impl Clusters {
             names.entry(identity).or_default().push(name.clone());
         }
         names.into_values().filter(|names| names.len() > 1).collect()
+    }
+
+    async fn identity(&self, cluster: &Cluster, view: View) -> Result<Option<String>, Error> {
+        match cluster.identity(view).await {
+            Err(Error::Forbidden { .. }) => {
+                self.unidentified.lock().await.insert(cluster.name().to_owned());
+                Ok(None)
+            }
+            identity => identity,
+        }
+    }
+
+    /// The clusters that [`Clusters::duplicates`] could not tell from the others, for want of a permission.
+    pub async fn unidentified(&self) -> BTreeSet<String> {
+        self.unidentified.lock().await.clone()
     }
 
     /// By name, a short hash of each identity that has been read.
@@ -50,7 +67,7 @@ impl Clusters {
         if self.identities.lock().await.contains_key(cluster.name()) {
             return Ok(());
         }
-        let identity = cluster.identity(View::Fresh).await?;
+        let identity = self.identity(cluster, View::Fresh).await?;
         let mut identities = self.identities.lock().await;
         let mut others = identities.iter().filter(|(name, _)| *name != cluster.name());
         if let Some((other, _)) = others.find(|(_, known)| known.is_some() && **known == identity) {

@@ -14,7 +14,7 @@ use super::status::ClusterStatus;
 use super::strategy::{Destination, Strategy};
 use super::waves::{self, Candidate};
 use super::{migrations, warnings};
-use crate::cluster::{Cluster, Error, Kind};
+use crate::cluster::{Cluster, Error, Kind, Whereabouts};
 use crate::concurrency::each;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::reconcile::ownership::adopt::Takeover;
@@ -39,6 +39,8 @@ pub struct FleetReconciler<'a> {
     pub desired: &'a BTreeMap<String, Arc<Desired>>,
     /// Kinds that earlier applies wrote, among which something may be left to prune.
     pub former_kinds: BTreeSet<Kind>,
+    /// Where the desired objects are, and where earlier applies wrote any.
+    pub whereabouts: Whereabouts,
     /// The clusters that state shows an earlier apply to have reached.
     pub reached: BTreeSet<String>,
     pub strategy: Box<dyn Strategy>,
@@ -289,8 +291,13 @@ impl FleetReconciler<'_> {
                 answer.map_or_else(|| unresolved.push(placeholder.id().clone()), |object| resolved.push(object));
             }
         }
-        let set =
-            ObjectSet { objects: &resolved, unresolved: &unresolved, namespaces, former_kinds: &self.former_kinds };
+        let set = ObjectSet {
+            objects: &resolved,
+            unresolved: &unresolved,
+            namespaces,
+            former_kinds: &self.former_kinds,
+            whereabouts: &self.whereabouts,
+        };
         self.strategy.diff(at, &set).await
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::clusters::Clusters;
-use crate::cluster::{Cluster, Error, Kind, Live};
+use crate::cluster::{Cluster, Error, Kind, Live, Whereabouts};
 use crate::concurrency::each;
 use crate::reconcile::Owner;
 use crate::reconcile::observe::search::{self, SearchResult};
@@ -12,8 +12,18 @@ pub struct Search<'a>(Vec<(&'a str, SearchResult)>);
 
 impl<'a> Search<'a> {
     pub async fn of(clusters: &'a Clusters, fleet: &str, is_chosen: impl Fn(&str) -> bool) -> Self {
+        Self::near(&Whereabouts::default(), clusters, fleet, is_chosen).await
+    }
+
+    /// As [`Search::of`]. A kind that the user may not list in the whole cluster is sought in its `whereabouts`.
+    pub async fn near(
+        whereabouts: &Whereabouts,
+        clusters: &'a Clusters,
+        fleet: &str,
+        is_chosen: impl Fn(&str) -> bool,
+    ) -> Self {
         let chosen: Vec<_> = clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
-        let found = each(chosen.iter().map(|cluster| search::fleet_objects(cluster, fleet))).await;
+        let found = each(chosen.iter().map(|cluster| search::fleet_objects(cluster, fleet, whereabouts))).await;
         Self(chosen.into_iter().map(Cluster::name).zip(found).collect())
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
 
 use super::interrupted;
-use super::managed::{ManagedResource, Operation, hashes, kinds};
+use super::managed::{ManagedResource, Operation, hashes, kinds, whereabouts};
 use super::ownership::handover::{self, Note};
 use super::ownership::identity::Recalled;
 use super::plan::members;
@@ -59,6 +59,7 @@ impl ManagedResource {
             new => Unrecorded::Kinds(new),
         };
         private.kinds.extend(declared.clone());
+        private.whereabouts = reconciler.whereabouts.clone();
         reconciler.journal.unrecorded = unrecorded_writes;
         reconciler.reached = private.reached(&before);
         let finished = stop.run_until_cancelled(rollout::apply(&reconciler, &outdated, &report)).await.is_some();
@@ -81,6 +82,9 @@ impl ManagedResource {
                 private.predecessors.inherited.clear();
                 // A former owner's kinds stay listed for as long as its objects must be reported.
                 private.kinds.retain(|kind| declared.contains(kind) || !private.predecessors.former.is_empty());
+                if private.predecessors.former.is_empty() {
+                    private.whereabouts = whereabouts(&rendering);
+                }
             }
             for id in &private.predecessors.replaced {
                 // Under `create_before_destroy`, that instance's destroy is still to come.

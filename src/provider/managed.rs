@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::record::{APPLIED, CONTENT_HASH, HANDOVER, ID, Private, with_id};
 use super::session::{InCall, Session};
 use super::settings::PROVIDER_SETTINGS;
-use crate::cluster::Kind;
+use crate::cluster::{Kind, Whereabouts};
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{Fleet, FleetReconciler};
 use crate::plugin::{Change, Instance, Value};
@@ -119,6 +119,8 @@ impl ManagedResource {
         let strategy = self.resource.strategy(input);
         let mut options = strategy.options().clone();
         options.drift.ignored = session.ignore_drift.clone();
+        let mut whereabouts = whereabouts(rendering);
+        whereabouts.add(&private.whereabouts);
         FleetReconciler {
             fleet,
             clusters: &session.context.clusters,
@@ -133,6 +135,7 @@ impl ManagedResource {
             relayed: Default::default(),
             desired: &rendering.clusters,
             former_kinds: private.kinds.clone(),
+            whereabouts,
             reached: Default::default(),
             strategy,
             options,
@@ -178,4 +181,9 @@ pub fn kinds(rendering: &Rendering) -> BTreeSet<Kind> {
     let all: BTreeSet<_> =
         rendering.clusters.values().flat_map(|desired| &desired.objects).map(|object| object.kind()).collect();
     all.into_iter().cloned().collect()
+}
+
+pub fn whereabouts(rendering: &Rendering) -> Whereabouts {
+    let variants: Vec<_> = rendering.variants().into_iter().collect();
+    Whereabouts::of(variants.iter().flat_map(|(desired, _)| &desired.objects).map(|object| object.id()))
 }

@@ -1,12 +1,14 @@
 //! Plan: its [`values`], and then its [`checks`], which consult the clusters only for diagnostics.
 
 mod checks;
+pub mod edited;
 pub mod members;
 mod values;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
+use self::edited::FileHashes;
 use self::values::Planned;
 use super::managed::{ManagedResource, Operation, successor_key};
 use super::ownership::handover::{BY_NOTE, Note};
@@ -23,6 +25,7 @@ impl ManagedResource {
     pub async fn plan(&self, session: Option<InCall<'_>>, change: &Change) -> Result<Applied, Diagnostics> {
         // For a create, these are the bytes of the instance that it replaces, if any.
         let mut private = Private { successor: None, ..Private::decode(&change.private)? };
+        let files_read = std::mem::take(&mut private.files_read);
         if !change.prior.is_null() {
             // If this plan is a replacement too, its second half writes the note again.
             Note::of(&private.instance).forget();
@@ -45,7 +48,7 @@ impl ManagedResource {
         }
         let mut diagnostics = Diagnostics::default();
         let rendering = match session {
-            Some(session) => self.render(session, change, &input, &mut diagnostics).await?,
+            Some(session) => self.render(session, change, (&input, &files_read), &mut diagnostics).await?,
             None => None,
         };
         computed.extend(rendering.iter().flat_map(|rendering| rendering.computed.clone()));
@@ -72,7 +75,7 @@ impl ManagedResource {
         &self,
         session: InCall<'_>,
         change: &Change,
-        input: &Input,
+        (input, files_read): (&Input, &FileHashes),
         diagnostics: &mut Diagnostics,
     ) -> Result<Option<Rendering>, Diagnostics> {
         let may_blame_files = self.resource.has_own_files(input)
@@ -80,10 +83,11 @@ impl ManagedResource {
         match self.resource.render(input, &session.context).await {
             Ok(rendering) if rendering.diagnostics.has_errors() => Err(rendering.diagnostics),
             Ok(rendering) => {
+                edited::refusal(files_read, &edited::hashes(&rendering)).map_or(Ok(()), Err)?;
                 diagnostics.extend(rendering.diagnostics.clone());
                 Ok(Some(rendering))
             }
-            Err(found) if may_blame_files && self.is_unchanged(change) => {
+            Err(found) if may_blame_files && files_read.is_empty() && self.is_unchanged(change) => {
                 session.note_unknown(None, format!("The files of {} could not be read.", self.label(change)));
                 diagnostics.extend(found.into_iter().map(Diagnostic::into_forecast));
                 Ok(None)
@@ -113,6 +117,7 @@ impl ManagedResource {
             if swapped.has_errors() {
                 return Err(swapped);
             }
+            diagnostics.extend(members::unidentified(&session).await);
         }
         diagnostics.extend(session.drained.get_or_init(|| members::drained(&session)).await.clone());
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Kind;
+use crate::cluster::{Kind, Whereabouts};
 use crate::diagnostic::Diagnostic;
 use crate::fleet::{ClusterStatus, Fleet};
 use crate::plugin::Value;
@@ -46,6 +46,12 @@ pub struct Private {
     pub instance: String,
     /// Every kind of which it may have an object somewhere.
     pub kinds: BTreeSet<Kind>,
+    /// The namespaces of those objects, for a user who may not list the whole cluster.
+    #[serde(skip_serializing_if = "Whereabouts::is_empty")]
+    pub whereabouts: Whereabouts,
+    /// What the last refresh read from each file, if that left an edit to apply.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files_read: BTreeMap<String, String>,
     /// The hash that each unreachable or pending cluster was last seen to hold.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub last_seen: BTreeMap<String, String>,

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::managed::{ManagedResource, Operation, content_hash, hashes};
 use super::ownership::leftovers;
+use super::plan::edited;
 use super::record::{CONTENT_HASH, Entries, Private, entries, with_entries, with_id};
 use super::session::InCall;
 use super::settings::{self, PROVIDER_SETTINGS};
@@ -13,7 +14,7 @@ use crate::plugin::{Applied, Instance, Value};
 
 impl ManagedResource {
     pub async fn refresh(&self, session: Option<InCall<'_>>, current: &Instance) -> Result<Applied, Diagnostics> {
-        let mut private = Private::decode(&current.private)?;
+        let mut private = Private { files_read: Default::default(), ..Private::decode(&current.private)? };
         let mut warnings = Diagnostics::default();
         // The plan recalls again and reports the failure. An error here would stop a destroy too.
         if let Some(session) = session
@@ -78,6 +79,11 @@ impl ManagedResource {
             && let Value::Map(attributes) = state
         {
             attributes.insert(PROVIDER_SETTINGS.to_owned(), settings::of(reconciler.fleet, &rendering));
+        }
+        if *state.get(CONTENT_HASH) != content_hash(&desired) {
+            private.files_read = edited::hashes(&rendering);
+        } else if private.whereabouts.is_empty() {
+            private.whereabouts = reconciler.whereabouts.clone();
         }
         session.refreshed.store(true, Ordering::Relaxed);
         let mut observed = reconciler.observe(|_| true).await;

@@ -16,7 +16,7 @@ use self::change_set::{ChangeSet, ObjectDiff};
 use self::drift::Drift;
 use super::ownership::owners::Owners;
 use super::{ClusterReconciler, Owner, Phase};
-use crate::cluster::{Detail, Error, Kind, Listing, Live, Object, ObjectId, Query};
+use crate::cluster::{Detail, Error, Kind, Listing, Live, Object, ObjectId, Query, Whereabouts};
 use crate::kinds;
 
 /// What one resource wants on one cluster.
@@ -28,6 +28,8 @@ pub struct ObjectSet<'a> {
     pub namespaces: &'a [String],
     /// Kinds that earlier applies wrote, among which something may be left to prune.
     pub former_kinds: &'a BTreeSet<Kind>,
+    /// Where the objects are, and where earlier applies wrote any.
+    pub whereabouts: &'a Whereabouts,
 }
 
 /// The live objects of one kind, by name and namespace.
@@ -47,9 +49,9 @@ pub async fn diff(on: &ClusterReconciler<'_>, set: &ObjectSet<'_>) -> Result<Cha
     // A plan needs the namespaces in any case, to tell the clusters apart.
     let namespaces = async {
         let is_needed = needs_namespaces || on.phase == Phase::Plan;
-        if is_needed { on.cluster.namespaces(on.phase.view()).await } else { Ok(Listing::default()) }
+        if is_needed { read_namespaces(on, set).await } else { Ok(Default::default()) }
     };
-    let (listings, namespaces) = futures::try_join!(list_labelled(on, &kinds, set.former_kinds), namespaces)?;
+    let (listings, (namespaces, missing_namespaces)) = futures::try_join!(list_labelled(on, &kinds, set), namespaces)?;
     let indexes: BTreeMap<&Kind, Index<'_>> = (listings.iter().map(|(kind, listing)| (kind, listing)))
         .chain(needs_namespaces.then_some((&namespace_kind, &namespaces)))
         .map(|(kind, all)| {
@@ -77,16 +79,42 @@ pub async fn diff(on: &ClusterReconciler<'_>, set: &ObjectSet<'_>) -> Result<Cha
     }
     let mut to_prune: Vec<_> = ours.into_values().cloned().collect();
     to_prune.sort_by(|a, b| a.id.cmp(&b.id));
-    let is_missing = |name: &&String| namespaces.iter().all(|live| live.id.name != **name);
-    let missing_namespaces = set.namespaces.iter().filter(is_missing).cloned().collect();
     Ok(ChangeSet::new(objects, to_prune, missing_namespaces, on.options).with_owners(owners))
+}
+
+/// The live Namespaces, and which of those to create are missing. A user who may not list them is asked for each.
+async fn read_namespaces(on: &ClusterReconciler<'_>, set: &ObjectSet<'_>) -> Result<(Listing, Vec<String>), Error> {
+    match on.cluster.namespaces(on.phase.view()).await {
+        Err(Error::Forbidden { .. }) => {}
+        listed => {
+            let all = listed?;
+            let is_missing = |name: &&String| all.iter().all(|live| live.id.name != **name);
+            let missing = set.namespaces.iter().filter(is_missing).cloned().collect();
+            return Ok((all, missing));
+        }
+    }
+    let (kind, mut declared, mut missing) = (Kind::namespace(), Vec::new(), Vec::new());
+    for object in set.objects {
+        if object.id().is_namespace() {
+            declared.extend(on.cluster.get_by_id(&kind, object.id()).await?.map(Arc::new));
+        }
+    }
+    for name in set.namespaces {
+        match on.cluster.get(&kind, None, name).await {
+            Ok(None) => missing.push(name.clone()),
+            // If it is missing after all, the first write into it says so.
+            Ok(Some(_)) | Err(Error::Forbidden { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((declared.into(), missing))
 }
 
 /// Lists every desired kind at its version, and every former kind at any version.
 async fn list_labelled(
     on: &ClusterReconciler<'_>,
     kinds: &BTreeSet<&Kind>,
-    former_kinds: &BTreeSet<Kind>,
+    set: &ObjectSet<'_>,
 ) -> Result<Vec<(Kind, Listing)>, Error> {
     // A plan lists the whole fleet's objects, so that one answer serves every resource.
     let selector = match on.phase {
@@ -95,14 +123,14 @@ async fn list_labelled(
     };
     let is_desired =
         |former: &&Kind| kinds.iter().any(|kind| kind.name == former.name && kind.group() == former.group());
-    let all = kinds.iter().copied().chain(former_kinds.iter().filter(|former| !is_desired(former)));
+    let all = kinds.iter().copied().chain(set.former_kinds.iter().filter(|former| !is_desired(former)));
     // No object bears an id that this apply has only just made up.
     let can_exist = on.phase == Phase::Plan
         || !on.owner.predecessors.is_empty()
         || !on.journal.is_before_first_write(on.cluster.name());
     let lists = all.filter(|kind| can_exist && **kind != Kind::namespace()).map(|kind| {
         let query = Query::new(kind.clone(), detail(on, kind)).labelled(selector.clone());
-        async move { Ok((kind.clone(), on.cluster.list_any_version(&query, on.phase.view()).await?)) }
+        async move { Ok((kind.clone(), on.cluster.list_permitted(&query, set.whereabouts, on.phase.view()).await?)) }
     });
     try_join_all(lists).await
 }

@@ -49,7 +49,7 @@ impl Reporter {
 
     /// Only summaries are kept, since a detail may quote a credential plugin.
     pub fn note_errors(&self, diagnostics: &Diagnostics) {
-        for error in diagnostics.iter().filter(|found| found.is_error()) {
+        for error in diagnostics.iter().filter(|found| found.fails_an_apply()) {
             self.note(|notes| _ = notes.errors.insert(error.summary.clone()));
         }
     }

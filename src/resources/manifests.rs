@@ -13,7 +13,7 @@ use serde_json::{Value as Json, json};
 use self::reader::{Reader, Source};
 use super::attributes::Placement;
 use super::kept::{self, FromLive};
-use super::{Computed, Context, Rendering, Resource};
+use super::{Computed, Context, FILE_HASHES, Rendering, Resource};
 use crate::cluster::{Object, ObjectId};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Desired, Objects, Strategy, Until};
@@ -70,7 +70,7 @@ impl Resource for Manifests {
             name: "kueue_manifests",
             description: "Keeps any objects on the fleet, from YAML. They are ordered by kind, so CRDs and their objects \
                           can share one apply, and an object is deleted when its document is removed. Namespaces and \
-                          workloads are never deleted. Terraform stores `yaml` in its state, and of `files` only the paths.",
+                          workloads are never deleted. Terraform stores `yaml` in its state, and of `files` only paths and hashes.",
             attributes: vec![
                 Attribute::required("name", Shape::Formatted(names::label_value), "A name for this set of objects."),
                 Attribute::optional(
@@ -105,6 +105,12 @@ impl Resource for Manifests {
                     Shape::map(Shape::String),
                     "Each object's hash, so that a plan shows which ones change. Keys are like `Service shop/a`, or `Service.serving.knative.dev shop/a` \
                      where only the group tells two objects apart.",
+                ),
+                Attribute::computed(
+                    FILE_HASHES,
+                    Shape::map(Shape::String),
+                    "A hash of the objects in each file of `files`, by its path. An apply fails if a file has changed \
+                     since its plan.",
                 ),
             ],
         }
@@ -151,12 +157,14 @@ impl Resource for Manifests {
         if reader.found.has_errors() {
             return Err(reader.found);
         }
+        let file_hashes = spec.files.iter().map(|path| (path, reader.file_hash(path))).collect();
+        let file_hashes = if spec.files.is_empty() { Json::Null } else { file_hashes };
         rendering.diagnostics.extend(reader.found);
         let fleet = context.fleet.name();
         kept::defer(&mut reader.wanted, |_| Arc::new(FromLive { fleet: fleet.to_owned(), is_companion: false }));
         let wanted = Arc::new(reader.wanted);
         let drained = Arc::new(held(&wanted));
-        rendering.computed = Computed::from([("objects", hashes(&wanted.objects))]);
+        rendering.computed = Computed::from([("objects", hashes(&wanted.objects)), (FILE_HASHES, file_hashes)]);
         rendering.clusters = targets
             .iter()
             .map(|member| (member.name.clone(), if member.drain { &drained } else { &wanted }.clone()))

@@ -15,6 +15,9 @@ use crate::schema::{Format, Input, Schema};
 /// Computed attributes by name. One that is absent is unknown, which only unknown input excuses.
 pub type Computed = BTreeMap<&'static str, Json>;
 
+/// The attribute that has a hash for each file of `files`.
+pub const FILE_HASHES: &str = "file_hashes";
+
 #[derive(Debug, Default)]
 pub struct Rendering {
     /// By cluster name, paused clusters included. Clusters that want the same should share one value.

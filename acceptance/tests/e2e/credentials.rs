@@ -1,6 +1,7 @@
 //! Ways to reach a cluster and to prove who one is.
 
 mod kubeconfigs;
+mod one_namespace;
 
 use std::io::{BufRead, BufReader, Write};
 
@@ -89,6 +90,8 @@ fn certificates_proxies_and_limited_users_work(lab: &Lab) -> Result<()> {
     tf.set("worker1", "proxy_url", tunnel.url())?;
     tf.apply()?;
     assert!(tunnel.tunnels() > 0);
+
+    one_namespace::a_local_queue_needs_no_right_outside_it(lab)?;
 
     // A plan needs only to read.
     let reader = json!([{ "apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"] }]);

@@ -190,6 +190,11 @@ fn files_stay_out_of_plan_and_state_and_never_block_a_destroy(lab: &Lab) -> Resu
     let held = || anyhow::Ok(cluster.get("Secret", "default/a")?.decoded("/data/key").unwrap_or_default());
     tf.write("a.yaml", secret("first-hidden"))?;
     tf.write("b.yaml", "\u{feff}apiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {name: b}\r\n")?;
+    // No refresh comes before a create, so only Terraform can tell, by the attribute that names the file.
+    let plan = tf.plan()?;
+    tf.write("a.yaml", secret("unreviewed"))?;
+    plan.apply_fails(&["a.yaml"])?;
+    tf.write("a.yaml", secret("first-hidden"))?;
     tf.apply()?.expect_no_warnings()?;
     tf.expect_empty_plan()?;
 
@@ -202,10 +207,18 @@ fn files_stay_out_of_plan_and_state_and_never_block_a_destroy(lab: &Lab) -> Resu
         .flat_map(|text| [text.to_owned(), acceptance::json::encoded(text)]);
     assert!(forms.into_iter().all(|form| !seen.contains(&form)));
     tf.write("a.yaml", secret("unreviewed"))?;
-    plan.apply_fails(&[])?;
+    let refused = plan.apply_fails(&["A file has changed since the plan", "a.yaml"])?;
+    assert!(!refused.errors().contains("bug in the provider"), "{}", refused.errors());
     assert_eq!(held()?, "first-hidden", "a saved plan applies only what it showed");
     tf.apply()?;
     assert_eq!(held()?, "unreviewed");
+
+    cluster.apply_yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: default}}")?;
+    tf.write("b.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}")?;
+    tf.set_provider("report_file", "report.json")?;
+    tf.plan()?.expect_warning(&["an apply will fail", "theirs"])?;
+    let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
+    mentions(report.text("/errors/0"), &["an apply will fail"])?;
 
     tf.write("b.yaml", "kind: [")?;
     tf.plan()?.expect_warning(&["an apply will fail", "b.yaml", "line 1"])?;

@@ -9,7 +9,7 @@ use super::leftovers::unsearched;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{FleetReconciler, Search};
 use crate::plugin::{Change, Value};
-use crate::provider::managed::{ManagedResource, Operation, kinds};
+use crate::provider::managed::{ManagedResource, Operation, kinds, whereabouts};
 use crate::provider::record::{CONTENT_HASH, ID, Private};
 use crate::provider::session::InCall;
 use crate::reconcile::Owner;
@@ -57,6 +57,7 @@ impl ManagedResource {
                 }
             };
             private.kinds.extend(kinds(&rendering));
+            private.whereabouts.add(&whereabouts(&rendering));
             private.imported = state.get(CONTENT_HASH).is_null();
             private.needs_search = true;
         }

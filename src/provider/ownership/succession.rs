@@ -79,7 +79,9 @@ impl ManagedResource {
         let holders = observed.holders();
         let (mut replaced, mut noted) = (BTreeSet::new(), BTreeSet::new());
         if is_create {
-            replaced.extend(Private::decode(&change.private).unwrap_or_default().ids());
+            let old = Private::decode(&change.private).unwrap_or_default();
+            reconciler.whereabouts.add(&old.whereabouts);
+            replaced.extend(old.ids());
             let (key, announced) = (successor_key(rendering, reconciler.fleet), reconciler.call.run.announced());
             let is_ours = |id: &String, its_key: &str| its_key == key || holders.contains(id) && id.starts_with(prefix);
             replaced.extend(announced.replaced.iter().filter(|(id, key)| is_ours(id, key)).map(|(id, _)| id.clone()));
@@ -89,7 +91,8 @@ impl ManagedResource {
             );
         }
         let must_search = !holders.is_empty() || !replaced.is_empty() || is_new_bundle && !observed.statuses.is_empty();
-        let search = Search::of(reconciler.clusters, reconciler.fleet.name(), |_| must_search);
+        let search =
+            Search::near(&reconciler.whereabouts, reconciler.clusters, reconciler.fleet.name(), |_| must_search);
         let search = reconciler.waiting_out_outages(search).await;
 
         let unfinished: BTreeSet<_> = search.objects().flat_map(|(_, live)| unfinished_ids(live)).collect();

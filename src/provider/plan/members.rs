@@ -120,3 +120,16 @@ pub async fn swapped(session: &Session, private: &Private) -> Diagnostics {
     }
     errors
 }
+
+/// The warning if the user may not read what tells one cluster from another. A lone cluster has no other.
+pub async fn unidentified(session: &Session) -> Option<Diagnostic> {
+    let names = session.context.clusters.unidentified().await;
+    let detail = format!(
+        "The provider's user may not get the Namespace `kube-system` on {}. So it is not known whether two entries of \
+         `clusters` lead to one cluster, or have changed places.\n\nGrant `get` on that Namespace, or check the \
+         connections by hand.",
+        listed(names.iter().map(|name| format!("{name:?}")), 10),
+    );
+    (!names.is_empty() && session.context.fleet.members().len() > 1)
+        .then(|| Diagnostic::warning("The clusters could not be told apart", detail))
+}

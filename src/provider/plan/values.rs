@@ -8,7 +8,7 @@ use crate::plugin::{Change, Presence, Value};
 use crate::provider::managed::{ManagedResource, content_hash, hashes};
 use crate::provider::record::{APPLIED, CONTENT_HASH, Entries, Private, entries};
 use crate::provider::settings::{self, PROVIDER_SETTINGS};
-use crate::resources::{Computed, Rendering};
+use crate::resources::{Computed, FILE_HASHES, Rendering};
 use crate::schema::Attribute;
 
 pub struct Planned<'a> {
@@ -47,7 +47,8 @@ impl ManagedResource {
         // Release 0.1.0 gave two objects one key where only their groups differ, which must not make a change.
         if !has_new_content && self.resource.is_bundle() && self.is_unchanged(change) {
             let recorded = computed.keys().map(|name| ((*name).to_owned(), change.prior.get(name).clone()));
-            attributes.extend(recorded.filter(|(_, value)| !value.is_null()));
+            // Nor must the hashes of files, which earlier releases did not record.
+            attributes.extend(recorded.filter(|(name, value)| !value.is_null() || name == FILE_HASHES));
         }
         // A setting that changes none of the objects is no reason for an update. The next refresh records it.
         let settings =

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Detail, Error, FIELD_MANAGER, Kind, Live, ObjectId, Query, View};
+use crate::cluster::{Cluster, Detail, Error, FIELD_MANAGER, Kind, Live, ObjectId, Query, View, Whereabouts};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Deletion};
 use crate::reconcile::ownership::Owner;
@@ -20,13 +20,14 @@ pub struct SearchResult {
 }
 
 /// All resources of a run share the answers. That is enough, since what is sought was left by earlier runs.
-pub async fn fleet_objects(cluster: &Cluster, fleet: &str) -> SearchResult {
+pub async fn fleet_objects(cluster: &Cluster, fleet: &str, whereabouts: &Whereabouts) -> SearchResult {
     let kinds = match cluster.writable_kinds().await {
         Ok(kinds) => kinds,
         Err(error) => return SearchResult { error: Some(error), ..SearchResult::default() },
     };
     let lists = kinds.into_iter().filter(may_need_pruning).map(|kind| async move {
-        cluster.list(&Query::new(kind, Detail::Metadata).labelled(Owner::fleet_selector(fleet)), View::Shared).await
+        let query = Query::new(kind, Detail::Metadata).labelled(Owner::fleet_selector(fleet));
+        cluster.list_permitted(&query, whereabouts, View::Shared).await
     });
     let mut found = SearchResult::default();
     for listing in at_most(LISTS_AT_ONCE, lists).await {

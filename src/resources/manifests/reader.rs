@@ -1,7 +1,7 @@
 //! Reads the documents of `yaml` and of `files` into one set of objects.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::kueue_objects;
@@ -10,9 +10,9 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::Desired;
 use crate::kueue::frameworks;
 use crate::kueue::objects::normalise;
-use crate::syntax::file;
 use crate::syntax::json::Lookup;
 use crate::syntax::yaml::{self, Limits};
+use crate::syntax::{digest, file};
 
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
@@ -46,6 +46,8 @@ impl Source<'_> {
 pub struct Reader {
     pub wanted: Desired,
     pub found: Diagnostics,
+    /// By path, the hashes of each file's objects, repeats of another file's included.
+    in_files: BTreeMap<String, BTreeSet<String>>,
     /// Each object's hash, and where it was first met.
     seen: BTreeMap<ObjectId, (String, String)>,
 }
@@ -87,6 +89,9 @@ impl Reader {
                 normalise(&mut body);
                 let unusable = |cause| source.invalid(&format!("{origin} is not a Kubernetes object: {cause}."));
                 let Some(object) = self.found.take(Object::new(body).map_err(unusable)) else { continue };
+                if let Source::File(_, path) = source {
+                    self.in_files.entry(path.to_owned()).or_default().insert(object.hash().to_owned());
+                }
                 if !self.is_new(&object, &origin, source) {
                     continue;
                 }
@@ -103,6 +108,10 @@ impl Reader {
                 self.wanted.objects.push(Arc::new(object));
             }
         }
+    }
+
+    pub fn file_hash(&self, path: &str) -> String {
+        digest::of_json(&self.in_files.get(path), 12)
     }
 
     /// An exact repeat counts once, and any other is an error.
