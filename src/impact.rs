@@ -11,6 +11,7 @@ mod classes;
 mod doubts;
 mod edits;
 mod effect;
+mod orders;
 mod predict;
 mod site;
 mod summary;

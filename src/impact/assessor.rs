@@ -8,6 +8,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 use super::doubts::{self, Changed};
 use super::edits;
 use super::effect::Effect;
+use super::orders::Orders;
 use super::predict::{JobId, Prediction, predict};
 use super::site::Sites;
 use super::summary::{Impact, Restart};
@@ -41,6 +42,7 @@ struct Assessment {
     /// The jobs in `impact` whose cause was refused. Another change that affects them must answer for them again.
     spared: BTreeSet<JobId>,
     has_applied: bool,
+    orders: Orders,
     /// What `impact` has the capacity of.
     counted: BTreeSet<FlavorResource>,
 }
@@ -121,9 +123,15 @@ impl Assessor {
         survey.unknown = unread;
         found.extend(run.impact.doubts.admit(doubts, self.limits.refuses_unknown()));
         let verdict = Verdict { limits: self.limits, proposal, edited: &edited, survey: &survey };
-        let named = run.add_jobs(predict(&survey.sites), &survey.sites);
+        let (mut prediction, mut first) = (predict(&survey.sites), BTreeMap::new());
+        // With no site, the queues' statuses have shown that there is no job to harm in any order.
+        if !survey.sites.by_cluster.is_empty() {
+            let Assessment { orders, clusters, .. } = &mut *run;
+            first = orders.add_jobs(&mut prediction, (proposal, &edited), clusters).await;
+        }
+        let named = run.add_jobs(prediction, &survey.sites);
         found.extend(verdict.on_deleted_queues());
-        found.extend(verdict.on_jobs(&run.impact, &named));
+        found.extend(verdict.on_jobs(&run.impact, &named, &first));
         found.extend(verdict.on_unknown());
         found.extend(run.add_quotas(&survey));
         run.impact.unknown.extend(survey.unknown.iter().map(|(name, error)| (name.clone(), error.to_string())));
@@ -131,6 +139,7 @@ impl Assessor {
         if found.has_errors() {
             run.refuse(&edited, named);
         } else {
+            run.orders.accept(proposal, &edited);
             run.accept(edited);
         }
         found

@@ -41,6 +41,8 @@ pub struct FleetSurvey {
     pub quotas: Vec<QuotaUse>,
     /// The clusters on which the effect cannot be told.
     pub unknown: BTreeMap<String, Error>,
+    /// Whether the change is of a kind that can lose jobs which one of those is known to have.
+    pub may_lose_unread: bool,
 }
 
 struct Surveyor<'a> {
@@ -240,6 +242,10 @@ impl Surveyor<'_> {
             }
             survey.quotas.extend(usage::of_new_queues(name, &known.reading.setup, proposed.edits.values()));
         }
+        let mut unread = self.failed.keys().filter_map(|name| Some((self.proposed.get(name)?, self.known.get(name)?)));
+        survey.may_lose_unread = unread.any(|(proposed, Known { reading, .. })| {
+            proposed.edits.values().any(|edit| scope::may_lose(edit, &reading.setup, &reading.loads))
+        });
         survey.unknown = self.failed;
         survey
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use super::effect::{Effect, EffectReason};
+use super::orders::Absent;
 use super::predict::{Affected, JobId};
 use super::summary::Impact;
 use super::survey::{Edited, FleetSurvey};
@@ -66,7 +67,8 @@ impl Verdict<'_> {
         objects.into_iter().map(|(_, id)| id.to_string()).collect()
     }
 
-    pub fn on_jobs(&self, impact: &Impact, named: &[JobId]) -> Diagnostics {
+    /// `first` has the changes that would spare a job if they were made before this one.
+    pub fn on_jobs(&self, impact: &Impact, named: &[JobId], first: &BTreeMap<JobId, Absent>) -> Diagnostics {
         let objects = self.object_names();
         let over = self.limits.max_stopped.filter(|limit| impact.disrupted() > *limit);
         let over = over.map(|limit| warnings::over_the_limit(impact.disrupted(), limit));
@@ -78,12 +80,17 @@ impl Verdict<'_> {
                 Effect::Stopped | Effect::AtRisk => over.as_deref(),
                 Effect::Stranded => None,
             };
-            groups.entry((job.effect, self.subject(&objects, Some(job)), refusal)).or_default().push((id, job));
+            groups
+                .entry((job.effect, self.subject(&objects, Some(job)), refusal, first.get(id)))
+                .or_default()
+                .push((id, job));
         }
         let now = self.survey.sites.now;
         groups
             .into_iter()
-            .map(|((effect, subject, refusal), jobs)| warnings::jobs(&subject, effect, jobs, now, refusal))
+            .map(|((effect, subject, refusal, first), jobs)| {
+                warnings::jobs(&subject, effect, jobs, now, (refusal, first))
+            })
             .collect()
     }
 
@@ -152,6 +159,10 @@ impl Verdict<'_> {
         } else if self.limits.allow_lost != Some(true) && does(&reroutes) {
             Some(
                 "A worker is disconnected only once it is known to run no dispatched job, or with `disruption.allow_lost`.",
+            )
+        } else if self.limits.allow_lost != Some(true) && self.survey.may_lose_unread {
+            Some(
+                "A change of this kind can lose jobs, and its queues have some. It is made only once they are known, or with `disruption.allow_lost`.",
             )
         } else {
             None

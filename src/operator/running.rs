@@ -69,7 +69,7 @@ pub fn with_gate_flag(deployment: &Json, mut file: Json) -> Json {
     let containers = deployment.items(CONTAINERS);
     let arguments = containers.flat_map(|container| container.items(&["command"]).chain(container.items(&["args"])));
     if let Some(flag) = GateFlag::find(&Path::default(), &arguments.filter_map(Json::as_str).collect::<Vec<_>>()) {
-        json_patch::merge(&mut file, &flag.into_config());
+        json_patch::merge(&mut file, &flag.as_config);
     }
     file
 }

@@ -188,6 +188,11 @@ fn changes_of_one_run_add_up(lab: &Lab, tf: &Terraform) -> Result<()> {
     edited(tf, &[raise], || tf.plan())?.expect_no_warnings()?;
     let both = edited(tf, &[cut, raise], || tf.plan())?;
     both.expect_warning(&["1 running job is at risk", "llama-70b", "waits in ClusterQueue prod"])?;
+
+    // A hold that is planned first protects nobody, since its apply may fail.
+    let hold = ("cluster_queue = kueue_cluster_queue.prod.name", "cluster_queue = \"prod\"\nstop_policy = \"Hold\"");
+    let held = edited(tf, &[cut, raise, hold, ("# policy", "depends_on = [kueue_local_queue.prod]")], || tf.plan())?;
+    held.expect_warning(&["1 running job is at risk", "llama-70b", "until LocalQueue default/prod has changed too"])?;
     worker.delete("Workload", &urgent.id())
 }
 
@@ -237,6 +242,7 @@ fn unreadable_workloads_are_no_pass(lab: &Lab, tf: &Terraform) -> Result<()> {
         { "apiGroups": ["kueue.x-k8s.io"], "resources": Vec::from_iter(kinds.split(' ')), "verbs": ["get", "list"] },
     ]))?;
     tf.connect("worker1", &reader)?;
+    edited(tf, &[("\"h100\"", "\"h100-v2\"")], || tf.plan_fails(&["A change of this kind can lose jobs", "worker1"]))?;
     edited(tf, &[DRAIN], || {
         let unknown =
             ["ClusterQueue research: the effect on jobs is unknown", "worker1", "not permitted to list Workload"];

@@ -46,6 +46,35 @@ pub fn is_harmless<'e>(mut edits: impl Iterator<Item = &'e Edit>, creates_only: 
     })
 }
 
+/// Whether an edit is of a kind that can make Kueue lose track of a job, and the statuses show jobs that it could reach.
+pub fn may_lose(edit: &Edit, before: &Setup, loads: &Loads) -> bool {
+    let is_busy = |load: &Load| load.has_reserving() || load.pending > Some(0);
+    let any_job = loads.values().any(is_busy);
+    match edit {
+        Edit::Queue(name, after) => before.queues.get(name).zip(loads.get(name)).is_some_and(|(before, load)| {
+            let keeps_flavors =
+                |after: &Arc<ClusterQueue>| before.flavors().all(|old| after.flavors().any(|new| new == old));
+            load.has_reserving() && !after.as_ref().is_some_and(keeps_flavors)
+                || is_busy(load) && after.as_ref().is_some_and(|after| !after.checks.keys().eq(before.checks.keys()))
+        }),
+        Edit::Kueue(Some(next)) => before.kueue.as_ref().is_some_and(|last| {
+            any_job && (last.jobs.may_lose_to(&next.jobs) || last.multikueue_origin != next.multikueue_origin)
+                || next.keeps_deactivated_for.is_some() && last.keeps_deactivated_for != next.keeps_deactivated_for
+        }),
+        Edit::Namespace(name, labels) => {
+            let manages = |labels| before.kueue.as_ref().is_some_and(|kueue| kueue.jobs.covers(labels, true));
+            any_job
+                && before
+                    .namespaces
+                    .get(name)
+                    .zip(labels.as_ref())
+                    .is_some_and(|(old, new)| manages(old) && !manages(new))
+        }
+        Edit::Kueue(None) | Edit::Uninstalled { .. } | Edit::WorkerReplaced(_) => any_job,
+        _ => false,
+    }
+}
+
 /// The keys whose values differ.
 fn changed<'a, K: Ord, V: PartialEq>(a: &'a BTreeMap<K, V>, b: &'a BTreeMap<K, V>) -> BTreeSet<&'a K> {
     a.keys().chain(b.keys()).filter(|key| a.get(key) != b.get(key)).collect()

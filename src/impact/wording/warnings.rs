@@ -7,6 +7,7 @@ use super::{explanation, figure, outcome};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostic;
 use crate::impact::effect::Effect;
+use crate::impact::orders::Absent;
 use crate::impact::predict::{Affected, JobId};
 use crate::impact::summary::{Restart, in_order};
 use crate::impact::survey::usage::QuotaUse;
@@ -35,14 +36,21 @@ pub fn jobs(
     effect: Effect,
     jobs: Vec<(&JobId, &Affected)>,
     now: Time,
-    refusal: Option<&str>,
+    (refusal, first): (Option<&str>, Option<&Absent>),
 ) -> Diagnostic {
     let jobs = in_order(jobs);
     let row = |(id, job): &(&JobId, &Affected)| {
         [job.cluster.to_string(), id.to_string(), job.size(), job.state.describe(now)]
     };
     let summary = format!("{subject}: {}", outcome(effect, jobs.len(), refusal.is_some()));
-    let detail = format!("{}\n\n{}", table(jobs.iter().map(row), jobs.len()), explanation(&jobs));
+    let mut detail = format!("{}\n\n{}", table(jobs.iter().map(row), jobs.len()), explanation(&jobs));
+    if let Some(first) = first {
+        detail += &format!(
+            "\n\nThat is so only until {} has changed too, and Terraform may come to that later, or fail there. To avoid it, \
+             apply that change first, by itself.",
+            listed(first, 5)
+        );
+    }
     match refusal {
         Some(refusal) => Diagnostic::error(summary, format!("{detail}\n\n{refusal}")),
         None => Diagnostic::warning(summary, detail),

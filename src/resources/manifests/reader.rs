@@ -1,6 +1,5 @@
 //! Reads the documents of `yaml` and of `files` into one set of objects.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
