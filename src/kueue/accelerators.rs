@@ -136,10 +136,13 @@ impl<'a> Accelerator<'a> {
     }
 }
 
+/// The resources that count accelerators, but for the slices of a GPU, whose names tell their size.
+pub const RESOURCES: [&str; 6] =
+    [TPU_RESOURCE, GPU_RESOURCE, "amd.com/gpu", "aws.amazon.com/neuron", "habana.ai/gaudi", "nvidia.com/vgpu"];
+
 /// Whether a resource counts accelerators.
 pub fn is_resource(name: &str) -> bool {
-    [TPU_RESOURCE, GPU_RESOURCE, "amd.com/gpu", "aws.amazon.com/neuron", "habana.ai/gaudi"].contains(&name)
-        || name.starts_with("nvidia.com/mig-")
+    RESOURCES.contains(&name) || name.starts_with("nvidia.com/mig-")
 }
 
 /// The accelerator resource of the nodes that a label picks.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::accelerators::{self, GPU_RESOURCE, TPU_RESOURCE};
+use super::accelerators;
 use super::api::queue::{self, ResourceGroup};
 use super::tolerations::{Taint, Toleration};
 use crate::syntax::json::Lookup;
@@ -13,7 +13,6 @@ use crate::syntax::quantity::Quantity;
 
 /// What a pod without chips asks for.
 const ORDINARY: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
-const CHIPS: [&str; 4] = [TPU_RESOURCE, GPU_RESOURCE, "amd.com/gpu", "nvidia.com/vgpu"];
 
 /// Labels that pick one kind of machine.
 const MACHINE_LABELS: [&str; 4] = [
@@ -31,7 +30,7 @@ pub struct Pitfall {
 
 /// The well-known resource that `name` is probably a slip for.
 pub fn intended_resource(name: &str) -> Option<&'static str> {
-    let known = || CHIPS.into_iter().chain(ORDINARY);
+    let known = || accelerators::RESOURCES.into_iter().chain(ORDINARY);
     if known().any(|known| known == name) {
         return None;
     }
@@ -97,7 +96,7 @@ impl<'a> Group<'a> {
             for (resource, quota) in flavor.quotas() {
                 let (owns, borrows) = (quota.nominal != Quantity::ZERO, quota.borrowing_limit != Some(Quantity::ZERO));
                 offers.extend((owns || (can_borrow && borrows)).then_some(resource));
-                owns_chips |= owns && CHIPS.contains(&resource);
+                owns_chips |= owns && accelerators::is_resource(resource);
             }
             Some(Flavor { name: flavor.name, spec: specs.get(flavor.name)?, offers, owns_chips })
         });
@@ -106,7 +105,7 @@ impl<'a> Group<'a> {
     }
 
     fn is_chips(&self) -> bool {
-        self.resources.iter().all(|resource| CHIPS.contains(resource))
+        self.resources.iter().all(|resource| accelerators::is_resource(resource))
     }
 
     fn listed(&self) -> String {

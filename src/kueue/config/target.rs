@@ -35,6 +35,15 @@ pub struct Target {
 }
 
 impl Target {
+    /// The release of a controller that loads this file. An image whose tag is no version is taken for the newest
+    /// known release that reads the file's `apiVersion`.
+    pub fn running(operator: &Operator, tag: Option<Version>, file: &Json) -> Self {
+        let at = |version| Self { operator: operator.clone(), version };
+        let known = || operator.config_tables.into_iter().flat_map(tables::releases).rev();
+        let reader = || known().find(|version| at(*version).api(&file["apiVersion"]).is_some());
+        at(tag.or_else(reader).or_else(|| known().next()).unwrap_or(operator.oldest))
+    }
+
     /// What the checks need of the release's own Configuration, for when its file is not at hand.
     pub fn shipped(&self) -> Json {
         let mut shipped = json!({"apiVersion": self.apis().first().map(|api| self.api_version(*api))});
@@ -118,5 +127,21 @@ impl Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.operator, self.version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::release::KUEUE;
+
+    #[test]
+    fn an_untagged_image_is_the_newest_release_that_reads_its_file() {
+        let taken_for = |tag, api: &str| {
+            let file = json!({"apiVersion": format!("config.kueue.x-k8s.io/{api}")});
+            Target::running(&KUEUE, tag, &file).version.to_string()
+        };
+        assert_eq!(["v1beta1", "v1beta2", "v9"].map(|api| taken_for(None, api)), ["0.19.2", "0.20.0", "0.20.0"]);
+        assert_eq!(taken_for(Some(Version::new(0, 16, 1)), "v1beta2"), "0.16.1");
     }
 }

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::kueue::accelerators::{GPU_RESOURCE, TPU_RESOURCE};
 
 const PINNED: &str = "A CPU-only pod can be pinned to accelerator nodes";
 const MIXED: &str = "Topology-aware and plain flavors are mixed";
@@ -84,7 +85,16 @@ fn tells_a_slip_from_another_resource() {
     for (name, meant) in [("google.com/tpus", TPU_RESOURCE), ("gpu", GPU_RESOURCE), ("CPU", "cpu"), ("mem", "memory")] {
         assert_eq!(intended_resource(name), Some(meant));
     }
-    for name in ["cpu", "amd.com/gpu", "nvidia.com/A100", "example.com/gpu", "hugepages-2Mi", "gpu-memory"] {
+    assert_eq!(intended_resource("habana.ai/guadi"), Some("habana.ai/gaudi"));
+    for name in [
+        "cpu",
+        "amd.com/gpu",
+        "aws.amazon.com/neuroncore",
+        "nvidia.com/A100",
+        "example.com/gpu",
+        "hugepages-2Mi",
+        "gpu-memory",
+    ] {
         assert_eq!(intended_resource(name), None, "{name}");
     }
 }

@@ -13,7 +13,7 @@ use crate::operator::restart::restarts_controller;
 use crate::operator::running::configuration_in;
 use crate::operator::takeover::previous::running_controller;
 use crate::reconcile::ChangeSet;
-use crate::release::{CONTAINERS, Operator, Version};
+use crate::release::{CONTAINERS, Operator};
 use crate::syntax::json::Lookup;
 
 /// It is true, too, if what the controller runs now cannot be told.
@@ -59,11 +59,10 @@ fn gate_flags(deployment: &Json) -> Vec<&str> {
     arguments.filter(|argument| argument.contains("feature-gates")).collect()
 }
 
-/// An image whose tag is no version is taken for the newest release.
 fn role(operator: &Operator, config_map: &Json, deployment: &Json) -> Option<Json> {
-    let version = operator.version_in(deployment);
-    let target = Target { operator: operator.clone(), version: version.unwrap_or(Version::new(1, 0, 0)) };
-    Some(worker_role::for_manager(&Config::loaded(target, configuration_in(operator, config_map)?)))
+    let file = configuration_in(operator, config_map)?;
+    let target = Target::running(operator, operator.version_in(deployment), &file);
+    Some(worker_role::for_manager(&Config::loaded(target, file)))
 }
 
 /// Each rule of these roles is for one resource.

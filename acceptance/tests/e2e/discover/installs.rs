@@ -32,6 +32,12 @@ fn install(lab: &Lab, cluster: &Cluster, component: Component, by: By) -> Result
     }
     *file = config.to_string().into();
     if by == By::Manifests {
+        // As the chart does, in the order in which the namespaces were written.
+        let webhooks = objects.iter_mut().filter_map(|object| object.get_mut("webhooks")?.as_array_mut()).flatten();
+        for webhook in webhooks.filter(|one| component == Kueue && one.text("/rules/0/apiGroups/0") != "kueue.x-k8s.io")
+        {
+            webhook["namespaceSelector"] = config["managedJobsNamespaceSelector"].clone();
+        }
         let file = lab.files().write(
             format!("{}-{}.json", cluster.name(), component.name()),
             json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string(),
