@@ -94,7 +94,7 @@ fn hashes(rendering: &Rendering) -> Vec<String> {
     rendering.clusters.values().map(|desired| desired.hash("")).collect()
 }
 
-/// Kueue's objects in a rendering, if each means what the live one does.
+/// Kueue's objects in a rendering, if each means what the live one does, and no controller makes it.
 fn faithful(rendering: &Rendering, inventory: &Inventory) -> Option<Claims> {
     // A stop policy that is not declared stays as it is.
     let meaning = |object: Json| {
@@ -108,7 +108,7 @@ fn faithful(rendering: &Rendering, inventory: &Inventory) -> Option<Claims> {
     let mut claims = Claims::new();
     for (cluster, desired) in &rendering.clusters {
         for object in desired.objects.iter().filter(|object| object.id().group == GROUP) {
-            let live = inventory.get(cluster)?.objects.get(object.id())?;
+            let live = inventory.get(cluster)?.objects.get(object.id()).filter(|live| !live.is_controlled())?;
             let (live, ours) = (importable(live), object.to_json());
             // A takeover removes the annotations that an installer wrote and the resource does not.
             let is_declared = |key: &String| !ours.at(&["metadata", "annotations", key]).is_null();
@@ -179,4 +179,33 @@ fn exported(live: &Live) -> String {
     remove(&mut object, &["status"]);
     drop_nulls(&mut object);
     yaml::to_string(&object)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::cluster::Object;
+    use crate::discover::inventory::Holdings;
+    use crate::fleet::Desired;
+
+    #[test]
+    fn a_resource_takes_no_object_from_its_controller_and_drops_no_annotation() {
+        let ours =
+            json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "MultiKueueConfig", "metadata": {"name": "a"}});
+        let desired = Desired::new([Arc::new(Object::new(ours.clone()).unwrap())]);
+        let rendering = Rendering { clusters: [("c".to_owned(), Arc::new(desired))].into(), ..Rendering::default() };
+        for (metadata, is_taken) in [
+            (json!({"annotations": {"meta.helm.sh/release-name": "a"}}), true),
+            (json!({"annotations": {"example.com/note": "a"}}), false),
+            (json!({"ownerReferences": [{"uid": "1", "controller": true}]}), false),
+        ] {
+            let mut live = ours.clone();
+            json_patch::merge(&mut live, &json!({"metadata": metadata}));
+            let live = Arc::new(Live::fake(&live));
+            let holdings = Holdings { objects: [(live.id.clone(), live)].into(), controllers: Vec::new() };
+            assert_eq!(faithful(&rendering, &[("c".to_owned(), holdings)].into()).is_some(), is_taken, "{metadata}");
+        }
+    }
 }
