@@ -16,9 +16,6 @@ use crate::syntax::json::Lookup;
 const SECOND: i64 = 1_000_000_000;
 const DEFAULT_PODS_READY_TIMEOUT: Time = 30 * 60;
 
-/// The release that a controller is taken for if its image does not tell.
-pub const ASSUMED_VERSION: Version = Version::new(0, 19, 0);
-
 /// From this release `recoveryTimeout` defaults to `timeout`, and a new value of a WorkloadPriorityClass reaches the
 /// Workloads that exist.
 const V0_16: Version = Version::new(0, 16, 0);
@@ -105,8 +102,8 @@ pub struct Timeouts {
 impl KueueSettings {
     /// The settings of a controller of this release, in this namespace, that loads this Configuration.
     pub fn read(version: Option<Version>, namespace: &str, json: &Json) -> Self {
-        let version = version.unwrap_or(ASSUMED_VERSION);
-        let config = Config::loaded(Target { operator: KUEUE.clone(), version }, json.clone());
+        let target = Target::running(&KUEUE, version, json);
+        let (version, config) = (target.version, Config::loaded(target, json.clone()));
         let resources = json.at(&["resources"]);
         let prefixes = resources.texts(&["excludeResourcePrefixes"]);
         let pods_ready = Timeouts::read(&config, version, json);

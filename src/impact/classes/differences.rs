@@ -11,7 +11,6 @@ use crate::kueue::config::{Config, Target};
 use crate::marks::WORKER_ANNOTATION;
 use crate::reconcile::observe::diff::FieldChange;
 use crate::release::{Image, Operator};
-use crate::scheduler::settings::ASSUMED_VERSION;
 use crate::syntax::json::{Lookup, remove};
 
 const CREATED: &str = "(created)";
@@ -118,8 +117,7 @@ pub fn of_controller(operator: &Operator, before: &Installed, after: &Installed)
     }
     let subject = |name: &str| if operator.is_kueue() { name.to_owned() } else { format!("JobSet{name}") };
     let [old, new] = [before, after].map(|installed| {
-        let target =
-            Target { operator: operator.clone(), version: installed.image.version().unwrap_or(ASSUMED_VERSION) };
+        let target = Target::running(operator, installed.image.version(), &installed.configuration);
         Config::loaded(target, installed.configuration.clone())
     });
     let release = subject("Release");
