@@ -17,7 +17,7 @@ pub use connect::{Choice, Request};
 pub use folder::{FILES, Files};
 
 use crate::diagnostic::Diagnostics;
-use crate::syntax::withheld::KEPT;
+use crate::syntax::withheld::WITHHELD;
 
 pub struct Discovery {
     pub files: Files,
@@ -33,9 +33,9 @@ pub async fn discover(request: &Request, source: &str, progress: &dyn Fn(String)
     let (declared, mut remarks) = declared::all(&context, &inventory, progress).await?;
     remarks.extend(tools::remarks(&inventory));
     let (resource_count, files) = (declared.len(), folder::write(source, &provider, declared));
-    if files.values().any(|text| text.contains(KEPT)) {
+    if files.values().any(|text| text.contains(WITHHELD)) {
         remarks.push(format!(
-            "A value that is not known to be harmless is withheld, and the files have {KEPT} in its place. An apply \
+            "A value that is not known to be harmless is withheld, and the files have {WITHHELD} in its place. An apply \
              leaves it as each cluster has it. Replace it with the value, or with a reference to a Secret, before you \
              add a cluster."
         ));

@@ -43,7 +43,8 @@ pub struct Desired {
     pub relies_on: BTreeMap<ObjectId, BTreeSet<String>>,
     /// Where the user wrote an object, for messages.
     pub origins: BTreeMap<ObjectId, String>,
-    /// The objects to hash in place of these, when their namespace came from the cluster and may differ between plans.
+    /// The objects to hash in place of these: when their namespace came from the cluster and may differ between plans,
+    /// or when an earlier provider wrote them in another form.
     pub hashed_as: Option<Vec<Arc<Object>>>,
     /// Why that namespace could not be read. The cluster then counts as unreadable.
     pub unplaced: Option<Error>,

@@ -12,7 +12,7 @@ use crate::kueue::objects;
 use crate::reconcile::Owner;
 use crate::syntax::json::{Lookup, remove, set};
 use crate::syntax::prose::listed;
-use crate::syntax::withheld::{self, KEPT, Places, harmless};
+use crate::syntax::withheld::{self, Places, WITHHELD, harmless};
 
 const METADATA: [&str; 2] = ["labels", "annotations"];
 
@@ -69,7 +69,7 @@ impl DeferredObject for FromLive {
         let (live, mut body) = (live(ours, on, &self.fleet, view).await?.unwrap_or(json!({})), ours.manifest().clone());
         for map in METADATA {
             for (key, value) in ours.manifest().entries(&["metadata", map]) {
-                if self.is_companion && value == KEPT && live.at(&["metadata", map, key]).is_null() {
+                if self.is_companion && value == WITHHELD && live.at(&["metadata", map, key]).is_null() {
                     remove(&mut body, &["metadata", map, key]);
                 }
             }
@@ -93,7 +93,7 @@ pub async fn live(ours: &Object, on: &Cluster, fleet: &str, view: View) -> Resul
 pub fn restored(ours: &Object, body: Json, missing: &Places) -> Result<Object, Error> {
     if !missing.is_empty() {
         return Err(Error::Unusable(format!(
-            "{} has {KEPT} for {}, and this cluster has no value there to keep. Write the value in its place, or \
+            "{} has {WITHHELD} for {}, and this cluster has no value there to keep. Write the value in its place, or \
              remove the entry",
             ours.id(),
             listed(missing, 5),

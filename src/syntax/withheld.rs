@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 use super::json::Lookup;
 
 /// Stands for the value that each cluster has in its place. It is valid wherever free text is, and in a label too.
-pub const KEPT: &str = "KEPT_FROM_CLUSTER";
+pub const WITHHELD: &str = "KEPT_FROM_CLUSTER";
 
 /// Each as `` `TOKEN` in `env` ``.
 pub type Places = BTreeSet<String>;
@@ -21,7 +21,7 @@ pub type Places = BTreeSet<String>;
 /// Whether a text is harmless, given the fields that lead to it. Lists have no step of their own.
 pub type IsKnown<'a> = &'a dyn Fn(&[&str], &str) -> bool;
 
-/// Puts [`KEPT`] in place of every other text. `is_known` is not asked about metadata, variables or command lines.
+/// Puts [`WITHHELD`] in place of every other text. `is_known` is not asked about metadata, variables or command lines.
 pub fn withhold(json: &mut Json, is_known: IsKnown) -> Places {
     let mut places = Places::new();
     hide(json, &[], "", is_known, &mut places);
@@ -50,7 +50,7 @@ fn hide(json: &mut Json, fields: &[&str], item: &str, is_known: IsKnown, places:
                 _ => is_known(fields, text),
             };
             if !is_harmless {
-                KEPT.clone_into(text);
+                WITHHELD.clone_into(text);
                 places.insert(place(fields, item));
             }
         }
@@ -60,12 +60,12 @@ fn hide(json: &mut Json, fields: &[&str], item: &str, is_known: IsKnown, places:
 
 /// Whether [`restore`] has anything to do.
 pub fn is_in(json: &Json) -> bool {
-    json.as_str().is_some_and(|text| text.contains(KEPT))
+    json.as_str().is_some_and(|text| text.contains(WITHHELD))
         || json.items(&[]).any(is_in)
         || json.entries(&[]).any(|(_, value)| is_in(value))
 }
 
-/// Gives each [`KEPT`] the value that `live` has there. The places where it has none are returned.
+/// Gives each [`WITHHELD`] the value that `live` has there. The places where it has none are returned.
 pub fn restore(json: &mut Json, live: &Json) -> Places {
     let mut missing = Places::new();
     fill(json, live, &[], "", &mut missing);
@@ -90,7 +90,7 @@ fn fill(json: &mut Json, live: &Json, fields: &[&str], item: &str, missing: &mut
                 fill(value, &live[key], &[fields, &[key.as_str()]].concat(), &item, missing);
             }
         }
-        Json::String(text) if text == KEPT => match live.as_str() {
+        Json::String(text) if text == WITHHELD => match live.as_str() {
             Some(value) => value.clone_into(text),
             None => drop(missing.insert(place(fields, item))),
         },

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{KEPT, harmless};
+use super::{WITHHELD, harmless};
 use crate::syntax::json::Lookup;
 
 struct Argument {
@@ -56,7 +56,7 @@ fn is_bare_flag(word: &str) -> bool {
 pub fn withhold(words: &mut [Json]) -> Vec<String> {
     let mut all = arguments(words.iter());
     all.retain(|one| !harmless::is_switch(&one.value) && !harmless::flag(&one.flag, &one.value));
-    all.iter().for_each(|one| one.set(words, KEPT));
+    all.iter().for_each(|one| one.set(words, WITHHELD));
     all.iter().map(Argument::name).collect()
 }
 
@@ -66,7 +66,7 @@ pub fn restore(words: &mut [Json], live: &Json) -> Vec<String> {
     for one in arguments(words.iter()) {
         let same = rest.iter().position(|other| other.flag == one.flag).map(|position| rest.remove(position));
         match same {
-            _ if one.value != KEPT => {}
+            _ if one.value != WITHHELD => {}
             Some(same) => one.set(words, &same.value),
             None => missing.push(one.name()),
         }

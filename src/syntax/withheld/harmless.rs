@@ -1,5 +1,6 @@
 //! The texts of Kubernetes's own objects that are known to hold no credential.
 
+use crate::marks::WORKER_ANNOTATION;
 use crate::syntax::duration;
 use crate::syntax::names::suggests_a_secret;
 
@@ -10,7 +11,7 @@ const ANNOTATIONS: [&str; 10] = [
     "eks.amazonaws.com/role-arn",
     "eks.amazonaws.com/token-expiration",
     "iam.gke.io/gcp-service-account",
-    "multikueue.terraform.local/worker",
+    WORKER_ANNOTATION,
     "prometheus.io/path",
     "prometheus.io/port",
     "prometheus.io/scheme",

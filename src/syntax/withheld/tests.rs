@@ -75,7 +75,7 @@ fn a_value_is_found_again_where_its_neighbours_have_changed() {
         container(json!({"args": args, "env": env}))
     };
     let live = pod(&["--feature-gates", "A=true", "--to=a", "--to=b", "c"], &[["A", "1"], ["B", "2"]]);
-    let mut ours = pod(&["--to=new", &format!("--to={KEPT}"), KEPT, "--v=2"], &[["B", KEPT]]);
+    let mut ours = pod(&["--to=new", &format!("--to={WITHHELD}"), WITHHELD, "--v=2"], &[["B", WITHHELD]]);
     assert_eq!(restore(&mut ours, &live), Places::new());
     assert_eq!(ours, pod(&["--to=new", "--to=b", "c", "--v=2"], &[["B", "2"]]));
 }

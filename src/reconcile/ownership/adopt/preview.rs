@@ -12,7 +12,7 @@ use crate::reconcile::observe::diff::{self, FieldChange, Step};
 use crate::reconcile::{ChangeSet, ObjectDiff};
 use crate::syntax::json::{Lookup, set};
 use crate::syntax::prose::indented;
-use crate::syntax::withheld::{KEPT, harmless, withhold};
+use crate::syntax::withheld::{WITHHELD, harmless, withhold};
 
 const MOST_LINES: usize = 100;
 
@@ -150,7 +150,7 @@ fn without_secrets(fields: &[&str], value: &Json) -> Json {
         [.., "httpGet", "path"] => harmless::in_pod(&["containers", "httpGet", "path"], text),
         _ => !fields.iter().any(|name| NEVER_SHOWN.contains(name)),
     });
-    serde_json::from_str(&whole.at(fields).to_string().replace(KEPT, "(hidden)")).unwrap_or_default()
+    serde_json::from_str(&whole.at(fields).to_string().replace(WITHHELD, "(hidden)")).unwrap_or_default()
 }
 
 fn existing(changes: &ChangeSet) -> impl Iterator<Item = (&ObjectDiff, &Live)> {
