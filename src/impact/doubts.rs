@@ -107,14 +107,13 @@ async fn awaiting_dispatch(manager: &Cluster, reading: &mut Reading) -> Result<V
     Ok(waiting.map(|workload| Workload { is_copy: true, reservation: None, ..Workload::clone(workload) }).collect())
 }
 
-/// The jobs of these queues and their cohort trees, unless a queue's status shows that it has none.
+/// The jobs of these queues and their cohort trees. A queue's count of waiting jobs is not trusted, since Kueue can leave
+/// out those that claim devices after it restarts.
 fn needs(around: &Surroundings<'_>, queues: &BTreeSet<&str>) -> Needs {
     let tree = around.trees_of(queues);
-    let those = |test: fn(&Load) -> bool| -> BTreeSet<&str> {
-        tree.iter().copied().filter(|name| around.loads.get(*name).is_none_or(test)).collect()
-    };
-    let reserved_in = those(Load::may_have_reserving).into_iter().map(str::to_owned).collect();
-    Needs { reserved_in, waiting_in: around.local_queues(&those(Load::may_have_pending)), ..Needs::default() }
+    let busy = tree.iter().filter(|name| around.loads.get(**name).is_none_or(Load::may_have_reserving));
+    let reserved_in = busy.map(|name| (*name).to_owned()).collect();
+    Needs { reserved_in, waiting_in: around.local_queues(&tree), ..Needs::default() }
 }
 
 async fn on_cluster(
@@ -137,7 +136,9 @@ async fn on_cluster(
         }
     }
     reading.read(cluster, Part::Queues).await?;
-    if reading.loads.values().all(Load::is_idle) && awaiting.is_empty() {
+    let mut reaches = questions.iter().flat_map(|question| question.doubts.keys()).map(|doubt| &doubt.reach);
+    let is_about_devices = reaches.any(Reach::depends_on_device_classes);
+    if reading.loads.values().all(Load::is_idle) && awaiting.is_empty() && !is_about_devices {
         return Ok(found);
     }
     reading.read(cluster, Part::Objects).await?;
@@ -146,8 +147,7 @@ async fn on_cluster(
             question.doubts.insert(Doubt { why, reach: Reach::default() }, BTreeSet::new());
         }
     }
-    let mut reaches = questions.iter().flat_map(|question| question.doubts.keys()).map(|doubt| &doubt.reach);
-    let devices = if reaches.any(Reach::depends_on_device_classes) { device_resources(cluster).await } else { None };
+    let devices = if is_about_devices { device_resources(cluster).await } else { None };
 
     let (before, loads) = (reading.setup.clone(), reading.loads.clone());
     let setups: [&Setup; 2] = [&before, site.map_or(&before, |site| &site.after)];
@@ -220,4 +220,27 @@ async fn device_resources(cluster: &Cluster) -> Option<BTreeSet<String>> {
             .filter_map(|live| name(live.json()))
             .collect(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::ObjectId;
+    use crate::kueue::lifecycle;
+    use crate::scheduler::setup::Edit;
+
+    #[test]
+    fn waiting_jobs_are_read_though_the_queues_status_counts_none() {
+        let mut setup = Setup::default();
+        for (kind, namespace) in [("ClusterQueue", None), ("LocalQueue", Some("ml"))] {
+            let id = ObjectId::new(&lifecycle::kind(kind), namespace, "a");
+            setup.set(&Edit::of(&id, Some(&json!({"spec": {"clusterQueue": "a"}}))).unwrap());
+        }
+        let loads = [("a".to_owned(), Load { pending: Some(0), reserving: Some(0), ..Load::default() })].into();
+        let around = Surroundings { setups: [&setup; 2], loads: &loads, object: None, device_resources: None };
+        let needs = needs(&around, &["a"].into());
+        assert_eq!((needs.waiting_in.len(), needs.reserved_in.len()), (1, 0));
+    }
 }

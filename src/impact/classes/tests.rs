@@ -1,3 +1,5 @@
+mod replay;
+
 use std::collections::BTreeSet;
 
 use serde_json::json;

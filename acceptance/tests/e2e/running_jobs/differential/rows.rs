@@ -28,6 +28,8 @@ struct Score {
     /// By what the plan said, how many steps there were and how many of them harmed no job.
     plans: BTreeMap<&'static str, (usize, usize)>,
     faults: Vec<String>,
+    /// The jobs that the last plan called stranded.
+    stranded: Vec<Value>,
 }
 
 pub fn every_row_of_the_table_keeps_its_word(lab: &Lab) -> Result<()> {
@@ -86,6 +88,7 @@ pub fn every_row_of_the_table_keeps_its_word(lab: &Lab) -> Result<()> {
         if let Some((recording, scene)) = recording.as_mut().zip(scene) {
             recording.add(&planned_at, scene, Scene::take(cluster, &next)?, &harmed)?;
         }
+        let known_faults = score.faults.len();
         let said = score.add(position, step, &report, &harmed);
         println!(
             "step {position} of {} took {:.0?}: {said}, harmed {harmed:?}: {:?}",
@@ -94,6 +97,7 @@ pub fn every_row_of_the_table_keeps_its_word(lab: &Lab) -> Result<()> {
             step.rows
         );
         harmed.keys().for_each(|name| println!("  {name} is now {}", after.of(name).describe()));
+        score.faults[known_faults..].iter().for_each(|fault| println!("  WRONG: {fault}"));
         last = next;
     }
     score.verdict(&table)
@@ -173,11 +177,13 @@ fn waits(seen: &Seen) -> bool {
 }
 
 fn harm(before: &Seen, after: &Seen) -> Option<&'static str> {
+    // The gate UnadmittedWorkloadsObservability writes this over the scheduler's last word, for a job that is in line.
+    let is_untried = after.workload().condition("QuotaReserved")["reason"] == "PendingEvaluation";
     if after.workload()["spec"]["active"] == false && before.workload()["spec"]["active"] != false {
         Some("lost")
     } else if is_admitted(before) && (!is_admitted(after) || after.was_stopped_since(before)) {
         Some("stopped")
-    } else if waits(before) && !waits(after) && !after.workload().is("QuotaReserved") {
+    } else if waits(before) && !waits(after) && !after.workload().is("QuotaReserved") && !is_untried {
         Some("stranded")
     } else {
         None
@@ -192,10 +198,13 @@ impl Score {
         for (job, effect) in harmed {
             // A Deployment's pod is a job of its own, with a name that starts with the Deployment's.
             let is_it = |entry: &&Value| entry.text("/name").split('-').next() == Some(job);
-            if !named.iter().chain(reached.iter().copied()).any(|entry| is_it(&entry)) {
+            // Kueue does not try a job whose namespace is refused, so that stranding may show only a step later.
+            let earlier = if *effect == "stranded" { &self.stranded[..] } else { &[] };
+            if !named.iter().chain(earlier).chain(reached.iter().copied()).any(|entry| is_it(&entry)) {
                 self.faults.push(format!("step {position}: {job} was {effect}, and the plan was silent on it"));
             }
         }
+        self.stranded = named.iter().filter(|job| job["effect"] == "stranded").cloned().collect();
         let said = match (named.is_empty(), report.items("/unknown").is_empty()) {
             (true, true) => "silent",
             (false, true) => "named jobs",

@@ -119,7 +119,7 @@ samples:
   - patch:
       Configuration:
         admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 5m, resourceWeights: {cpu: 2}}
-        multiKueue: {workerLostTimeout: 1m, dispatcherName: example.com/none, incrementalDispatcherConfig: {stepSize: 2}}
+        multiKueue: {workerLostTimeout: 1m, dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-incremental, incrementalDispatcherConfig: {stepSize: 2}}
       LocalQueue b: {spec: {fairSharing: {weight: "2"}}}
 
   - patch: {WorkloadPriorityClass eager: {value: 10}}
