@@ -20,6 +20,9 @@ const LIBRARY_GATE: &str = "(of Kubernetes)";
 /// An image whose tag names no release. It has no row.
 const UNNAMED: &str = "(unnamed)";
 
+/// Kueue's own values, which many files spell out. Writing one, or leaving it out, changes nothing.
+const LEASE_DEFAULTS: [(&str, &str); 2] = [("resourceLock", "leases"), ("resourceName", "c1f6bfd2.kueue.x-k8s.io")];
+
 /// One setting that a change gives another value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Difference {
@@ -137,6 +140,11 @@ pub fn of_controller(operator: &Operator, before: &Installed, after: &Installed)
     let [from, to] = [&old, &new].map(|config| {
         let mut keys = config.meaning();
         remove(&mut keys, &["featureGates"]);
+        for (key, default) in LEASE_DEFAULTS {
+            if keys.at(&["leaderElection", key]).as_str() == Some(default) {
+                remove(&mut keys, &["leaderElection", key]);
+            }
+        }
         keys
     });
     compare(&subject("Configuration"), "", &from, &to, &mut found);

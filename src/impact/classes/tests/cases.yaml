@@ -43,7 +43,7 @@ cases:
       Kueue:
         clientConnection: {qps: 500}
         controller: {groupKindConcurrency: {Job.batch: 10}}
-        leaderElection: {leaderElect: true}
+        leaderElection: {leaderElect: true, resourceName: c1f6bfd2.kueue.x-k8s.io}
         metrics: {enableClusterQueueResources: true}
         fairSharing: {}
         multiKueue: {}
