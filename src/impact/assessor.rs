@@ -9,7 +9,7 @@ use super::doubts::{self, Changed};
 use super::edits;
 use super::effect::Effect;
 use super::orders::Orders;
-use super::predict::{JobId, Prediction, predict};
+use super::predict::{JobId, Prediction, blocking, predict};
 use super::site::Sites;
 use super::summary::{Impact, Restart};
 use super::survey::{Edited, FleetSurvey, Known, Proposed, capacity, survey};
@@ -133,6 +133,9 @@ impl Assessor {
         found.extend(verdict.on_deleted_queues());
         found.extend(verdict.on_jobs(&run.impact, &named, &first));
         found.extend(verdict.on_unknown());
+        if proposal.operator.is_some_and(|operator| operator.is_kueue()) {
+            found.extend(blocking::warnings(&survey.sites));
+        }
         found.extend(run.add_quotas(&survey));
         run.impact.unknown.extend(survey.unknown.iter().map(|(name, error)| (name.clone(), error.to_string())));
 

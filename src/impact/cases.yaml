@@ -10,6 +10,7 @@
 #   because      words of every reason
 #   above_quota  the queues left with more in use than they are entitled to
 #   reads        the Workloads that are read
+#   warns        words of the warning that admission is blocked
 
 # Quota and policy
 
@@ -415,6 +416,33 @@ keeping the old flavor at zero loses nothing:
   objects: {ResourceFlavor new: {}}
   jobs: [{names: r, runs: a}]
   change: {ClusterQueue a: {quota: {gpu: 0, new: 12}}}
+moving more than is free gives the nodes out twice:
+  objects: {ResourceFlavor new: {}}
+  jobs: [{names: r, runs: a}]
+  change: {ClusterQueue a: {quota: {gpu: 2, new: 14}}}
+  effects: {lost: r}
+so does moving idle quota that a sibling has borrowed:
+  objects: &lent
+    ResourceFlavor new: {}
+    ClusterQueue a: {cohortName: c}
+    ClusterQueue b: {cohortName: c, quota: 16}
+  jobs: &borrower [{names: own, runs: a}, {names: borrower, runs: b, gpus: 24}]
+  change: {ClusterQueue a: {quota: {gpu: 4, new: 12}}}
+  effects: {lost: borrower}
+  because: have borrowed it
+what the whole cohort leaves free can move:
+  objects: *lent
+  jobs: *borrower
+  change: {ClusterQueue a: {quota: {gpu: 12, new: 4}}}
+but not what a sibling keeps for itself:
+  objects: {ResourceFlavor new: {}, ClusterQueue a: {cohortName: c}, ClusterQueue b: {cohortName: c, quota: 16, lendingLimit: 0}}
+  jobs: [{names: r, runs: a, gpus: 16}]
+  change: {ClusterQueue a: {quota: {gpu: 8, new: 8}}}
+  effects: {lost: r}
+quota may move to a flavor of other nodes:
+  objects: {ResourceFlavor gpu: {nodeLabels: {pool: x}}, ResourceFlavor new: {nodeLabels: {pool: z}}}
+  jobs: [{names: r, runs: a, gpus: 16}]
+  change: {ClusterQueue a: {quota: {gpu: 8, new: 8}}}
 
 # MultiKueue
 
@@ -542,10 +570,10 @@ uninstalling JobSet orphans them too:
   jobs: *mixed
   change: {JobSet: null}
   effects: {lost: set w}
-uninstalling Kueue strands what waits:
+uninstalling Kueue loses what runs and strands what waits:
   jobs: *mixed
   change: {Kueue: null}
-  effects: {stranded: w}
+  effects: {lost: job set, stranded: w}
 a narrower selector of managed namespaces orphans:
   jobs: *full
   change: {Kueue: &narrower {managedJobsNamespaceSelector: {matchLabels: {team: web}}}}
@@ -731,16 +759,23 @@ switching MultiKueue off loses what runs and strands what waits:
   change: {manager Kueue: {featureGates: {MultiKueue: false}}}
   effects: {lost: r1 r2, stranded: offered w}
   because: "`MultiKueue`"
-blocking admission strands every queue behind a job that no worker can take:
+blocking admission warns of a job that awaits a worker:
   multikueue: true
-  objects: {Kueue: &patient {featureGates: null, waitForPodsReady: {timeout: 48h}}, manager ClusterQueue b: {quota: 2}}
+  objects: {Kueue: &patient {featureGates: null, waitForPodsReady: {timeout: 48h}}}
+  jobs: *unsent
+  change: {manager Kueue: &blocking {waitForPodsReady: {blockAdmission: true}}}
+  warns: "admission check: ml/Job offered."
+and strands every queue if no worker can take it:
+  multikueue: true
+  objects: {Kueue: *patient, manager ClusterQueue b: {quota: 2}}
   jobs:
     - {names: huge, reserves: a, gpus: 24}
     - &beside {names: r, runs: b, local: true, "on": manager}
     - &behind {names: w, waits: b, local: true, "on": manager}
-  change: {manager Kueue: &blocking {waitForPodsReady: {blockAdmission: true}}}
+  change: {manager Kueue: *blocking}
   effects: {stranded: w}
   because: until the Workload ml/workload-huge runs
+  warns: ml/Job huge
 so does taking away the last worker that could, while admission is blocked:
   multikueue: true
   objects: {Kueue: *patient, manager Kueue: *blocking, manager ClusterQueue b: {quota: 2}, w2 ClusterQueue a: {quota: 4}}
@@ -843,7 +878,7 @@ and preempts nobody if that is free:
   jobs: *growing
   change: {ClusterQueue a: {quota: 12, preemption: {withinClusterQueue: LowerPriority}}}
 it cannot grow on another flavor:
-  objects: {ClusterQueue a: {quota: 8}, ResourceFlavor spare: {}}
+  objects: {ClusterQueue a: {quota: 8}, ResourceFlavor gpu: {nodeLabels: {pool: x}}, ResourceFlavor spare: {nodeLabels: {pool: z}}}
   jobs: *growing
   change: {ClusterQueue a: {quota: {gpu: 4, spare: 8}}}
   effects: {stranded: large}

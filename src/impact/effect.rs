@@ -2,6 +2,7 @@
 
 use crate::kueue::objects::Reference;
 use crate::scheduler::admission::Inadmissible;
+use crate::scheduler::amount::{Amount, FlavorResource};
 
 /// The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,6 +59,13 @@ pub enum EffectReason {
     OriginChanged,
     MultiKueueSwitchedOff,
     DeactivatedIsDeleted,
+    /// `free` is how much can move.
+    QuotaMovedInUse {
+        from: FlavorResource,
+        to: String,
+        free: Amount,
+    },
+    KueueGone,
 
     Inadmissible(Inadmissible),
 

@@ -1,6 +1,8 @@
 //! From the fleet before and after a change, to the effects on its jobs. Pure.
 
+pub mod blocking;
 mod dispatch;
+pub mod moved_quota;
 pub mod running;
 mod upheaval;
 mod waiting;
@@ -128,6 +130,9 @@ pub fn predict(sites: &Sites) -> Prediction {
             for (effect, reason) in rules.verdict(workload).into_iter().chain(cut) {
                 tally.add(cluster, workload, effect, reason);
             }
+        }
+        for (workload, reason) in moved_quota::overbooked(site) {
+            tally.add(cluster, workload, Effect::Lost, reason);
         }
         suspended.extend(rules.newly_managed().map(|(job, reason)| (cluster.as_str(), job, reason)));
     }

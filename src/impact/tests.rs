@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::Effect;
-use super::predict::{Prediction, predict};
+use super::predict::{Prediction, blocking, predict};
 use super::site::{Site, Sites};
 use super::survey::scope::ChangeScope;
 use super::survey::usage;
@@ -42,6 +42,7 @@ struct Case {
     because: Option<String>,
     above_quota: Option<String>,
     reads: Option<String>,
+    warns: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -268,7 +269,12 @@ impl Case {
         let read = words(read.map(|workload| workload.name.trim_start_matches("workload-")).collect());
         let count: usize = self.effects.values().map(|names| names.split(' ').count()).sum();
         let is_explained = |words: &String| reasons.iter().all(|reason| reason.contains(words));
+        let warnings: String = blocking::warnings(&sites).iter().map(|warning| warning.detail.as_str()).collect();
         let faults = [
+            self.warns
+                .as_ref()
+                .map_or(!warnings.is_empty(), |words| !warnings.contains(words))
+                .then(|| format!("warns {warnings:?}")),
             (effects != self.effects || prediction.len() != count).then(|| format!("effects {effects:?}")),
             (!self.because.iter().all(is_explained)).then(|| format!("because {reasons:?}")),
             self.above_quota.as_ref().filter(|queues| **queues != above).map(|_| format!("above quota {above:?}")),
@@ -471,4 +477,14 @@ fn a_warning_says_that_a_stopped_pod_is_deleted() {
         let warning = warnings::jobs("ClusterQueue a", Effect::Stopped, jobs.iter().collect(), NOW, (None, None));
         assert_eq!(warning.detail.contains("by deleting it"), is_deleted, "{kind}");
     }
+}
+
+#[test]
+fn the_refusal_of_a_move_between_flavors_says_how_much_can_move() {
+    let jobs = prediction(
+        "{objects: {ResourceFlavor new: {}, ClusterQueue a: {cohortName: c}, ClusterQueue b: {cohortName: c, quota: 16}},
+          jobs: [{names: r, runs: b, gpus: 26}], change: {ClusterQueue a: {quota: {gpu: 0, new: 16}}}}",
+    );
+    let advice: Vec<_> = jobs.values().filter_map(|job| job.reason.advice()).collect();
+    assert!(advice.concat().starts_with("At most 6 nvidia.com/gpu can move from gpu to new now."), "{advice:?}");
 }

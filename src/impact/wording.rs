@@ -46,13 +46,15 @@ impl State {
 }
 
 /// As `2 running jobs will be stopped`.
-pub fn outcome(effect: Effect, count: usize, is_refused: bool) -> String {
+pub fn outcome(effect: Effect, jobs: &[(&JobId, &Affected)], is_refused: bool) -> String {
+    let (count, all_run) = (jobs.len(), jobs.iter().all(|(_, job)| matches!(job.state, State::RunningSince(_))));
     let will = if is_refused { "would" } else { "will" };
     let (noun, are) = if count == 1 { ("job", "is") } else { ("jobs", "are") };
     match effect {
         Effect::Lost => format!("{count} {noun} {will} be lost"),
         Effect::Stopped => format!("{count} running {noun} {will} be stopped"),
-        Effect::AtRisk => format!("{count} running {noun} {are} at risk"),
+        Effect::AtRisk if all_run => format!("{count} running {noun} {are} at risk"),
+        Effect::AtRisk => format!("{count} {noun} {are} at risk"),
         Effect::Stranded => format!("{count} waiting {noun} {will} be stranded"),
     }
 }

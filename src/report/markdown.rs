@@ -106,7 +106,7 @@ impl Markdown<'_> {
         };
         for jobs in in_order(&self.0.impact.jobs).chunk_by(|(_, a), (_, b)| a.effect == b.effect) {
             let Some((_, first)) = jobs.first() else { continue };
-            let title = outcome(first.effect, jobs.len(), !self.0.notes.errors.is_empty());
+            let title = outcome(first.effect, jobs, !self.0.notes.errors.is_empty());
             writeln!(f, "\n### {title}\n\n{}", prose(&explanation(jobs)))?;
             table(f, ["job", "cluster", "queue", "size", "state"], jobs.iter().map(row), MOST_JOBS)?;
         }

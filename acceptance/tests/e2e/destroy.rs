@@ -39,6 +39,7 @@ fn what_destroy_leaves_can_be_read_and_deleted(lab: &Lab) -> Result<()> {
     cluster.create_pod("team/plain")?;
     cluster.patch("Pod", "team/plain", json!({ "metadata": managed }))?;
 
+    tf.set_provider("disruption", json!({ "allow_lost": true }))?;
     tf.destroy()?;
     for version in ["v1beta1", "v1beta2"] {
         assert_eq!(users_objects(cluster, version)?, objects);
@@ -60,6 +61,9 @@ fn destroy_names_what_blocks_it_and_spares_what_is_not_its_own(lab: &Lab) -> Res
     tf.apply()?;
     work_by_hand(cluster)?;
     cluster.apply(&jobset("by-hand", 1))?;
+
+    tf.destroy_fails(&["1 job would be lost", "default/training", "allow_lost"])?;
+    tf.set_provider("disruption", json!({ "allow_lost": true }))?;
 
     // Refused at plan, and again at apply when the workload came in between.
     let plan = tf.plan_with(&["-destroy"])?;

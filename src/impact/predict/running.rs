@@ -43,6 +43,13 @@ pub fn stricter_timeouts(before: &Setup, after: &Setup) -> Option<Timeouts> {
     last.is_none_or(|last| next.start < last.start || recovery(next) < recovery(last)).then_some(next)
 }
 
+/// Whether two quotas may be for one resource of the same nodes.
+pub fn may_be_the_same(before: &Setup, after: &Setup, held: &FlavorResource, offered: &FlavorResource) -> bool {
+    let flavor = |name: &str| after.flavors.get(name).or(before.flavors.get(name));
+    held.resource == offered.resource
+        && flavor(&held.flavor).zip(flavor(&offered.flavor)).is_none_or(|(old, new)| old.overlaps(new))
+}
+
 /// Why nothing on this cluster will watch the job any more. If it waits, Kueue still admits its Workload, which then
 /// holds quota for a job that never starts. `has_parent` tells whether it is a pod that Kueue manages for its parent.
 pub fn abandons(site: &Site, workload: &Workload, has_parent: bool) -> Option<EffectReason> {
@@ -97,6 +104,7 @@ impl<'a> Rules<'a> {
         ];
         let running = workload.running_since().map(|since| {
             [
+                self.site.after.removed.kueue.then_some((Effect::Lost, EffectReason::KueueGone)),
                 self.drained(workload),
                 self.pods_not_ready(workload, since),
                 self.check_added(workload),
@@ -188,7 +196,7 @@ impl<'a> Rules<'a> {
         let replaces = |held: &FlavorResource, offered: &FlavorResource| {
             let can_be_had = next.share.nominal(offered) > 0 || next.share.parent.is_some();
             let grows = next.share.nominal(offered) > last.share.nominal(offered);
-            (grows || (can_be_had && last.lists(&held.flavor))) && self.may_be_the_same(held, offered)
+            (grows || (can_be_had && last.lists(&held.flavor))) && may_be_the_same(before, after, held, offered)
         };
         workload.usage().iter().filter(|(held, _)| !next.lists(&held.flavor)).find_map(|(held, _)| {
             let (old, new) = (&held.flavor, &next.share.quotas.keys().find(|offered| replaces(held, offered))?.flavor);
@@ -208,17 +216,13 @@ impl<'a> Rules<'a> {
         }
         let offers_again = |queue: &ClusterQueue| {
             let mut offered = queue.share.quotas.iter().filter(|(_, quota)| quota.nominal > 0);
-            offered.any(|(offered, _)| workload.usage().iter().any(|(held, _)| self.may_be_the_same(held, offered)))
+            offered.any(|(offered, _)| {
+                workload.usage().iter().any(|(held, _)| may_be_the_same(before, after, held, offered))
+            })
         };
         let (new, _) =
             after.queues.iter().find(|(name, queue)| !before.queues.contains_key(*name) && offers_again(queue))?;
         Some((Effect::Lost, EffectReason::QueueReplaced { old: old.to_owned(), new: new.clone() }))
-    }
-
-    fn may_be_the_same(&self, held: &FlavorResource, offered: &FlavorResource) -> bool {
-        let flavor = |name: &str| self.site.after.flavors.get(name).or(self.site.before.flavors.get(name));
-        held.resource == offered.resource
-            && flavor(&held.flavor).zip(flavor(&offered.flavor)).is_none_or(|(old, new)| old.overlaps(new))
     }
 
     /// Kueue finds a job's ClusterQueue through its LocalQueue, and only while that is open.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::cluster::Kind;
+use crate::impact::predict::moved_quota::moves;
 use crate::impact::predict::running::{recounts_ray, stricter_timeouts};
 use crate::kueue::frameworks;
 use crate::scheduler::admission::inactivity;
@@ -94,6 +95,12 @@ impl ChangeScope {
         }
         scope.touched.extend(scope.direct.iter().cloned());
         scope.touched = scope.whole_trees(&scope.touched);
+        // Any queue of a tree may have borrowed the quota that moves to another flavor.
+        for tree in scope.after.trees().into_values().filter(|tree| tree.iter().any(|it| scope.touched.contains(*it))) {
+            if !moves(&scope.before, &scope.after, &tree).is_empty() {
+                scope.direct.extend(tree.into_iter().map(str::to_owned));
+            }
+        }
         scope
     }
 

@@ -32,6 +32,14 @@ impl EffectReason {
             Self::DeactivatedIsDeleted => {
                 "Set `spec.active` to true on the Workloads of the jobs that you want to keep, or delete the others yourself.".to_owned()
             }
+            Self::QuotaMovedInUse { from, to, free } => format!(
+                "At most {} {} can move from {} to {to} now. Move the rest as these jobs finish. If the two flavors have \
+                 different nodes, give them different values of one node label.",
+                figure(*free),
+                from.resource,
+                from.flavor,
+            ),
+            Self::KueueGone => "Set `drain = true` on the cluster, and uninstall Kueue when its jobs have finished.".to_owned(),
             Self::RayRecounted => "Let them finish before the upgrade.".to_owned(),
             Self::Inadmissible(Inadmissible::Held(_)) => "Waiting jobs can be admitted again when the hold is lifted.".to_owned(),
             Self::Inadmissible(Inadmissible::NoWorker(why)) => Self::Inadmissible(*why.clone()?).advice()?,
@@ -143,6 +151,16 @@ impl fmt::Display for EffectReason {
             Self::DeactivatedIsDeleted => {
                 write!(f, "With this `afterDeactivatedByKueue`, Kueue deletes these jobs, which it has deactivated.")
             }
+            Self::QuotaMovedInUse { from, to, .. } => write!(
+                f,
+                "Quota moves from the flavor {} to {to} while these jobs use it or have borrowed it, so their nodes \
+                 would be given to other jobs too.",
+                from.flavor,
+            ),
+            Self::KueueGone => write!(
+                f,
+                "Kueue is uninstalled while these jobs run. Nothing will stop them, count what they use or see them end."
+            ),
             Self::Inadmissible(why) => why.fmt(f),
             Self::FlavorReplaced { queue, old, new } => write!(
                 f,

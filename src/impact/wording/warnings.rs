@@ -42,7 +42,7 @@ pub fn jobs(
     let row = |(id, job): &(&JobId, &Affected)| {
         [job.cluster.to_string(), id.to_string(), job.size(), job.state.describe(now)]
     };
-    let summary = format!("{subject}: {}", outcome(effect, jobs.len(), refusal.is_some()));
+    let summary = format!("{subject}: {}", outcome(effect, &jobs, refusal.is_some()));
     let mut detail = format!("{}\n\n{}", table(jobs.iter().map(row), jobs.len()), explanation(&jobs));
     if let Some(first) = first {
         detail += &format!(

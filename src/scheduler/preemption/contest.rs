@@ -201,7 +201,7 @@ impl<'a> Contest<'a> {
                 && a.requeued.is_some() == b.requeued.is_some()
         };
         let busy = self.holders.iter().map(|it| it.node).chain(self.waiting.iter().map(|it| it.node));
-        let busy: BTreeSet<_> = busy.flat_map(|node| self.tree.path(node)).collect();
+        let busy = busy.flat_map(|node| self.tree.path(node));
         (self.fair_sharing, self.holders.len(), self.waiting.len())
             == (other.fair_sharing, other.holders.len(), other.waiting.len())
             && self.tree.has_quotas_of(&other.tree)

@@ -1,5 +1,7 @@
 //! Everyday changes with jobs running, and the safe way that each refusal gives, followed word for word.
 
+mod quiet_harm;
+
 use std::collections::BTreeSet;
 
 use acceptance::prelude::*;
@@ -9,6 +11,7 @@ use super::sighting::{Sighting, finish, settle};
 use super::{ask_for_report, remember_kinds, report};
 use crate::common::{KUEUE, installs};
 
+const ONLY_JOBS: &str = "integrations: {frameworks: [batch/job]}\n";
 const DISPATCHED: &str = r#"multikueue = kueue_multikueue.this.checks["multikueue"]"#;
 const ON_WORKER1: &str = "workers = [\"worker1\"]\non_manager = false";
 
@@ -22,7 +25,8 @@ struct Fleet<'a> {
 
 pub fn plans_foretell_everyday_changes_and_their_safe_ways_work(lab: &Lab) -> Result<()> {
     let multikueue = format!("resource \"kueue_multikueue\" \"this\" {{ depends_on = [{KUEUE}] }}\n");
-    let tf = lab.terraform(&(installs(r#"config = "integrations: {frameworks: [batch/job]}""#) + &multikueue))?;
+    let tf = lab.terraform(&(installs("config = file(\"config.yaml\")") + &multikueue))?;
+    tf.write("config.yaml", ONLY_JOBS)?;
     ask_for_report(&tf);
     each_at_once(lab.clusters(), |cluster| cluster.create_namespace("ml"))?;
     tf.apply()?;
@@ -37,7 +41,7 @@ pub fn plans_foretell_everyday_changes_and_their_safe_ways_work(lab: &Lab) -> Re
         ("retiring a worker", a_worker_is_retired_once_it_has_drained),
         ("retiring a framework", a_framework_is_retired_once_its_jobs_have_finished),
     ];
-    for (name, story) in stories {
+    for (name, story) in quiet_harm::STORIES.into_iter().chain(stories) {
         story(&fleet).context(name)?;
         job::remove(lab, |_| true)?;
     }
