@@ -41,6 +41,8 @@ pub struct KueueSettings {
     pub multikueue_origin: Option<String>,
     /// The seconds after which Kueue deletes a job that it has deactivated.
     pub keeps_deactivated_for: Option<Time>,
+    /// Whether jobs may claim devices through DRA, and have them counted as quota.
+    pub counts_claims: bool,
     pub gates: SchedulingGates,
 }
 
@@ -126,6 +128,7 @@ impl KueueSettings {
             blocks_admission: pods_ready.is_some()
                 && blocks.unwrap_or(json.text(&["apiVersion"]).ends_with("/v1beta1")),
             multikueue_origin: config.gate("MultiKueue").then(|| origin.unwrap_or("multikueue").to_owned()),
+            counts_claims: resources.items(&["deviceClassMappings"]).len() > 0,
             keeps_deactivated_for: if retains {
                 duration::nanoseconds(retention).ok().map(|it| it / SECOND)
             } else {

@@ -26,7 +26,7 @@ fn needs() -> Needs {
 }
 
 fn seeds() -> Result<Vec<u64>> {
-    let range = std::env::var("ACCEPTANCE_SEEDS").unwrap_or_else(|_| "0..6".to_owned());
+    let range = std::env::var("ACCEPTANCE_SEEDS").unwrap_or_else(|_| "0..12".to_owned());
     let (first, end) = range.split_once("..").context("ACCEPTANCE_SEEDS is a range, as in 0..100")?;
     let seeds: Vec<_> = (first.parse()?..end.parse()?).collect();
     ensure!(!seeds.is_empty(), "ACCEPTANCE_SEEDS is an empty range");

@@ -279,9 +279,12 @@ impl ChangeScope {
     }
 
     /// A queue's status does not count the jobs that wait behind a closed LocalQueue, nor those that it has drained.
+    /// After a restart of Kueue, it also misses those that claim devices.
     fn may_have_waiting(&self, local_queue: &LocalQueueName) -> bool {
         let counts_them = |(name, queue): &(&String, &Arc<ClusterQueue>)| {
-            self.before.is_open(local_queue) && inactivity(&self.before, name, queue).is_none()
+            self.before.is_open(local_queue)
+                && inactivity(&self.before, name, queue).is_none()
+                && self.before.kueue.as_ref().is_none_or(|kueue| !kueue.counts_claims)
         };
         let local = self.before.local_queues.get(local_queue);
         let queue = local.and_then(|local| self.before.queues.get_key_value(&local.cluster_queue)).filter(counts_them);
@@ -332,5 +335,32 @@ impl ChangeScope {
         });
         needs.reserved_in = wanted.map(|(queue, _)| queue.clone()).collect();
         needs
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::ObjectId;
+    use crate::kueue::lifecycle;
+    use crate::scheduler::settings::KueueSettings;
+
+    #[test]
+    fn a_count_of_no_waiting_jobs_is_not_trusted_where_jobs_claim_devices() {
+        for (mappings, expected) in [(json!([]), false), (json!([{"name": "gpu"}]), true)] {
+            let mut setup = Setup::default();
+            for (kind, namespace) in [("ClusterQueue", None), ("LocalQueue", Some("ml"))] {
+                let id = ObjectId::new(&lifecycle::kind(kind), namespace, "a");
+                setup.set(&Edit::of(&id, Some(&json!({"spec": {"clusterQueue": "a"}}))).unwrap());
+            }
+            let configuration = json!({"resources": {"deviceClassMappings": mappings}});
+            setup.kueue = Some(KueueSettings::read(None, "kueue-system", &configuration).into());
+            let (setup, idle) = (Arc::new(setup), Load { pending: Some(0), ..Load::default() });
+            let scope =
+                ChangeScope::new(setup.clone(), &setup, setup.clone(), Arc::new([("a".to_owned(), idle)].into()));
+            assert_eq!(scope.may_have_waiting(&("ml".into(), "a".into())), expected);
+        }
     }
 }
