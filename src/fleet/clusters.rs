@@ -56,10 +56,11 @@ impl Clusters {
         self.unidentified.lock().await.clone()
     }
 
-    /// By name, a short hash of each identity that has been read.
+    /// By name, a short hash of each identity that has been asked for. It is empty if the cluster does not say.
     pub async fn fingerprints(&self) -> BTreeMap<String, String> {
         let identities = self.identities.lock().await;
-        identities.iter().filter_map(|(name, uid)| Some((name.clone(), digest::of_json(uid.as_ref()?, 12)))).collect()
+        let hash = |uid: &Option<String>| uid.as_ref().map(|uid| digest::of_json(uid, 12)).unwrap_or_default();
+        identities.iter().map(|(name, uid)| (name.clone(), hash(uid))).collect()
     }
 
     /// Makes up the check of [`Clusters::duplicates`] for a cluster that did not answer then.

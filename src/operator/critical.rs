@@ -29,8 +29,21 @@ fn quota_of(deployment: &ObjectId) -> (Kind, ObjectId) {
     (kind, id)
 }
 
+fn is_ours(quota: &Live) -> bool {
+    quota.applied_by(FIELD_MANAGER).is_some() && quota.label(INSTANCE).is_none()
+}
+
 /// Waits for a Deployment's rollout, and makes the quota if its pods need one.
 pub async fn roll_out(on: &ClusterReconciler<'_>, deployment: &Object) -> Result<(), Failure> {
+    // A Deployment that was made again has orphaned its quota.
+    let (kind, id) = quota_of(deployment.id());
+    if is_critical(deployment.manifest())
+        && let Ok(Some(quota)) = on.cluster.get_by_id(&kind, &id).await
+        && is_ours(&quota)
+        && quota.metadata.owner_references.is_empty()
+    {
+        make_quota(on, deployment.id()).await?;
+    }
     let grant = async {
         // If this wait fails, so does the rollout's, which says more.
         if is_critical(deployment.manifest()) && until_refused(on, deployment.id()).await.is_ok() {
@@ -78,7 +91,6 @@ pub async fn remove_needless(on: &ClusterReconciler<'_>, changes: &ChangeSet) ->
     for diff in changes.to_write().filter(|diff| *diff.desired().kind() == Kind::deployment()) {
         if diff.live().is_some_and(|live| is_critical(&live.json())) && !is_critical(diff.desired().manifest()) {
             let (kind, id) = quota_of(diff.id());
-            let is_ours = |live: &Live| live.applied_by(FIELD_MANAGER).is_some() && live.label(INSTANCE).is_none();
             let removal = async {
                 match on.cluster.get_by_id(&kind, &id).await {
                     Ok(Some(quota)) if is_ours(&quota) => on.cluster.delete(&quota, Propagation::Background).await,

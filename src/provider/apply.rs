@@ -80,8 +80,11 @@ impl ManagedResource {
             {
                 private.imported = false;
                 private.predecessors.inherited.clear();
-                // A former owner's kinds stay listed for as long as its objects must be reported.
-                private.kinds.retain(|kind| declared.contains(kind) || !private.predecessors.former.is_empty());
+                // A kind stays listed while a deletion is put off, or a former owner's objects must be reported.
+                let postponed = session.context.run.announced().postponed.clone();
+                let ours = postponed.values().flatten().filter(|live| reconciler.owner.owns(live));
+                let listed = &declared | &ours.map(|live| live.kind.clone()).collect();
+                private.kinds.retain(|kind| listed.contains(kind) || !private.predecessors.former.is_empty());
                 if private.predecessors.former.is_empty() {
                     private.whereabouts = whereabouts(&rendering);
                 }
@@ -105,7 +108,7 @@ impl ManagedResource {
             diagnostics.push(unrecorded(&private));
         }
         private.remember(&before, &after);
-        private.note_fingerprints(fleet, session.context.clusters.fingerprints().await);
+        private.note_fingerprints(fleet, |_| false, session.context.clusters.fingerprints().await);
         let state = match (diagnostics.has_errors(), is_destroy) {
             (false, true) => Value::Null,
             (true, true) => with_entries(&change.prior, &after),

@@ -15,7 +15,7 @@ use crate::reconcile::{Alike, Owner};
 use crate::resources::{Rendering, Resource};
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::json::Lookup;
-use crate::syntax::{digest, duration};
+use crate::syntax::{digest, duration, withheld};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -118,6 +118,7 @@ impl ManagedResource {
         let fleet = &session.context.fleet;
         let strategy = self.resource.strategy(input);
         let mut options = strategy.options().clone();
+        options.is_confidential |= withheld::is_in(&input.json);
         options.drift.ignored = session.ignore_drift.clone();
         let mut whereabouts = whereabouts(rendering);
         whereabouts.add(&private.whereabouts);

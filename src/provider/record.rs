@@ -113,16 +113,22 @@ impl Private {
 
     /// Each name that now leads to the cluster which was recorded under another, with that other name.
     pub fn swapped<'a>(&'a self, now: &'a BTreeMap<String, String>) -> impl Iterator<Item = (&'a String, &'a String)> {
-        let changed = now.iter().filter(|(name, is)| self.fingerprints.get(*name).is_some_and(|was| was != *is));
+        let changed = now
+            .iter()
+            .filter(|(name, is)| !is.is_empty() && self.fingerprints.get(*name).is_some_and(|was| was != *is));
         changed.filter_map(|(name, is)| Some((name, self.fingerprints.iter().find(|(_, was)| *was == is)?.0)))
     }
 
-    /// A swap is not recorded, so that the plan sees it.
-    pub fn note_fingerprints(&mut self, fleet: &Fleet, now: BTreeMap<String, String>) {
+    /// A swap is not recorded, so that the plan sees it. `is_new` tells which clusters join while none is recorded.
+    pub fn note_fingerprints(&mut self, fleet: &Fleet, is_new: impl Fn(&str) -> bool, now: BTreeMap<String, String>) {
         if self.fingerprints.is_empty() {
-            self.fingerprints.extend(fleet.members().iter().map(|member| (member.name.clone(), String::new())));
+            let known = fleet.members().iter().filter(|member| !is_new(&member.name));
+            self.fingerprints.extend(known.map(|member| (member.name.clone(), String::new())));
         }
-        self.joined = now.keys().filter(|name| !self.fingerprints.contains_key(*name)).cloned().collect();
+        // A cluster that only has a new name has not been away.
+        let is_renamed = |is: &String| !is.is_empty() && self.fingerprints.values().any(|was| was == is);
+        let joined = now.iter().filter(|(name, is)| !self.fingerprints.contains_key(*name) && !is_renamed(is));
+        self.joined = joined.map(|(name, _)| name.clone()).collect();
         self.fingerprints.retain(|name, _| fleet.member(name).is_some());
         if self.swapped(&now).next().is_none() {
             self.fingerprints.extend(now);
@@ -162,6 +168,31 @@ impl Private {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fleet::Member;
+
+    #[test]
+    fn tells_a_cluster_that_joins_from_one_that_is_renamed_replaced_or_swapped() {
+        // Each cluster as its name and its fingerprint: as recorded and as it is now. Then those that join, and are swapped.
+        let cases = [
+            ("a=1", "a=1 b=2", "b", ""),
+            ("a=", "a= b=", "b", ""),
+            ("", "a=1 new=2", "new", ""),
+            ("a=1", "b=1", "", ""),
+            ("a=1 b=2", "a=1 b=3", "", ""),
+            ("a=1 b=", "a= b=", "", ""),
+            ("a=1 b=2", "a=2 b=1", "", "a b"),
+        ];
+        let read = |text: &str| -> BTreeMap<_, _> {
+            text.split(' ').filter_map(|one| one.split_once('=')).map(|(a, b)| (a.to_owned(), b.to_owned())).collect()
+        };
+        for case @ (recorded, now, joined, swapped) in cases {
+            let (mut private, now) = (Private { fingerprints: read(recorded), ..Private::default() }, read(now));
+            let members = now.keys().map(|name| Member { name: name.clone(), ..Member::default() }).collect();
+            private.note_fingerprints(&Fleet::new("f", members), |name| name == "new", now.clone());
+            let found = Vec::from_iter(private.swapped(&now).map(|(name, _)| name.as_str())).join(" ");
+            assert_eq!((&*Vec::from_iter(private.joined).join(" "), &*found), (joined, swapped), "{case:?}");
+        }
+    }
 
     #[test]
     fn remembers_a_hash_only_while_its_cluster_cannot_be_seen() {

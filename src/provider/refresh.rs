@@ -97,7 +97,8 @@ impl ManagedResource {
         warnings.extend(leftovers::report(&session, &observed, private));
         warnings.extend(observed.warnings);
         if session.refuse_duplicates().await.is_ok() {
-            private.note_fingerprints(reconciler.fleet, session.context.clusters.fingerprints().await);
+            let is_new = |name: &str| desired.contains_key(name) && !before.contains_key(name);
+            private.note_fingerprints(reconciler.fleet, is_new, session.context.clusters.fingerprints().await);
         }
         let mut after = before.clone();
         for member in reconciler.fleet.members().iter().filter(|member| !member.paused) {

@@ -65,10 +65,10 @@ impl Failure {
     /// The same failure without these values.
     pub fn hiding(mut self, confidential: Option<Confidential>) -> Self {
         for problem in &mut self.0 {
-            if let (Reason::Api(error) | Reason::Irreplaceable(error), Some(values)) =
-                (&mut problem.reason, &confidential)
-            {
-                error.hide(values);
+            match (&mut problem.reason, &confidential) {
+                (Reason::Api(error) | Reason::Irreplaceable(error), Some(values)) => error.hide(values),
+                (Reason::NotReady { status, .. }, Some(values)) => *status = values.hide_in(status),
+                _ => {}
             }
         }
         self

@@ -15,7 +15,7 @@ pub struct Options {
     pub list_in_full: Vec<Kind>,
     /// When a Deployment is recreated, leave its old pods to serve until the new ones do.
     pub keep_pods_on_recreate: bool,
-    /// The objects come from files, so no message may repeat one of their values.
+    /// The objects come from files, or hold values that are kept from the cluster, so no message may repeat one of their values.
     pub is_confidential: bool,
     pub drift: DriftPolicy,
 }

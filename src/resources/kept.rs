@@ -123,6 +123,8 @@ mod tests {
             ("WorkloadPriorityClass", json!({"description": "Release jobs, on H100s."}), None),
             ("WorkloadPriorityClass", json!({"description": "Ask https://a/b"}), Some("`description`")),
             ("Topology", json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "a"}}}), None),
+            ("Topology", json!({"metadata": {"labels": {"a.b/team": "ml", "app.kubernetes.io/name": "a"}}}), None),
+            ("Topology", json!({"metadata": {"labels": {"a.b/auth": "swordfish"}}}), Some("`a.b/auth` in `labels`")),
             ("Topology", json!({"metadata": {"annotations": {"a.b/c": "d"}}}), Some("`a.b/c` in `annotations`")),
         ];
         for (kind, mut object, place) in cases {

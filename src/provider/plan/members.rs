@@ -62,12 +62,13 @@ pub async fn joining(reconciler: &mut FleetReconciler<'_>, joined: &BTreeSet<Str
     let warning = |(id, objects): (&str, Vec<(&str, &Live)>)| {
         let objects = listed(objects.iter().map(|(cluster, live)| format!("{} on {cluster:?}", live.id)), 20);
         let detail = format!(
-            "The resource that wrote {objects} has no object on any other cluster. If you removed it while that cluster was \
-             out of `clusters`, nothing will delete them, and a queue among them still admits jobs and lends its quota. Unless \
-             another state owns them, delete them by hand or declare them with `adopt = true`: all bear the label `{}`.",
+            "The resource that wrote {objects} has no object on any other cluster that could be read. Its `id` is {id}.\n\nIf this \
+             or another state still has that resource, all is well. If it was removed while that cluster was out of `clusters`, \
+             nothing will delete them, and a queue among them still admits jobs and lends its quota. Then delete them by hand, \
+             or declare them with `adopt = true`: all bear the label `{}`.",
             Owner::instance_selector(id)
         );
-        Diagnostic::warning(format!("A cluster joins with objects left behind ({id})"), detail)
+        Diagnostic::warning(format!("A cluster joins with objects that may be left behind ({id})"), detail)
     };
     let errors = search.errors().filter(|(_, error)| !error.is_unreachable());
     by_id.into_iter().map(warning).chain(unsearched(errors, &Owner::fleet_selector(fleet))).collect()

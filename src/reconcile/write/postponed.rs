@@ -40,11 +40,18 @@ pub async fn prune_unnamed(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> R
 pub async fn catch_up(on: &ClusterReconciler<'_>) {
     let all = on.call.run.announced().postponed.get(on.cluster.name()).cloned().unwrap_or_default();
     for live in users_first(&all) {
-        // Whoever put it off has said what to do if it stays.
-        if matches!(user_of(on, live, &[]).await, Ok(None)) && prune::objects(on, slice::from_ref(live)).await.is_ok() {
-            let mut announced = on.call.run.announced();
-            announced.postponed.entry(on.cluster.name().to_owned()).or_default().retain(|other| other.id != live.id);
+        let deleted = match user_of(on, live, &[]).await {
+            Ok(Some(_)) => continue,
+            Ok(None) => prune::objects(on, slice::from_ref(live)).await,
+            Err(failure) => Err(failure),
+        };
+        // It is another resource's object, so this one does not fail for it.
+        if let Err(failure) = deleted {
+            let detail = format!("{failure}\n\nIf the next plan does not show it, delete it by hand.");
+            on.warn(&format!("A deletion that was put off has failed: {}", live.id), detail);
         }
+        let mut announced = on.call.run.announced();
+        announced.postponed.entry(on.cluster.name().to_owned()).or_default().retain(|other| other.id != live.id);
     }
 }
 

@@ -87,7 +87,9 @@ where
             break (obstacle, None);
         }
         if obstacle.reason != last_reason {
-            on.log(&format!("waiting for {id}: {}", obstacle.reason));
+            // A status may quote the object, as a policy's refusal of its pods does.
+            let reason = if on.options.is_confidential { "it is not ready" } else { &obstacle.reason };
+            on.log(&format!("waiting for {id}: {reason}"));
             last_reason = obstacle.reason;
         }
         tokio::time::timeout(on.timeout.saturating_sub(on.started.elapsed()), changes.next()).await.ok();
@@ -176,7 +178,9 @@ async fn for_object(
         Wait::Nothing => Ok(()),
         Wait::Rollout => for_rollout(on, id, form).await,
         Wait::Status { advice } => {
-            for_condition(on, id, vec![watch(kind, id)], advice, || status(on.cluster, kind, id, past)).await
+            let waited =
+                for_condition(on, id, vec![watch(kind, id)], advice, || status(on.cluster, kind, id, past)).await;
+            waited.map_err(|failure| failure.hiding(on.options.confidential(&[form])))
         }
     }
 }
@@ -212,7 +216,9 @@ pub async fn why_not_ready(cluster: &Cluster, kind: &Kind, id: &ObjectId) -> Opt
 
 pub async fn for_rollout(on: &ClusterReconciler<'_>, id: &ObjectId, deployment: &Json) -> Result<(), Failure> {
     let changes = on.cluster.changes([watch(&Kind::deployment(), id), rollout::pods_of(deployment)]);
-    until(on, id, changes.sifted(rollout::is_decisive), Wait::MEND, || rollout::progress(on.cluster, id)).await
+    let waited =
+        until(on, id, changes.sifted(rollout::is_decisive), Wait::MEND, || rollout::progress(on.cluster, id)).await;
+    waited.map_err(|failure| failure.hiding(on.options.confidential(&[deployment])))
 }
 
 /// Waits until the kinds of the CRDs among `objects` are served. Asking that is cheaper than reading a CRD's status,

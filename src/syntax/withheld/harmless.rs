@@ -17,6 +17,30 @@ const ANNOTATIONS: [&str; 10] = [
     "prometheus.io/scheme",
 ];
 
+/// The last part of a label's key, where that is known to say what an object is or whose.
+const LABELS: [&str; 20] = [
+    "accelerator",
+    "app",
+    "chart",
+    "chip",
+    "cluster",
+    "component",
+    "control-plane",
+    "cost-center",
+    "department",
+    "env",
+    "environment",
+    "owner",
+    "pool",
+    "project",
+    "prometheus",
+    "region",
+    "release",
+    "team",
+    "tier",
+    "zone",
+];
+
 const VARIABLES: [&str; 14] = [
     "AWS_DEFAULT_REGION",
     "AWS_REGION",
@@ -140,7 +164,9 @@ pub fn is_choice(field: &str, text: &str) -> bool {
 }
 
 pub fn label(key: &str, text: &str) -> bool {
-    is_prose(text) && !suggests_a_secret(key)
+    let (domain, name) = key.rsplit_once('/').unwrap_or(("", key));
+    let is_of_kubernetes = ["kubernetes.io", "k8s.io"].iter().any(|own| domain.ends_with(own));
+    (is_of_kubernetes && !suggests_a_secret(name) || LABELS.contains(&name)) && is_prose(text)
 }
 
 pub fn annotation(key: &str, text: &str) -> bool {

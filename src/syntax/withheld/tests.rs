@@ -39,6 +39,7 @@ fn what_no_list_allows_is_named_withheld_and_restored() {
         (json!({"volumes": [{"csi": {"volumeAttributes": {"name": SECRET}}}]}), "`name` in `volumeAttributes`"),
         (json!({"metadata": {"annotations": {"a.b/note": SECRET}}}), "`a.b/note` in `annotations`"),
         (json!({"metadata": {"labels": {"id": SECRET}}}), "`id` in `labels`"),
+        (json!({"metadata": {"labels": {"team": SECRET}}}), "`team` in `labels`"),
         (json!({"newerField": SECRET}), "`newerField`"),
     ];
     for (live, place) in cases {

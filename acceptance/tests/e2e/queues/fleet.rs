@@ -130,7 +130,7 @@ fn a_worker_that_comes_back_is_searched_and_a_swap_is_refused(lab: &Lab) -> Resu
     plan.apply()?;
     tf.add_cluster(&lab["worker2"])?;
     let plan = tf.plan()?;
-    plan.expect_warning(&["joins with objects left behind", "ClusterQueue dead on \"worker2\""])?;
+    plan.expect_warning(&["joins with objects that may be left behind", "ClusterQueue dead on \"worker2\""])?;
     assert_eq!(plan.warnings().matches("ClusterQueue dead").count(), 1);
     plan.apply()?;
     lab["worker2"].delete("ClusterQueue", "dead")?;

@@ -3,6 +3,7 @@
 use acceptance::prelude::*;
 
 use super::{API_VERSION, any_order, expect_no_queue_objects, install_by_kubectl, spec};
+use crate::common::manifests;
 
 pub fn queues_with_every_field_apply_drift_change_and_go(lab: &Lab) -> Result<()> {
     let cluster = &lab["worker1"];
@@ -13,6 +14,7 @@ pub fn queues_with_every_field_apply_drift_change_and_go(lab: &Lab) -> Result<()
     an_added_field_is_drift_and_a_stop_by_hand_is_not(cluster, &tf)?;
     what_nothing_holds_is_made_again_for_an_immutable_field(cluster, &tf)?;
     a_flavor_in_use_is_renamed_and_dropped_in_one_apply_each(cluster, &tf)?;
+    a_listed_flavor_that_a_bundle_drops_is_not_forgotten(lab)?;
     an_inactive_queue_gives_kueues_reason(&tf)?;
 
     tf.destroy()?;
@@ -99,6 +101,23 @@ fn a_flavor_in_use_is_renamed_and_dropped_in_one_apply_each(cluster: &Cluster, t
     tf.apply()?;
     cluster.wait_until_gone("ResourceFlavor", "v6e-second")?;
     tf.expect_empty_plan().map(drop)
+}
+
+fn a_listed_flavor_that_a_bundle_drops_is_not_forgotten(lab: &Lab) -> Result<()> {
+    let kept = "{apiVersion: v1, kind: ConfigMap, metadata: {name: beside}}";
+    let both = format!("{kept}\n---\n{{apiVersion: {API_VERSION}, kind: ResourceFlavor, metadata: {{name: dropped}}}}");
+    let queue = r#"resource "kueue_cluster_queue" "lists" {
+      name            = "lists"
+      resource_groups = [{ flavors = [{ name = "dropped", quota = { cpu = 1 } }] }]
+      depends_on      = [kueue_manifests.both]
+    }"#;
+    let tf = lab.terraform(&(manifests("both", &both, "") + queue))?;
+    tf.apply()?;
+    tf.main(&(manifests("both", kept, "") + queue))?;
+    tf.apply()?.expect_warning(&["ResourceFlavor dropped goes when ClusterQueue lists no longer names it"])?;
+    mentions(tf.plan()?.found("kueue_manifests.both", "worker1"), &["ResourceFlavor dropped (not wanted)"])?;
+    tf.destroy()?;
+    lab["worker1"].wait_until_gone("ResourceFlavor", "dropped")
 }
 
 fn an_inactive_queue_gives_kueues_reason(tf: &Terraform) -> Result<()> {

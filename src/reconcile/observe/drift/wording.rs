@@ -5,8 +5,11 @@ use serde_json::Value as Json;
 
 use crate::cluster::ObjectId;
 use crate::kinds;
+use crate::marks::STAMP_PREFIX;
 use crate::reconcile::observe::diff::{FieldChange, FieldPath, Writer};
 use crate::syntax::json::Lookup;
+use crate::syntax::names::suggests_a_secret;
+use crate::syntax::withheld::harmless;
 
 /// The most fields of one object that are spelt out.
 const MOST_FIELDS: usize = 3;
@@ -76,7 +79,7 @@ pub fn what(id: &ObjectId, change: &FieldChange) -> String {
 
 /// Whether this value of this field is sure to hold no credential.
 pub fn may_show(id: &ObjectId, path: &FieldPath, value: &Json) -> bool {
-    !path.fields().any(may_hold_credential) && is_safe(value, kinds::is_known(id))
+    is_safe(&Vec::from_iter(path.fields()), value, kinds::is_known(id))
 }
 
 fn may_hold_credential(field: &str) -> bool {
@@ -86,14 +89,41 @@ fn may_hold_credential(field: &str) -> bool {
 }
 
 /// Any text of a kind that the provider does not know may be a credential.
-fn is_safe(value: &Json, is_known_kind: bool) -> bool {
-    (is_known_kind || !value.is_string())
-        && value.items(&[]).all(|item| is_safe(item, is_known_kind))
-        && value.entries(&[]).all(|(field, value)| !may_hold_credential(field) && is_safe(value, is_known_kind))
+fn is_safe(fields: &[&str], value: &Json, is_known_kind: bool) -> bool {
+    let is_safe_text = |text| match fields {
+        [.., "labels", key] => key.starts_with(STAMP_PREFIX) || harmless::is_prose(text) && !suggests_a_secret(key),
+        [.., "description"] => harmless::is_prose(text),
+        [.., "httpGet", "path"] => harmless::in_pod(&["containers", "httpGet", "path"], text),
+        _ => !text.contains("://"),
+    };
+    !fields.iter().copied().any(may_hold_credential)
+        && value.as_str().is_none_or(|text| is_known_kind && is_safe_text(text))
+        && value.items(&[]).all(|item| is_safe(fields, item, is_known_kind))
+        && value.entries(&[]).all(|(field, value)| is_safe(&[fields, &[field.as_str()]].concat(), value, is_known_kind))
 }
 
 /// One word stands bare. Anything else is JSON, which keeps it on one line.
 fn plain(value: &Json) -> String {
     let word = value.as_str().filter(|text| !text.is_empty() && text.chars().all(|letter| letter.is_ascii_graphic()));
     word.map_or_else(|| value.to_string(), str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_label_a_description_or_an_address_is_shown_only_if_it_is_plain() {
+        for (value, expected) in [
+            (json!({"labels": {"team": "ml"}, "description": "Release jobs."}), true),
+            (json!({"labels": {"example.com/api-key": "abc"}}), false),
+            (json!({"description": "Ask hooks.example.com/T0ABCDEF12"}), false),
+            (json!({"httpGet": {"path": "/ready?auth=abc"}}), false),
+            (json!({"hook": ["https://example.com/abc"]}), false),
+        ] {
+            assert_eq!(is_safe(&[], &value, true), expected, "{value}");
+        }
+    }
 }
