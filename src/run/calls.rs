@@ -57,11 +57,12 @@ impl Run {
         lock(&self.counts).is_applying
     }
 
-    /// Whether another call may wait, and leave half of the slots to those that it waits for. A call that may have the
-    /// only slot waits only if `may_block`.
-    pub(super) fn has_room(&self, may_block: bool) -> bool {
+    /// Whether another call may wait, and leave half of the slots to those that it waits for. One that has nobody to leave
+    /// its question to need leave only one, and one that may have the only slot waits only if `may_block`.
+    pub(super) fn has_room(&self, is_alone: bool, may_block: bool) -> bool {
         let counts = lock(&self.counts);
-        counts.waiting < (counts.slots / 2).max(usize::from(may_block))
+        let most = if is_alone { counts.slots.saturating_sub(1) } else { counts.slots / 2 };
+        counts.waiting < most.max(usize::from(may_block))
     }
 }
 

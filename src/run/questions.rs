@@ -37,7 +37,7 @@ impl<Q: Clone> Questions<Q> {
         let waiter = {
             let mut asked = lock(&self.0);
             // With one slot, a wait keeps Terraform from getting to the answer. That is tried once.
-            match (call.run.has_room(!asked.has_been_in_vain), asked.waiters) {
+            match (call.run.has_room(asked.waiters == 0, !asked.has_been_in_vain), asked.waiters) {
                 (true, _) => asked.waiters += 1,
                 (false, 0) => return Some(Vec::new()),
                 (false, _) => {

@@ -78,3 +78,17 @@ async fn any_order_of_calls_in_any_number_of_slots_ends_and_fails_alike() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn waiters_of_another_kind_do_not_bring_a_warning_forward() {
+    let (run, questions) = (Run::default(), Questions::default());
+    let calls: Vec<_> = (0..10).map(|_| run.begin(CallKind::Apply)).collect();
+    let _reviews: Vec<_> = calls[..5].iter().map(|call| call.wait()).collect();
+    let asked = Mutex::new(0);
+    let is_open = |()| async {
+        *asked.lock().unwrap() += 1;
+        false
+    };
+    questions.wait(&calls[9], (), (PATIENCE, DEADLINE), is_open).await;
+    assert_eq!(asked.into_inner().unwrap(), 1);
+}
