@@ -7,6 +7,23 @@ use crate::common::{manifests, users_objects};
 
 const FLAVOR: &str = r#"resource "kueue_resource_flavor" "shared" { name = "shared" }"#;
 
+/// The flavor comes last, as it may by chance where nothing refers to it.
+const BACKWARDS: &str = r#"
+resource "kueue_cluster_queue" "early" {
+  name            = "early"
+  resource_groups = [{ flavors = [{ name = "late", quota = { cpu = 1 } }] }]
+}
+resource "kueue_local_queue" "early" {
+  name          = "early"
+  namespace     = "default"
+  cluster_queue = kueue_cluster_queue.early.name
+}
+resource "kueue_resource_flavor" "late" {
+  name       = "late"
+  depends_on = [kueue_local_queue.early]
+}
+"#;
+
 /// ClusterQueues, and LocalQueues that name them by a literal, as the reference does.
 fn queues(count: usize) -> String {
     format!(
@@ -29,8 +46,8 @@ resource "kueue_local_queue" "team" {{
 pub fn runs_do_not_depend_on_the_order_of_calls(lab: &Lab) -> Result<()> {
     let (cluster, tf) = (&lab["worker1"], lab.terraform(&queues(12))?);
     tf.apply()?.expect_no_warnings()?;
-    tf.main(&queues(14))?;
-    tf.apply_with(&["-parallelism=1"])?;
+    tf.main(&(queues(14) + BACKWARDS))?;
+    tf.apply_with(&["-parallelism=1"])?.expect_warning(&["ClusterQueue early is not Active yet", "FlavorNotFound"])?;
     eventually("every LocalQueue is Active", || {
         Ok(cluster.list("LocalQueue")?.iter().all(|queue| queue.is("Active")))
     })?;
