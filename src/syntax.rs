@@ -4,6 +4,7 @@ pub mod digest;
 pub mod duration;
 pub mod file;
 pub mod json;
+pub mod markdown;
 pub mod names;
 pub mod prose;
 pub mod quantity;

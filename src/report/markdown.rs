@@ -2,15 +2,14 @@
 //! report of any fleet fits in one comment.
 
 mod changes;
-mod syntax;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
-use self::syntax::{code, prose, table};
 use super::model::Report;
 use crate::fleet::Role;
 use crate::impact::{Affected, Amount, Effect, JobId, QuotaUse, explanation, figure, in_order, outcome};
+use crate::syntax::markdown::{code, prose, table};
 use crate::syntax::prose::{counted, listed};
 
 const MOST_JOBS: usize = 10;

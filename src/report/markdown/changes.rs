@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::syntax::code;
 use crate::cluster::ObjectId;
 use crate::kueue::lifecycle::GROUP;
 use crate::reconcile::Action;
 use crate::reconcile::observe::diff::FieldChange;
 use crate::report::fields::Field;
 use crate::report::model::{Report, SharedChange};
+use crate::syntax::markdown::code;
 use crate::syntax::prose::listed;
 
 /// With more pairs of values than this, as when each cluster has its own quota, a field gets one row.
