@@ -1,5 +1,6 @@
 //! What the program does when a person runs it.
 
+pub mod asking;
 mod discover;
 mod file;
 mod install;

@@ -13,7 +13,7 @@ mod references;
 mod term;
 mod tools;
 
-pub use connect::{Choice, Request};
+pub use connect::Request;
 pub use folder::{FILES, Files};
 
 use crate::diagnostic::Diagnostics;

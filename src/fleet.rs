@@ -5,6 +5,7 @@
 
 mod batch;
 mod clusters;
+pub mod contexts;
 mod deferred;
 mod desired;
 mod guard;

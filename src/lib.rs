@@ -9,6 +9,7 @@ pub mod discover;
 pub mod fleet;
 pub mod functions;
 pub mod impact;
+pub mod inspect;
 pub mod kinds;
 pub mod kueue;
 pub mod marks;

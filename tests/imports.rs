@@ -71,7 +71,8 @@ const MAY_USE: &[(&str, &[&str])] = &[
         ],
     ),
     ("discover", &["cluster", "fleet", "kueue", "reconcile", "release", "resources", "schema"]),
-    ("cli", &["discover", "release"]),
+    ("inspect", &["cluster", "fleet", "kinds", "kueue", "operator", "release", "scheduler", "snapshot"]),
+    ("cli", &["discover", "fleet", "inspect", "release"]),
 ];
 
 /// The modules that work on objects of any kind.

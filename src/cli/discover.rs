@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Args};
 
 use super::ADDRESS;
-use crate::discover::{self, Choice, FILES, Files, Request};
+use crate::discover::{self, FILES, Files, Request};
+use crate::fleet::contexts::{Choice, Contexts};
 use crate::syntax::names;
 use crate::syntax::prose::{counted, listed};
 
@@ -38,7 +39,7 @@ pub async fn run(options: DiscoverFlags) -> Vec<Result<String, String>> {
         let (out, existing) = (out.display(), listed(existing, FILES.len()));
         return vec![Err(format!("{out} has {existing} already, and nothing is overwritten. Choose another --out."))];
     }
-    let request = Request { kubeconfigs: kubeconfig, manager, workers: worker, fleet };
+    let request = Request { contexts: Contexts { kubeconfigs: kubeconfig, manager, workers: worker }, fleet };
     let progress = |line: String| _ = writeln!(io::stderr(), "{line}");
     let found = match discover::discover(&request, ADDRESS, &progress).await {
         Ok(found) => found,

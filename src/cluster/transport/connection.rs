@@ -93,6 +93,17 @@ fn refuse<T>(reason: impl Into<String>) -> Result<T, ConnectionError> {
 pub struct Kubeconfigs(HashMap<Vec<PathBuf>, Kubeconfig>);
 
 impl Kubeconfigs {
+    pub fn current_context(&mut self, paths: &[String]) -> Result<Option<String>, ConnectionError> {
+        Ok(self.read(paths.iter().map(|path| expand_home(path)).collect())?.current_context.clone())
+    }
+
+    /// The namespace that a context names.
+    pub fn namespace(&mut self, paths: &[String], context: &str) -> Option<String> {
+        let merged = self.read(paths.iter().map(|path| expand_home(path)).collect()).ok()?;
+        let entry = merged.contexts.iter().find(|entry| entry.name == context)?;
+        set(&entry.context.as_ref()?.namespace).map(str::to_owned)
+    }
+
     fn read(&mut self, paths: Vec<PathBuf>) -> Result<&Kubeconfig, ConnectionError> {
         use std::collections::hash_map::Entry;
         match self.0.entry(paths) {
