@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::doubts::{self, Changed};
-use super::edits;
 use super::effect::Effect;
 use super::orders::Orders;
 use super::predict::{JobId, Prediction, blocking, predict};
@@ -15,6 +14,7 @@ use super::summary::{Impact, Restart};
 use super::survey::{Edited, FleetSurvey, Known, Proposed, capacity, survey};
 use super::verdict::{Disruption, Verdict};
 use super::wording::warnings;
+use super::{edits, redesign};
 use crate::cluster::{Cluster, Error, Kind, ObjectId};
 use crate::concurrency::each;
 use crate::diagnostic::Diagnostics;
@@ -105,6 +105,8 @@ impl Assessor {
         let mut found = run.add_restarts(proposal);
         let mut edited = edited(proposal);
         run.add_replaced_workers(proposal, &mut edited).await;
+        let Assessment { impact, clusters, .. } = &mut *run;
+        redesign::add(impact, clusters, proposal, &edited).await;
         let changed = Changed::by(proposal).await;
         // Writing a CRD affects no job. It is noted because a manager may come to need it on its workers.
         if changed.is_known()

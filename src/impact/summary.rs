@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 use super::doubts::Doubts;
 use super::effect::Effect;
 use super::predict::{Affected, JobId, Prediction};
+use super::redesign::Redesign;
 use super::survey::capacity::Capacity;
 use super::survey::usage::QuotaUse;
+use crate::cluster::Error;
 use crate::fleet::{Fleet, Role};
 use crate::scheduler::amount::{Amount, Amounts, FlavorResource};
 
@@ -26,6 +28,10 @@ pub struct Impact {
     pub doubts: Doubts,
     /// The clusters on which the effect on jobs is unknown, and why.
     pub unknown: BTreeMap<String, String>,
+    /// By cluster. Those that do not change may be among them.
+    pub setups: BTreeMap<String, Redesign>,
+    /// The clusters that `setups` lacks because they could not be read.
+    pub unread: BTreeMap<String, Error>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -121,7 +121,6 @@ impl Reading {
         outcome
     }
 
-    /// [`Part::Objects`] must come after [`Part::Queues`], which tells what is worth asking for.
     async fn fetch(&mut self, cluster: &Cluster, part: Part) -> Result<(), Error> {
         let queries = match part {
             Part::Queues => vec![lifecycle::query("ClusterQueue")],
@@ -132,7 +131,7 @@ impl Reading {
             Part::LimitRanges => vec![Query::new(Kind::new("v1", "LimitRange"), Detail::Full)],
             Part::Crds => vec![Query::new(Kind::crd(), Detail::Metadata)],
             Part::Objects => {
-                let kinds = QUEUE_KINDS.into_iter().chain(MANAGER_KINDS).filter(|_| !self.loads.is_empty());
+                let kinds = QUEUE_KINDS.into_iter().chain(MANAGER_KINDS);
                 kinds.map(lifecycle::query).chain([Query::new(Kind::namespace(), Detail::Metadata)]).collect()
             }
         };
