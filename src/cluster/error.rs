@@ -131,6 +131,20 @@ impl Error {
         matches!(self, Self::Connect(_) | Self::Broken(_) | Self::Timeout(_) | Self::Credentials(_) | Self::Plugin(_))
     }
 
+    /// A list in one answer took too long for the server or for us, or was cut short.
+    pub fn is_too_much(&self) -> bool {
+        matches!(self, Self::Timeout(_) | Self::Garbled(_)) || self.is_status(504)
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.is_status(429)
+    }
+
+    /// The server no longer has the snapshot of a list's earlier pages.
+    pub(super) fn is_expired(&self) -> bool {
+        self.is_status(410)
+    }
+
     /// The same request may well succeed in a moment.
     pub(super) fn is_transient(&self) -> bool {
         matches!(self, Self::Connect(_) | Self::Broken(_) | Self::Timeout(_))

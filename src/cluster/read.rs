@@ -2,6 +2,7 @@
 
 pub mod pages;
 pub mod query;
+pub mod selection;
 pub mod whereabouts;
 
 use serde_json::value::RawValue;
@@ -108,7 +109,7 @@ impl Cluster {
     async fn fetch(&self, query: &Query) -> Result<Listing, Error> {
         let mut found = Vec::new();
         let keep = |item: Box<RawValue>| found.push(Live::read(&query.kind, &item, query.detail).map(Into::into));
-        self.each_item(query, None, true, keep).await?;
+        self.each_item(query, true, keep).await?;
         found.into_iter().collect()
     }
 }

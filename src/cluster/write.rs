@@ -47,7 +47,8 @@ fn call<'a>(
 ) -> ApiRequest<'a> {
     // A CRD's answer would be as large as its schema, and nobody reads it.
     let accept = if *kind == Kind::crd() { METADATA } else { "application/json" };
-    ApiRequest { method, path, accept, body: Some((body.0, Bytes::from(body.1.to_string()))), verb, kind: &kind.name }
+    let body = Some((body.0, Bytes::from(body.1.to_string())));
+    ApiRequest { method, accept, body, ..ApiRequest::get(path, verb, &kind.name) }
 }
 
 impl Cluster {

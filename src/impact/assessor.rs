@@ -15,7 +15,7 @@ use super::survey::{Edited, FleetSurvey, Known, Proposed, capacity, survey};
 use super::verdict::{Disruption, Verdict};
 use super::wording::warnings;
 use super::{edits, redesign};
-use crate::cluster::{Cluster, Error, Kind, ObjectId};
+use crate::cluster::{Cluster, Error, Kind, ObjectId, Recency};
 use crate::concurrency::each;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{Clusters, Proposal};
@@ -95,11 +95,23 @@ impl Assessor {
         match proposal.phase {
             // Terraform plans each resource again just before it applies it, and the apply is judged on fresher data.
             Phase::Plan if run.has_applied => return Diagnostics::default(),
-            Phase::Plan => {}
+            // The apply judges again on the latest Workloads, so a plan can do with the API servers' caches.
+            Phase::Plan => {
+                for cluster in proposal.clusters.iter() {
+                    let reading = &mut run.clusters.entry(cluster.name().to_owned()).or_default().reading;
+                    if reading.recency == Recency::Latest {
+                        reading.recency = Recency::Cached(None);
+                    }
+                }
+            }
             Phase::Apply => {
                 run.has_applied = true;
-                let stale = run.clusters.values_mut().filter(|known| known.reading.started + FRESH_FOR < asked);
-                stale.for_each(|known| known.reading = Reading::default());
+                for Known { reading, .. } in run.clusters.values_mut() {
+                    if reading.started + FRESH_FOR < asked || reading.may_lag() {
+                        *reading = Reading::default();
+                    }
+                    reading.recency = Recency::Latest;
+                }
             }
         }
         let mut found = run.add_restarts(proposal);

@@ -36,7 +36,7 @@ pub async fn unfinished_jobs(
             }
         };
         let query = Query::new(kind.clone(), Detail::Full);
-        if let Err(error) = on.cluster.scan(&query, None, visit).await {
+        if let Err(error) = on.cluster.scan(&query, visit).await {
             let detail = format!(
                 "On cluster {cluster:?}, {operator} is to be uninstalled, and it is not known whether any {} is \
                  unfinished: {error}\n\nNothing would admit, restart or finish it, so check by hand first.",

@@ -8,7 +8,8 @@ use futures::future::try_join_all;
 use serde_json::Value as Json;
 
 use super::recorder::{Recorder, running_job};
-use crate::cluster::{Cluster, Detail, Error, Kind, ObjectId, Query};
+use crate::cluster::{Cluster, Detail, Error, Kind, ObjectId, Query, Recency};
+use crate::kueue::api::workload::WorkloadObject;
 use crate::kueue::lifecycle::{self, QUEUE_LABEL};
 use crate::operator::running;
 use crate::release::KUEUE;
@@ -46,6 +47,10 @@ enum Selection {
     ReservedIn(Option<String>),
 }
 
+impl Selection {
+    const ALL: [Self; 2] = [Self::WaitingIn(None), Self::ReservedIn(None)];
+}
+
 /// The Workloads to read.
 #[derive(Default)]
 pub struct Needs {
@@ -73,6 +78,8 @@ impl Needs {
 
 pub struct Reading {
     pub started: Instant,
+    /// Of the lists of Workloads.
+    pub recency: Recency,
     pub setup: Arc<Setup>,
     pub loads: Arc<Loads>,
     parts: BTreeMap<Part, Result<(), Error>>,
@@ -85,8 +92,8 @@ pub struct Reading {
 
 impl Default for Reading {
     fn default() -> Self {
-        let (setup, loads, parts, selections, workloads, recorder, jobs) = Default::default();
-        Self { started: Instant::now(), setup, loads, parts, selections, workloads, recorder, jobs }
+        let (recency, setup, loads, parts, selections, workloads, recorder, jobs) = Default::default();
+        Self { started: Instant::now(), recency, setup, loads, parts, selections, workloads, recorder, jobs }
     }
 }
 
@@ -99,7 +106,7 @@ async fn edits_of(cluster: &Cluster, query: Query) -> Result<(Vec<Edit>, Loads),
         edits.extend(Edit::of(&id, Some(&object)));
         loads.extend((id.kind == "ClusterQueue").then(|| (id.name, Load::read(&object))));
     };
-    cluster.scan(&query, None, visit).await?;
+    cluster.scan(&query, visit).await?;
     Ok((edits, loads))
 }
 
@@ -112,6 +119,11 @@ async fn settings(cluster: &Cluster) -> Result<Option<KueueSettings>, Error> {
 }
 
 impl Reading {
+    /// Whether it holds Workloads from a cache.
+    pub fn may_lag(&self) -> bool {
+        self.recency != Recency::Latest && !self.selections.is_empty()
+    }
+
     pub async fn read(&mut self, cluster: &Cluster, part: Part) -> Result<(), Error> {
         if let Some(outcome) = self.parts.get(&part) {
             return outcome.clone();
@@ -153,6 +165,9 @@ impl Reading {
         };
         let waiting = spread(needs.waiting_in.iter().map(|(namespace, _)| &**namespace).collect());
         let reserved = spread(needs.reserved_in.iter().map(String::as_str).collect());
+        if waiting == [None] && reserved == [None] && self.selections.is_empty() {
+            self.select_all(cluster).await?;
+        }
         // Waiting ones come first, so that a Workload that is admitted between the two lists is in both, not in neither.
         let selections =
             waiting.into_iter().map(Selection::WaitingIn).chain(reserved.into_iter().map(Selection::ReservedIn));
@@ -173,28 +188,39 @@ impl Reading {
         if self.selections.contains(&whole) || self.selections.contains(&selection) {
             return Ok(());
         }
-        match self.scan(cluster, namespace, Some(&fields)).await {
+        let (query, mut recency) = (lifecycle::query("Workload").in_namespace(namespace), self.recency.clone());
+        match cluster.select(&query, Some(&fields), &mut recency, |served| self.record(served)).await {
             // An older Kueue or Kubernetes cannot select by that field.
-            Err(error) if error.status().is_some_and(|status| status.code == 400) => {
-                self.scan(cluster, None, None).await?;
-                self.selections.extend([Selection::WaitingIn(None), Selection::ReservedIn(None)]);
-            }
-            scanned => {
-                scanned?;
+            Err(error) if error.status().is_some_and(|status| status.code == 400) => self.select_all(cluster).await,
+            Err(error) if error.is_too_much() => self.scan_all(cluster).await,
+            selected => {
+                selected?;
+                self.recency = recency;
                 self.selections.insert(selection);
+                Ok(())
             }
         }
+    }
+
+    async fn select_all(&mut self, cluster: &Cluster) -> Result<(), Error> {
+        let mut recency = self.recency.clone();
+        match cluster.select(&lifecycle::query("Workload"), None, &mut recency, |served| self.record(served)).await {
+            Err(error) if error.is_too_much() => self.scan_all(cluster).await,
+            selected => selected.map(|()| self.selections.extend(Selection::ALL)),
+        }
+    }
+
+    /// With no selector, each page takes the server a short time, however many Workloads there are.
+    async fn scan_all(&mut self, cluster: &Cluster) -> Result<(), Error> {
+        cluster.scan(&lifecycle::query("Workload"), |served| self.record(served)).await?;
+        self.selections.extend(Selection::ALL);
         Ok(())
     }
 
-    async fn scan(&mut self, cluster: &Cluster, namespace: Option<&str>, fields: Option<&str>) -> Result<(), Error> {
-        let query = lifecycle::query("Workload").in_namespace(namespace);
-        let visit = |served| {
-            if let Some(workload) = self.recorder.record(served) {
-                self.workloads.insert((workload.local_queue.0.clone(), workload.name.clone()), Arc::new(workload));
-            }
-        };
-        cluster.scan(&query, fields, visit).await
+    fn record(&mut self, served: WorkloadObject) {
+        if let Some(workload) = self.recorder.record(served) {
+            self.workloads.insert((workload.local_queue.0.clone(), workload.name.clone()), Arc::new(workload));
+        }
     }
 
     /// The jobs of a kind that are running, or of those only the ones that name a queue.
@@ -204,9 +230,21 @@ impl Reading {
             return Ok(jobs.clone());
         }
         let query = Query::new(kind.clone(), Detail::Full);
-        let query = if names_queue { query.labelled(QUEUE_LABEL.to_owned()) } else { query };
-        let mut jobs = Vec::new();
-        cluster.scan(&query, None, |served| jobs.extend(running_job(kind, served).map(Arc::new))).await?;
+        let (labelled, mut jobs) = (query.clone().labelled(QUEUE_LABEL.to_owned()), Vec::new());
+        let keep = |jobs: &mut Vec<_>, served| {
+            jobs.extend(running_job(kind, served).filter(|job| !names_queue || job.queue.is_some()).map(Arc::new));
+        };
+        let selected = match names_queue {
+            true => Some(cluster.select(&labelled, None, &mut Recency::Latest, |served| keep(&mut jobs, served)).await),
+            false => None,
+        };
+        match selected {
+            Some(selected) if !selected.as_ref().is_err_and(Error::is_too_much) => selected?,
+            _ => {
+                jobs.clear();
+                cluster.scan(&query, |served| keep(&mut jobs, served)).await?;
+            }
+        }
         Ok(self.jobs.entry(key).or_insert(jobs).clone())
     }
 }

@@ -1,5 +1,6 @@
 //! What a plan says of jobs, and what `disruption` refuses. The Workloads' statuses are written as Kueue writes them.
 
+mod hard_lists;
 mod not_known;
 
 use acceptance::json::now;
@@ -308,8 +309,9 @@ fn only_the_workloads_within_reach_are_read(lab: &Lab) -> Result<()> {
     pending("prod", 120)?;
     let (plan, uris) = lists(&[(RESEARCH_QUOTA, "\"nvidia.com/gpu\" = 6"), (PROD_QUOTA, "\"nvidia.com/gpu\" = 4")])?;
     plan.expect_warning(&["ClusterQueue prod: 120 waiting jobs will be stranded", "and 110 more"])?;
-    let pages = uris.iter().filter(|uri| uri.contains("clusterQueue%3D&"));
-    assert_eq!(pages.map(|uri| uri.contains("continue=")).collect::<Vec<_>>(), [false, true], "{uris:?}");
-    assert!(uris.iter().all(|uri| !uri.contains("apart")), "{uris:?}");
-    Ok(())
+    assert_eq!(uris.iter().filter(|uri| uri.contains("clusterQueue%3D&")).count(), 1, "{uris:?}");
+    assert!(uris.iter().all(|uri| !uri.contains("apart") && !uri.contains("limit=")), "{uris:?}");
+    // The first list is the cache's, and no later one is older.
+    assert!(uris[0].contains("resourceVersion=0") && uris[1..].iter().all(|uri| uri.contains("NotOlderThan")));
+    hard_lists::every_job_is_named_however_the_list_goes(lab, &tf)
 }

@@ -1,5 +1,6 @@
 //! The pages of a list. Each object is handed over as its page arrives, and the page is then dropped.
 
+use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -20,15 +21,36 @@ const HELD_PAGE: usize = 1000;
 
 /// Bounds the pages in flight, however many clusters are read at once. A list's first page takes one permit, since a
 /// fleet has thousands of short lists. A long first page is small too until it is decoded, as the server compresses it.
-static IN_FLIGHT: Semaphore = Semaphore::const_new(256);
+pub(super) static IN_FLIGHT: Semaphore = Semaphore::const_new(256);
 
 /// The permits that a page of [`PAGE_BYTES`] takes.
 const FULL_PAGE: u32 = 16;
+
+/// How often a list begins again because its snapshot has expired.
+const NEW_STARTS: u32 = 3;
 
 #[derive(Deserialize)]
 struct Page<T> {
     metadata: ListMeta,
     items: Option<Vec<T>>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Name {
+    namespace: String,
+    name: String,
+}
+
+/// What the server sorts a page's objects by.
+fn keys(body: &[u8]) -> Result<impl DoubleEndedIterator<Item = String> + use<>, Error> {
+    let items = decode::<Page<Named>>(body)?.items.unwrap_or_default();
+    Ok(items.into_iter().map(|Named { metadata }| format!("{}/{}", metadata.namespace, metadata.name)))
 }
 
 /// How many objects a kind has, and the moment of the count.
@@ -49,17 +71,12 @@ impl Cluster {
         Ok(Census { count, resource_version: metadata.resource_version.unwrap_or_default() })
     }
 
-    /// Visits every object that the query and the field selector pick. Only the fields that `T` names are decoded.
+    /// Visits every object that the query picks, once. Only the fields that `T` names are decoded.
     ///
     /// The kind is read at another version if the query's is not served. A kind served at none has no objects.
-    pub async fn scan<T: DeserializeOwned>(
-        &self,
-        query: &Query,
-        fields: Option<&str>,
-        visit: impl FnMut(T),
-    ) -> Result<(), Error> {
+    pub async fn scan<T: DeserializeOwned>(&self, query: &Query, visit: impl FnMut(T)) -> Result<(), Error> {
         let visit = &Mutex::new(visit);
-        let read = |query| async move { self.each_item(&query, fields, false, &mut *visit.lock().await).await };
+        let read = |query| async move { self.each_item(&query, false, &mut *visit.lock().await).await };
         self.at_first_served(query, read).await.map(drop)
     }
 
@@ -67,7 +84,7 @@ impl Cluster {
     pub async fn nodes(&self) -> Result<&Nodes, Error> {
         let read = || async {
             let mut nodes = Nodes::default();
-            self.scan(&Query::new(Kind::new("v1", "Node"), Detail::Full), None, |node| nodes.add(node)).await?;
+            self.scan(&Query::new(Kind::new("v1", "Node"), Detail::Full), |node| nodes.add(node)).await?;
             Ok(nodes)
         };
         self.cache.nodes.get_or_init(read).await.as_ref().map_err(Clone::clone)
@@ -80,7 +97,7 @@ impl Cluster {
             Ok(live) => visit(live),
             Err(error) => garbled = Some(error),
         };
-        self.scan(query, None, read).await?;
+        self.scan(query, read).await?;
         garbled.map_or(Ok(()), Err)
     }
 
@@ -88,28 +105,40 @@ impl Cluster {
     pub(super) async fn each_item<T: DeserializeOwned>(
         &self,
         query: &Query,
-        fields: Option<&str>,
         is_held: bool,
         mut visit: impl FnMut(T),
     ) -> Result<(), Error> {
-        let selector = fields.map(|fields| format!("fieldSelector={}&", escape(fields))).unwrap_or_default();
-        let path = query.path(&self.collection(&query.kind).await?) + &selector;
+        let path = query.path(&self.collection(&query.kind).await?);
         let (limit, mut permits) = if is_held { (HELD_PAGE, 0) } else { (FIRST_PAGE, 1) };
-        let mut call = ApiRequest::get(format!("{path}limit={limit}"), "list", &query.kind.name);
+        let first = format!("{path}limit={limit}");
+        let mut call = ApiRequest::get(first.clone(), "list", &query.kind.name);
         if query.detail == Detail::Metadata {
             call.accept = METADATA_LIST;
         }
+        // After a new start, the objects up to this key have been visited.
+        let (mut visited, mut last_page, mut starts) = (None, None::<Bytes>, 0);
         loop {
             let _turn = IN_FLIGHT.acquire_many(permits).await;
-            let body = self.send(&call).await.map_err(|error| unserved(error, &query.kind))?;
+            let body = match (self.send(&call).await, last_page.take()) {
+                (Err(error), Some(page)) if error.is_expired() && starts < NEW_STARTS => {
+                    (visited, starts) = (keys(&page)?.next_back().max(visited), starts + 1);
+                    call.path.clone_from(&first);
+                    continue;
+                }
+                (body, _) => body.map_err(|error| unserved(error, &query.kind))?,
+            };
             let Page { metadata, items } = decode::<Page<T>>(&body)?;
             let items = items.unwrap_or_default();
             let fitting = (PAGE_BYTES * items.len() / body.len().max(1)).clamp(10, 2000);
-            items.into_iter().for_each(&mut visit);
+            let seen = match &visited {
+                Some(visited) => keys(&body)?.take_while(|key| key <= visited).count(),
+                None => 0,
+            };
+            items.into_iter().skip(seen).for_each(&mut visit);
             let Some(next) = metadata.continue_.filter(|next| !next.is_empty()) else { return Ok(()) };
             let limit;
             (limit, permits) = if is_held { (HELD_PAGE, 0) } else { (fitting, FULL_PAGE) };
-            call.path = format!("{path}limit={limit}&continue={}", escape(&next));
+            (call.path, last_page) = (format!("{path}limit={limit}&continue={}", escape(&next)), Some(body));
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
+use futures::FutureExt;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response};
 use http_body_util::{BodyExt, Full};
@@ -37,6 +38,10 @@ const LEAST_OUTAGE: Duration = Duration::from_secs(2);
 /// How long a server error in unknown words is tried again before the server is asked whether it is well.
 const FOR_UNEXPLAINED: Duration = Duration::from_secs(10);
 
+/// For how many request timeouts a list is sent again while the server is busy. It answers 429 until its cache is full,
+/// which after a restart takes as long as a list of everything.
+const TIMEOUTS_IF_BUSY: u32 = 4;
+
 tokio::task_local! {
     /// Resources share a cluster but each has its own timeout, so the timeout goes with the work and not the cluster.
     static DEADLINE: Deadline;
@@ -56,16 +61,19 @@ pub(crate) struct ApiRequest<'a> {
     /// The RBAC verb and the kind, to tell a user who lacks the permission.
     pub verb: &'static str,
     pub kind: &'a str,
+    /// A whole list. The time limit is on silence, the answer stays compressed, and slowness is no outage.
+    pub is_long: bool,
 }
 
 impl<'a> ApiRequest<'a> {
     pub fn get(path: String, verb: &'static str, kind: &'a str) -> Self {
-        Self { method: Method::GET, path, accept: "application/json, */*", body: None, verb, kind }
+        Self { method: Method::GET, path, accept: "application/json, */*", body: None, verb, kind, is_long: false }
     }
 }
 
 pub(crate) struct Answer {
     pub body: Bytes,
+    pub is_compressed: bool,
     pub warnings: Vec<String>,
 }
 
@@ -76,6 +84,7 @@ pub struct Cluster {
     credentials: Mutex<Option<Arc<Credentials>>>,
     down: std::sync::Mutex<Option<(Instant, Error)>>,
     is_being_changed: AtomicBool,
+    has_answered: AtomicBool,
     last_outage: std::sync::Mutex<Option<Instant>>,
     in_flight: Semaphore,
     pub(crate) discovery: Discovery,
@@ -92,6 +101,7 @@ impl Cluster {
             credentials: Mutex::default(),
             down: std::sync::Mutex::default(),
             is_being_changed: AtomicBool::new(false),
+            has_answered: AtomicBool::new(false),
             last_outage: std::sync::Mutex::default(),
             in_flight: Semaphore::new(24),
             discovery: Discovery::default(),
@@ -162,6 +172,7 @@ impl Cluster {
                     self.note_answer();
                     return Ok(answer);
                 }
+                Err(error) if call.is_long && error.is_too_much() => return Err(error),
                 Err(error) => error,
             };
             let time_left = self.time_left();
@@ -169,6 +180,9 @@ impl Cluster {
                 _ if !error.is_transient() || self.check_up().is_err() => false,
                 (_, Some(left)) if !left.is_zero() => true,
                 (Error::Timeout(_), _) => false,
+                _ if call.verb == "list" && error.is_busy() && self.has_answered.load(Ordering::Relaxed) => {
+                    started.elapsed() < self.timeout.saturating_mul(TIMEOUTS_IF_BUSY)
+                }
                 _ => started.elapsed() < self.timeout && tries < QUICK_TRIES,
             };
             unexplained_since = error.is_unexplained().then(|| unexplained_since.unwrap_or_else(Instant::now));
@@ -230,7 +244,12 @@ impl Cluster {
         }
         tracing::trace!(cluster = self.name, verb = call.verb, path = call.path, status = response.status().as_u16());
         if response.status().is_success() {
-            return Ok(Answer { warnings: warning::texts(response.headers()), body: response.into_body() });
+            let is_compressed = call.is_long && gzip::is_compressed(&response);
+            return Ok(Answer {
+                warnings: warning::texts(response.headers()),
+                is_compressed,
+                body: response.into_body(),
+            });
         }
         Err(refusal(call, &response, &credentials)
             .without(credentials.token.as_ref().map(ExposeSecret::expose_secret).as_slice()))
@@ -240,17 +259,33 @@ impl Cluster {
         let mut request = self.request(call, credentials)?;
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         let mut lease = credentials.pool.lease().await?;
+        let mut deadline = tokio::time::Instant::now() + self.timeout;
         let answer = async {
-            let (head, body) = lease.send(request).await?.into_parts();
-            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+            let (head, mut frames) = self.before(deadline, lease.send(request)).await?.into_parts();
+            let mut body = Vec::new();
+            while let Some(frame) = self.before(deadline, frames.frame().map(Option::transpose)).await? {
+                body.extend_from_slice(frame.data_ref().map_or(&[], |data| &data[..]));
+                if call.is_long {
+                    deadline = tokio::time::Instant::now() + self.timeout;
+                }
+            }
+            Ok(Response::from_parts(head, Bytes::from(body)))
         };
-        let answer = tokio::time::timeout(self.timeout, answer).await;
-        let answer = answer.map_or(Err(Error::Timeout(self.timeout)), |answer| answer.map_err(broken));
+        let answer: Result<_, Error> = answer.await;
         match answer {
             Ok(_) => credentials.pool.restore(lease).await,
             Err(_) => credentials.pool.discard(lease).await,
         }
-        gzip::decoded(answer?)
+        let answer = answer?;
+        if call.is_long && answer.status().is_success() { Ok(answer) } else { gzip::decoded(answer) }
+    }
+
+    async fn before<T>(
+        &self,
+        deadline: tokio::time::Instant,
+        step: impl Future<Output = hyper::Result<T>>,
+    ) -> Result<T, Error> {
+        tokio::time::timeout_at(deadline, step).await.map_err(|_| Error::Timeout(self.timeout))?.map_err(broken)
     }
 
     fn request(&self, call: &ApiRequest<'_>, credentials: &Credentials) -> Result<Request<Full<Bytes>>, Error> {
@@ -292,6 +327,7 @@ impl Cluster {
     }
 
     fn note_answer(&self) {
+        self.has_answered.store(true, Ordering::Relaxed);
         *lock(&self.down) = None;
     }
 

@@ -12,12 +12,22 @@ use crate::cluster::Error;
 /// A small answer must not be able to fill the memory.
 const LONGEST: u64 = 1 << 30;
 
+pub fn is_compressed<B>(response: &Response<B>) -> bool {
+    response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip")
+}
+
+/// It ends at the longest that an answer may be.
+pub fn reader(body: &[u8], is_compressed: bool) -> Box<dyn Read + '_> {
+    if is_compressed { Box::new(GzDecoder::new(body).take(LONGEST)) } else { Box::new(body) }
+}
+
 pub fn decoded(response: Response<Bytes>) -> Result<Response<Bytes>, Error> {
-    if response.headers().get(CONTENT_ENCODING).is_none_or(|encoding| encoding != "gzip") {
+    if !is_compressed(&response) {
         return Ok(response);
     }
     let mut body = Vec::new();
-    match GzDecoder::new(&response.body()[..]).take(LONGEST).read_to_end(&mut body) {
+    let read = reader(response.body(), true).read_to_end(&mut body);
+    match read {
         Ok(length) if (length as u64) < LONGEST => Ok(response.map(|_| body.into())),
         Ok(_) => Err(Error::Garbled("it is longer than 1 GiB".to_owned())),
         Err(cause) => Err(Error::Garbled(format!("it cannot be decompressed: {cause}"))),

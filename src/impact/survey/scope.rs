@@ -238,7 +238,7 @@ impl ChangeScope {
 
     /// On a manager, those of these LocalQueues that have jobs for the workers.
     pub fn dispatching(&self, among: &BTreeSet<LocalQueueName>) -> BTreeSet<LocalQueueName> {
-        let is_busy = |queue: &str| self.loads.get(queue).is_none_or(|load| !load.is_idle());
+        let is_busy = |queue: &str| self.counts_claims() || self.loads.get(queue).is_none_or(|load| !load.is_idle());
         let all = self
             .all_local_queues()
             .filter(|(name, queue)| among.contains(*name) && is_busy(queue) && self.dispatches(queue));
@@ -278,13 +278,15 @@ impl ChangeScope {
             .any(|tree| tree.iter().any(|name| self.linked.contains(*name)) && self.can_preempt(tree))
     }
 
+    /// After a restart of Kueue, a queue's status misses the waiting jobs that claim devices.
+    fn counts_claims(&self) -> bool {
+        self.before.kueue.as_ref().is_some_and(|kueue| kueue.counts_claims)
+    }
+
     /// A queue's status does not count the jobs that wait behind a closed LocalQueue, nor those that it has drained.
-    /// After a restart of Kueue, it also misses those that claim devices.
     fn may_have_waiting(&self, local_queue: &LocalQueueName) -> bool {
         let counts_them = |(name, queue): &(&String, &Arc<ClusterQueue>)| {
-            self.before.is_open(local_queue)
-                && inactivity(&self.before, name, queue).is_none()
-                && self.before.kueue.as_ref().is_none_or(|kueue| !kueue.counts_claims)
+            self.before.is_open(local_queue) && inactivity(&self.before, name, queue).is_none() && !self.counts_claims()
         };
         let local = self.before.local_queues.get(local_queue);
         let queue = local.and_then(|local| self.before.queues.get_key_value(&local.cluster_queue)).filter(counts_them);

@@ -80,7 +80,7 @@ impl RunningJobs {
         }
         let note =
             |workload: WorkloadState| jobs.workloads.extend(runs(&workload).then(|| (name_of(&workload), workload)));
-        cluster.scan(&all(), None, note).await?;
+        cluster.scan(&all(), note).await?;
         Ok(jobs)
     }
 
@@ -112,9 +112,7 @@ impl RunningJobs {
     ) -> Result<Option<(ObjectId, String)>, Error> {
         let mut first = None;
         if !self.workloads.is_empty() {
-            cluster
-                .scan(&all(), None, |now: WorkloadState| first = first.take().or(self.judge(&now, foreseen)))
-                .await?;
+            cluster.scan(&all(), |now: WorkloadState| first = first.take().or(self.judge(&now, foreseen))).await?;
         }
         Ok(first)
     }
