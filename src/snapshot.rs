@@ -1,4 +1,5 @@
 //! Reads a cluster's queues and Workloads into the model of `scheduler`.
 
+pub mod health;
 pub mod reading;
 pub mod recorder;

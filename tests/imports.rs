@@ -30,7 +30,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("operator", &["cluster", "fleet", "kinds", "kueue", "reconcile", "release"]),
     ("multikueue", &["cluster", "fleet", "kueue", "reconcile"]),
     ("scheduler", &["cluster", "kueue", "release"]),
-    ("snapshot", &["cluster", "kueue", "operator", "release", "scheduler"]),
+    ("snapshot", &["cluster", "kinds", "kueue", "operator", "release", "scheduler"]),
     ("impact", &["cluster", "fleet", "kueue", "operator", "reconcile", "release", "scheduler", "snapshot"]),
     ("report", &["cluster", "fleet", "impact", "kinds", "kueue", "operator", "reconcile", "release", "scheduler"]),
     ("functions", &["kueue", "plugin", "schema"]),
@@ -49,6 +49,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
             "run",
             "scheduler",
             "schema",
+            "snapshot",
         ],
     ),
     (

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::restart::{ON_PODS, untouched_revision};
+use super::rollback::record;
 use crate::cluster::{Cluster, Detail, Error, Kind, Listing, Live, Query, View};
 use crate::diagnostic::Path;
 use crate::kueue::config::{Config, GateFlag, Target};
+use crate::marks;
 use crate::reconcile::Owner;
 use crate::release::{CONTAINERS, Image, Operator};
 use crate::syntax::json::{Lookup, remove};
@@ -50,6 +52,16 @@ pub async fn namespace(cluster: &Cluster, operator: &Operator, fleet: &str) -> R
         None => first(cluster, operator).await?,
     };
     Ok(running.and_then(|running| running.deployment.id.namespace.clone()))
+}
+
+/// Whether an apply has changed this controller, and has neither kept the change nor put it back. It reads no Secret's
+/// data, and makes no request for a controller that the provider did not install.
+pub async fn is_unproven(cluster: &Cluster, deployment: &Live) -> Result<bool, Error> {
+    if deployment.label(marks::FLEET).is_none() {
+        return Ok(false);
+    }
+    let secrets = Query::new(Kind::secret(), Detail::Metadata).in_namespace(deployment.id.namespace.as_deref());
+    Ok(!cluster.list(&secrets.named(&record::name(&deployment.id.name)), View::Fresh).await?.is_empty())
 }
 
 pub fn among<'a>(deployments: &[Arc<Live>], operator: &'a Operator) -> Vec<Running<'a>> {

@@ -19,8 +19,13 @@ use crate::syntax::json::Lookup;
 /// Later releases must go on reading this key, and the Secret's name.
 const KEY: &str = "rollback.json";
 
+/// The record's name, beside the Deployment with this name.
+pub fn name(deployment: &str) -> String {
+    format!("{deployment}-rollback")
+}
+
 fn id(operator: &Operator) -> ObjectId {
-    ObjectId::new(&Kind::secret(), Some(&operator.namespace), &format!("{}-rollback", operator.deployment))
+    ObjectId::new(&Kind::secret(), Some(&operator.namespace), &name(&operator.deployment))
 }
 
 /// The record of an earlier apply that neither succeeded nor rolled back.

@@ -1,18 +1,18 @@
 //! The data source `kueue_fleet`: what every cluster runs, whoever installed it.
 
-mod dispatch;
-mod observe;
-
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use self::observe::{ClusterSummary, RunningController};
+use crate::cluster::{Cluster, Error, Live};
 use crate::concurrency::each;
 use crate::fleet::Role;
-use crate::kueue::frameworks;
+use crate::kueue::api::queue::{self, FlavorFigures};
 use crate::resources::Context;
 use crate::schema::{Attribute, Schema, Shape};
+use crate::snapshot::health::problems::{self, Problem};
+use crate::snapshot::health::{ClusterHealth, RunningController};
+use crate::syntax::json::Lookup;
 
 pub fn schema() -> Schema {
     let text = |name, description| Attribute::computed(name, Shape::String, description);
@@ -70,7 +70,7 @@ pub async fn read(context: Option<&Context>) -> Json {
         return json!({"clusters": {}, "consistent": false, "problems": ["The provider's `clusters` is not known until apply."]});
     };
     let manager = context.fleet.manager().map(|manager| manager.name.as_str());
-    let found = each(context.clusters.iter().map(|cluster| observe::cluster(cluster, manager))).await;
+    let found = each(context.clusters.iter().map(|cluster| observe(cluster, manager))).await;
     let mut found: BTreeMap<_, _> = context.clusters.iter().map(|cluster| cluster.name()).zip(found).collect();
     let (mut statuses, mut problems) = (BTreeMap::new(), Vec::new());
     for member in context.fleet.members().iter().filter(|member| !member.paused) {
@@ -80,28 +80,17 @@ pub async fn read(context: Option<&Context>) -> Json {
             None => problems.push(format!("{}: its connection is not known until apply", member.name)),
         }
     }
-    let (manager_name, manager) = (manager.unwrap_or_default(), manager.and_then(|name| statuses.get(name)));
     for (name, status) in &statuses {
-        let missing = manager.into_iter().flat_map(|manager| manager.frameworks.difference(&status.frameworks));
-        let missing = missing
-            .filter(|name| {
-                !status.frameworks.is_empty()
-                    && !frameworks::is_managed(name, status.frameworks.iter().map(String::as_str))
-            })
-            .map(|framework| format!("it lacks the manager's framework {framework}"));
-        problems.extend(status.problems.iter().cloned().chain(missing).map(|problem| format!("{name}: {problem}")));
+        problems.extend(status.unread.iter().map(|unread| format!("{name}: {unread}")));
     }
-    if let Some(routes) = manager.and_then(|manager| manager.routes.as_ref()) {
-        let dead_ends = dispatch::dead_ends(routes, |worker| statuses.get(worker)?.routes.as_ref());
-        problems.extend(dead_ends.iter().map(|problem| format!("{manager_name}: {problem}")));
-    }
-    problems.extend(disagreement("Kueue", &statuses, |status| &status.kueue));
-    problems.extend(disagreement("JobSet", &statuses, |status| &status.jobset));
+    let statuses: BTreeMap<_, _> = statuses.iter().map(|(name, status)| (*name, status)).collect();
+    problems.extend(problems::of_fleet(&statuses, manager).iter().map(Problem::to_string));
 
+    let manager = manager.and_then(|name| statuses.get(name));
     let version =
         |controller: &Option<RunningController>| controller.as_ref().map(|controller| controller.version.clone());
     let clusters = context.fleet.members().iter().map(|member| {
-        let (status, nothing) = (statuses.get(member.name.as_str()), ClusterSummary::default());
+        let (status, nothing) = (statuses.get(member.name.as_str()).copied(), ClusterHealth::default());
         let seen = status.unwrap_or(&nothing);
         let cluster = json!({
             "role": if member.role == Role::Manager { "manager" } else { "worker" },
@@ -112,27 +101,51 @@ pub async fn read(context: Option<&Context>) -> Json {
             "jobset_version": version(&seen.jobset),
             "frameworks": seen.frameworks,
             "config_hash": seen.config_hash,
-            "ready": seen.kueue.as_ref().is_some_and(|kueue| kueue.ready) && seen.jobset.as_ref().is_none_or(|jobset| jobset.ready),
+            "ready": seen.kueue.is_some() && seen.controllers().all(|controller| controller.trouble.is_none()),
             "multikueue_connected": manager.and_then(|manager| manager.connections.get(&member.name)),
-            "queues": seen.queues,
+            "queues": seen.queues.iter().map(|live| (live.id.name.as_str(), queue_status(live))).collect::<Json>(),
         });
         (member.name.clone(), cluster)
     });
     json!({"clusters": Json::Object(clusters.collect()), "consistent": problems.is_empty(), "problems": problems})
 }
 
-fn disagreement(
-    product: &str,
-    statuses: &BTreeMap<&str, ClusterSummary>,
-    of: fn(&ClusterSummary) -> &Option<RunningController>,
-) -> Option<String> {
-    let mut versions = BTreeMap::<_, Vec<_>>::new();
-    let is_override = |status: &ClusterSummary| of(status).as_ref().is_some_and(|controller| controller.is_override);
-    // An override excuses another release, but not a cluster that has none.
-    let lacks_it = statuses.values().any(|status| of(status).is_none());
-    for (name, status) in statuses.iter().filter(|(_, status)| lacks_it || !is_override(status)) {
-        versions.entry(of(status).as_ref().map_or("none", |controller| &controller.version)).or_default().push(*name);
+/// `manager` is the name of the fleet's manager, if it has one.
+async fn observe(cluster: &Cluster, manager: Option<&str>) -> Result<ClusterHealth, Error> {
+    let mut health = ClusterHealth::default();
+    health.read_controllers(cluster).await?;
+    if health.kueue.is_none() {
+        health.faults.push("Kueue is not installed".to_owned());
+        return Ok(health);
     }
-    let groups: Vec<_> = versions.iter().map(|(version, names)| format!("{version} on {}", names.join(", "))).collect();
-    (groups.len() > 1).then(|| format!("{product} versions differ: {}", groups.join("; ")))
+    let mut kinds = vec!["ClusterQueue", "MultiKueueCluster"];
+    kinds.extend(manager.map(|_| "LocalQueue"));
+    if manager == Some(cluster.name()) {
+        kinds.extend(["AdmissionCheck", "MultiKueueConfig"]);
+    }
+    health.read_objects(cluster, &kinds).await?;
+    Ok(health)
+}
+
+fn queue_status(live: &Live) -> Json {
+    let json = live.json();
+    let count = |field| json.at(&["status", field]).as_u64().unwrap_or(0);
+    json!({
+        "active": json.holds("Active"),
+        "admitted_workloads": count("admittedWorkloads"),
+        "pending_workloads": count("pendingWorkloads"),
+        "quota": amounts(queue::flavors(&json["spec"]), "nominalQuota"),
+        "usage": amounts(FlavorFigures::list(&json["status"]["flavorsUsage"]), "total"),
+    })
+}
+
+fn amounts<'a>(flavors: impl Iterator<Item = FlavorFigures<'a>>, field: &str) -> Json {
+    let amount = |resource: &Json| match resource.at(&[field]) {
+        Json::Null => json!("0"),
+        Json::Number(number) => json!(number.to_string()),
+        text => text.clone(),
+    };
+    let resources =
+        |flavor: FlavorFigures<'a>| flavor.entries().map(|(name, one)| (name, amount(one))).collect::<Json>();
+    flavors.map(|flavor| (flavor.name, resources(flavor))).collect()
 }
