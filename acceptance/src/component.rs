@@ -13,6 +13,7 @@ pub enum Component {
     AppWrapper,
     MpiOperator,
     KubeRay,
+    Trainer,
 }
 
 impl Component {
@@ -20,7 +21,7 @@ impl Component {
     pub const ALL: [Self; 2] = [Self::JobSet, Self::Kueue];
 
     /// Those whose pods must answer webhooks. The others' pods need only turn ready.
-    const SERVING: [Self; 4] = [Self::JobSet, Self::Kueue, Self::Lws, Self::AppWrapper];
+    const SERVING: [Self; 5] = [Self::JobSet, Self::Kueue, Self::Lws, Self::AppWrapper, Self::Trainer];
 
     /// Its name in images, object names and release mirrors.
     pub fn name(self) -> &'static str {
@@ -31,6 +32,7 @@ impl Component {
             Self::AppWrapper => "appwrapper",
             Self::MpiOperator => "mpi-operator",
             Self::KubeRay => "kuberay",
+            Self::Trainer => "trainer-controller-manager",
         }
     }
 
@@ -43,6 +45,7 @@ impl Component {
             Self::AppWrapper => "1.2.1",
             Self::MpiOperator => "0.8.0",
             Self::KubeRay => "1.6.2",
+            Self::Trainer => "2.2.1",
         }
     }
 
@@ -56,6 +59,7 @@ impl Component {
         match self {
             Self::MpiOperator => "mpi-operator/mpi-operator".to_owned(),
             Self::KubeRay => "ray-system/kuberay-operator".to_owned(),
+            Self::Trainer => "kubeflow-system/kubeflow-trainer-controller-manager".to_owned(),
             _ => format!("{0}-system/{0}-controller-manager", self.name()),
         }
     }

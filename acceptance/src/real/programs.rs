@@ -13,12 +13,13 @@ use crate::tools::Tool;
 use crate::workspace::setting;
 
 /// Each variable that names a program, and a part of the images that it runs for. The first that matches wins.
-const VARIABLES: [(&str, Component, &str); 5] = [
+const VARIABLES: [(&str, Component, &str); 6] = [
     ("KUEUE_NEXT_BIN", Component::Kueue, ":v0.20."),
     ("KUEUE_BIN", Component::Kueue, ""),
     ("JOBSET_BIN", Component::JobSet, ""),
     ("LWS_NEXT_BIN", Component::Lws, ":v0.10."),
     ("LWS_BIN", Component::Lws, ""),
+    ("TRAINER_BIN", Component::Trainer, ""),
 ];
 
 /// The real controllers' programs, and what confines them.

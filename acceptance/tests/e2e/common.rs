@@ -133,6 +133,23 @@ pub fn ready_since(cluster: &Cluster) -> Result<jiff::Timestamp> {
     Ok(times.max().context("Kueue has no pod")?.parse()?)
 }
 
+/// Has the cluster refuse each new pod whose first container has a variable of this name, and repeat its value.
+pub fn refuse_pods_with(cluster: &Cluster, variable: &str) -> Result<()> {
+    let (api_version, metadata) = ("admissionregistration.k8s.io/v1", json!({ "name": "no-variable" }));
+    let pods = json!({ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] });
+    let found = format!("object.spec.containers[0].?env.orValue([]).filter(it, it.name == '{variable}')");
+    let rule = json!({ "expression": format!("size({found}) == 0"), "messageExpression": format!("'weak: ' + {found}[0].value") });
+    let policy = json!({ "matchConstraints": { "resourceRules": [pods] }, "validations": [rule] });
+    let binding = json!({ "policyName": "no-variable", "validationActions": ["Deny"] });
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+        cluster.apply(&json!({ "apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec }))?;
+    }
+    let probe = ["run", "probe", "--image=none", "--dry-run=server", &format!("--env={variable}=x")];
+    eventually("the policy acts", || {
+        Ok(cluster.kubectl(&probe).is_err_and(|error| format!("{error:#}").contains("weak: x")))
+    })
+}
+
 /// The fenced blocks of a guide that are in this language.
 pub fn recipes(guide: &str, language: &str) -> Result<Vec<String>> {
     let text = std::fs::read_to_string(acceptance::workspace::root().join(format!("docs/guides/{guide}.md")))?;

@@ -51,6 +51,7 @@ fn every_setting_applies_and_can_be_taken_back(lab: &Lab) -> Result<()> {
         cluster.kubectl(&["auth", "can-i", "get", "/metrics", "--as=system:serviceaccount:monitoring:prometheus"])?;
         assert!(monitors.iter().all(|one| one.text("/spec/endpoints/0/bearerTokenFile").is_empty()));
         assert_eq!(cluster.list("v1/ResourceQuota")?.len(), 2, "the class needs a quota in each namespace");
+        a_new_deployment_owns_the_quota_of_the_last(cluster, &tf)?;
         cluster.apply_yaml(QUEUES_BY_HAND)?;
 
         for (settings, certificates) in [("", 0), ("cert_manager = {}", 4)] {
@@ -66,6 +67,21 @@ fn every_setting_applies_and_can_be_taken_back(lab: &Lab) -> Result<()> {
         cluster_profiles_must_be_served_as_the_release_reads_them(cluster, &tf)?;
         a_monitor_with_a_token_file_stays_until_the_next_change(cluster, &tf)
     })
+}
+
+fn a_new_deployment_owns_the_quota_of_the_last(cluster: &Cluster, tf: &Terraform) -> Result<()> {
+    cluster.kubectl(&[
+        "delete",
+        "deployment",
+        "-n",
+        "jobset-system",
+        "jobset-controller-manager",
+        "--cascade=orphan",
+    ])?;
+    tf.apply()?;
+    let quota = cluster.get("v1/ResourceQuota", &format!("{}-critical-pods", JobSet.deployment()))?;
+    assert_eq!(quota.text("/metadata/ownerReferences/0/uid"), cluster.get("Deployment", &JobSet.deployment())?.uid());
+    Ok(())
 }
 
 fn cluster_profiles_must_be_served_as_the_release_reads_them(cluster: &Cluster, tf: &Terraform) -> Result<()> {

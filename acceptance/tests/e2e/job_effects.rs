@@ -252,6 +252,12 @@ fn unreadable_workloads_are_no_pass(lab: &Lab, tf: &Terraform) -> Result<()> {
         tf.plan_fails(&unknown)
     })?;
     tf.set_provider("disruption", Value::Null)?;
+
+    let other = lab.terraform("resource \"kueue_resource_flavor\" \"other\" {\n  name = \"other\"\n}\n")?;
+    let only_kueue = json!([{ "apiGroups": ["kueue.x-k8s.io"], "resources": ["*"], "verbs": ["get", "list"] }]);
+    other.remove_cluster("worker3")?;
+    other.connect("worker1", &lab["worker1"].limited_user(only_kueue)?)?;
+    other.plan()?.expect_warning(&["The clusters could not be told apart", "`kube-system` on \"worker1\""])?;
     tf.add_cluster(&lab["worker1"])
 }
 

@@ -1,6 +1,6 @@
 //! `kueue_operator_install`, with each operator's own release.
 
-use acceptance::Component::{self, AppWrapper, KubeRay, Lws, MpiOperator};
+use acceptance::Component::{self, AppWrapper, KubeRay, Lws, MpiOperator, Trainer};
 use acceptance::prelude::*;
 
 use crate::common::*;
@@ -18,6 +18,10 @@ pub fn tests() -> Vec<Test> {
         Test::new(
             a_leader_worker_set_runs_through_an_upgrade,
             with_lws().real_controllers().local().variable("LWS_BIN").variable("LWS_NEXT_BIN"),
+        ),
+        Test::new(
+            the_guides_trainer_queues_and_runs_a_train_job,
+            Needs::one().real_controllers().local().helm().variable("TRAINER_BIN").variable("TRAINER_CHART"),
         ),
     ]
 }
@@ -152,4 +156,52 @@ fn a_leader_worker_set_runs_through_an_upgrade(lab: &Lab) -> Result<()> {
     tf.set_provider("disruption", json!({ "allow_lost": true }))?;
     assert_eq!(tf.plan()?.actions(LWS), ["delete"]);
     Ok(())
+}
+
+fn the_guides_trainer_queues_and_runs_a_train_job(lab: &Lab) -> Result<()> {
+    let recipe = recipes("operators", "terraform")?.into_iter().find(|block| block.contains("trainer.yaml"));
+    let jobset = "resource \"kueue_jobset_install\" \"this\" {\n  version = \"0.12.0\"\n}\n";
+    let main = recipe.context("the recipe")? + jobset + &flavor("") + &queues("");
+    let (cluster, tf, chart) = (&lab["worker1"], lab.terraform(&main)?, std::env::var("TRAINER_CHART")?);
+    for line in recipes("operators", "sh")?.concat().lines() {
+        let (command, file) = line.split_once(" > ").context("a command that writes a file")?;
+        let words = command.split(' ').skip(1).map(|word| if word == "\"$CHART\"" { &chart } else { word });
+        tf.write(file, cluster.helm(&Vec::from_iter(words))?)?;
+    }
+    tf.apply()?.expect_no_warnings()?;
+    tf.expect_empty_plan()?.expect_no_warnings()?;
+
+    for name in ["first", "second"] {
+        cluster.apply(&json!({
+            "apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "TrainJob",
+            "metadata": { "namespace": "default", "name": name, "labels": { "kueue.x-k8s.io/queue-name": "main" } },
+            "spec": {
+                "runtimeRef": { "name": "torch-distributed" },
+                "trainer": { "numNodes": 2, "resourcesPerNode": { "requests": { "cpu": "3" } } },
+            },
+        }))?;
+    }
+    let running = || {
+        let pods = cluster.list_in("Pod", "default")?;
+        anyhow::Ok(Vec::from_iter(pods.iter().filter(|pod| pod.is("Ready")).map(|pod| pod.uid().to_owned())))
+    };
+    let pods = eventually_some("one job's two pods run", || Ok(Some(running()?).filter(|pods| pods.len() == 2)))?;
+    eventually(
+        "the other job waits",
+        || Ok(*cluster.get("ClusterQueue", "main")?.at("/status/pendingWorkloads") == 1),
+    )?;
+
+    // The chart gives the certificate's keys empty values, which must not replace the controller's.
+    let certificate =
+        || anyhow::Ok(cluster.get("Secret", "kubeflow-system/kubeflow-trainer-webhook-cert")?["data"].clone());
+    let (issued, controllers) = (certificate()?, cluster.pod_ids(Trainer)?);
+    tf.replace("main.tf", "\"trainer.yaml\"", "\"trainer.yaml\"\ntriggers = { again = 1 }")?;
+    tf.apply()?;
+    tf.expect_empty_plan()?;
+    assert_ne!(cluster.pod_ids(Trainer)?, controllers);
+    assert!(certificate()? == issued, "the certificate has changed");
+    assert_eq!(running()?, pods);
+
+    tf.replace("main.tf", "resource_groups", "stop_policy = \"HoldAndDrain\"\nresource_groups")?;
+    tf.plan()?.expect_warning(&["1 running job will be stopped", "default/TrainJob", "6 cpu"]).map(drop)
 }

@@ -5,7 +5,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
 use super::*;
-use crate::release::{JOBSET, KUEUE, file_in_mirror};
+use crate::release::{JOBSET, KUEUE, LWS, MPI_OPERATOR, file_in_mirror};
 
 const SMALL: &str = include_str!("small.yaml");
 const VERSION: Version = Version::new(0, 12, 0);
@@ -168,6 +168,18 @@ async fn says_what_to_choose_instead() {
         let found = releases.get(operator, version, None).await.unwrap_err();
         assert!(found.detail.contains(expected), "{found:?}");
     }
+}
+
+#[tokio::test]
+async fn a_release_whose_file_cannot_work_is_refused_before_any_download() {
+    let mirror = Mirror::answering([]).await;
+    for (operator, version, advice) in
+        [(&MPI_OPERATOR, Version::new(0, 4, 0), "0.5.0 or later"), (&LWS, Version::new(0, 5, 1), "0.6.0 or later")]
+    {
+        let refusal = mirror.releases().get(operator, version, None).await.err().unwrap();
+        assert!(refusal.detail.contains(advice), "{}", refusal.detail);
+    }
+    assert_eq!(mirror.requests(), 0);
 }
 
 #[test]

@@ -94,6 +94,14 @@ pub fn no_credential_is_written_or_lost_and_no_owner_is_robbed(lab: &Lab) -> Res
     }
     assert_eq!(held(cluster)?, Vec::from_iter(1..=10));
 
+    refuse_pods_with(cluster, "BASIC_AUTH")?;
+    let (main, start) = (tf.read("main.tf")?, "resource \"kueue_config\" \"this\" {");
+    tf.replace("main.tf", start, &format!("{start}\ntriggers = {{ again = 1 }}\ntimeouts = {{ update = \"8s\" }}"))?;
+    let failed = tf.apply_fails(&["weak: (hidden)"])?.output() + &tf.state();
+    assert_eq!(failed.lines().find(|line| line.contains(CREDENTIAL)), None);
+    cluster.kubectl(&["delete", "validatingadmissionpolicybinding", "no-variable"])?;
+    tf.main(&main)?;
+
     cluster.patch(
         "ResourceFlavor",
         "gpu",

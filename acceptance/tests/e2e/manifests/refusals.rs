@@ -2,6 +2,8 @@
 
 use acceptance::prelude::*;
 
+use crate::common::refuse_pods_with;
+
 /// A policy that repeats a value, in a denial or in a warning.
 const POLICY: &str = "
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: NAME}, spec: {
@@ -55,8 +57,14 @@ pub fn they_come_at_once_and_quote_no_value(cluster: &Cluster, tf: &Terraform) -
     tf.write("b.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: b}}")?;
     tf.write("a.yaml", config_map("denied: quince"))?;
     seen += &tf.apply_fails(&["weak: (hidden)"])?.output();
+
+    // The status of a rollout that fails quotes its pods' refusal.
+    refuse_pods_with(cluster, "PIN")?;
+    tf.write("a.yaml", deployment("unready", "env: [{name: PIN, value: medlar}]"))?;
+    tf.replace("main.tf", "  files = [", "  wait = true\n  timeouts = { update = \"3s\" }\n  files = [")?;
+    seen += &tf.apply_fails(&["Deployment unready (a.yaml", "weak: (hidden)"])?.output();
     seen += &tf.state();
-    for value in ["fig-4711", ":918273", "1GB", "plum", "sesame", "quince"] {
+    for value in ["fig-4711", ":918273", "1GB", "plum", "sesame", "quince", "medlar"] {
         assert!(!seen.contains(value), "{value}: {seen}");
     }
     Ok(())

@@ -14,7 +14,7 @@ use crate::reconcile::observe::diff::{FieldPath, Step};
 use crate::syntax::json::Lookup;
 
 /// The keys that an issuer fills into a Secret.
-const ISSUED: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
+pub const ISSUED: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
 /// The field set of all the additions that are drift. It is null if there are none.
 pub fn all(comparison: &Comparison<'_>) -> Json {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
+use super::additions::ISSUED;
 use super::marks::{self, Kept};
+use super::people::is_person;
 use super::platforms::{self, PlatformItems};
 use super::policy::{DriftPolicy, leads_to};
 use crate::cluster::{FIELD_MANAGER, Live, Object, ObjectId};
@@ -85,7 +87,7 @@ impl<'a> Comparison<'a> {
             return true;
         }
         if let Some(writer) = &change.writer {
-            return self.policy.ignores(self.id(), &change.path, &writer.manager);
+            return self.leaves_to(&writer.manager, &change.path);
         }
         // Once the configuration has changed, a field that was removed looks the same as one that is newly declared.
         // So only a rule that names the field leaves it out then.
@@ -93,6 +95,19 @@ impl<'a> Comparison<'a> {
         self.policy
             .rules_for(self.id())
             .any(|rule| (is_removed || rule.path.is_some()) && rule.covers(&change.path, None))
+    }
+
+    fn leaves_to(&self, manager: &str, path: &FieldPath) -> bool {
+        self.policy.ignores(self.id(), path, manager) || self.is_blank_filled_by(manager, path)
+    }
+
+    /// Charts declare a certificate's keys with empty values, for the controller to fill in.
+    pub fn is_blank_filled_by(&self, manager: &str, path: &FieldPath) -> bool {
+        let is_blank =
+            |key: &str| ["data", "stringData"].iter().any(|map| self.desired.manifest().at(&[map, key]) == "");
+        self.id().is("", "Secret")
+            && matches!(Vec::from_iter(path.fields())[..], ["data", key] if ISSUED.contains(&key) && is_blank(key))
+            && !is_person(manager)
     }
 
     fn was_kept(&self, path: &FieldPath) -> bool {
@@ -107,7 +122,7 @@ impl<'a> Comparison<'a> {
     fn ignored_below(&self, manager: &str, set: &Json, at: &FieldPath) -> Json {
         let parts = set.entries(&[]).filter_map(|(key, below)| {
             let path = at.join(diff::Step::parse(key)?);
-            if self.policy.ignores(self.id(), &path, manager) {
+            if self.leaves_to(manager, &path) {
                 return Some((key.clone(), below.clone()));
             }
             let part = self.ignored_below(manager, below, &path);

@@ -444,3 +444,19 @@ fn a_rollback_undoes_our_change_and_leaves_an_ignored_field_of_the_same_list() {
         assert_eq!(now.rolled_back_to(&queue())["spec"], quota("32", "8")["spec"]);
     }
 }
+
+#[test]
+fn a_certificate_that_is_declared_blank_is_the_controllers_to_fill() {
+    let filled = |key: &str, declared: &str, manager: &str| {
+        Case::new("v1 Secret", json!({"data": {key: declared}})).edit(manager, json!({"data": {key: "bmV3"}}))
+    };
+    let issued = filled("tls.key", "", "manager");
+    assert!(issued.entry().is_empty() && issued.is_cleared_by_metadata());
+    assert_eq!(issued.written()["data"]["tls.key"], "bmV3");
+    assert_eq!(issued.changed_by(json!({"data": {"tls.key": "b3du"}})).len(), 1);
+    for (key, declared, manager) in
+        [("tls.key", "b3du", "manager"), ("tls.key", "", "kubectl-edit"), ("password", "", "manager")]
+    {
+        assert!(filled(key, declared, manager).entry().contains("was changed"), "{key} {declared} {manager}");
+    }
+}

@@ -35,6 +35,7 @@ pub fn from_metadata(comparison: &Comparison<'_>) -> Option<DriftFindings> {
         let is_still_ignored = kept.iter().all(|kept| {
             let manager = kept.writer.as_ref().map(|writer| writer.manager.as_str());
             policy.rules_for(&live.id).any(|rule| rule.covers(&kept.path, manager))
+                || manager.is_some_and(|manager| comparison.is_blank_filled_by(manager, &kept.path))
         });
         if !is_still_ignored || !fields::covers(&held, desired.manifest()) {
             return None;
