@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod amount;
+pub mod figures;
 pub mod limit_range;
 mod offer;
 pub mod pod_set;

@@ -34,6 +34,8 @@ pub struct KueueSettings {
     pub jobs: ManagedJobs,
     pub counting: Counting,
     pub fair_sharing: Option<FairSharing>,
+    /// Under fair sharing, whether a queue takes back its nominal quota whatever the shares are.
+    pub reclaims_within_nominal: bool,
     pub pods_ready: Option<Timeouts>,
     /// No queue admits anything while some job holds quota and its pods are not ready.
     pub blocks_admission: bool,
@@ -124,6 +126,7 @@ impl KueueSettings {
                 transformations: resources.items(&["transformations"]).cloned().collect(),
             },
             fair_sharing: FairSharing::read(json),
+            reclaims_within_nominal: config.gate("FairSharingPreemptWithinNominal"),
             pods_ready,
             blocks_admission: pods_ready.is_some()
                 && blocks.unwrap_or(json.text(&["apiVersion"]).ends_with("/v1beta1")),
