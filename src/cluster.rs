@@ -13,7 +13,7 @@ mod write;
 
 pub use error::Error;
 pub use error::confidential::Confidential;
-pub use node::{Allocatable, Nodes, Sum};
+pub use node::{Allocatable, NodeSpec, Nodes, Sum, Taint};
 pub use object::fields;
 pub use object::kind::{Kind, group_of, served_versions, storage_version};
 pub use object::live::{Detail, Likeness, Live};

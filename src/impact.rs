@@ -11,6 +11,8 @@ mod classes;
 mod doubts;
 mod edits;
 mod effect;
+mod flaws;
+mod installs;
 mod orders;
 mod predict;
 mod redesign;

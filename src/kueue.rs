@@ -8,7 +8,7 @@ pub mod install;
 pub mod lifecycle;
 mod node;
 pub mod objects;
-pub mod pitfalls;
+pub mod resource_names;
 pub mod selector;
 pub mod tolerations;
 pub mod upgrade;

@@ -32,3 +32,5 @@ pub const NUDGE: &str = "kueue.terraform.local/nudge";
 pub const VERSION_OVERRIDE: &str = "install.terraform.local/version-override";
 /// On a MultiKueueCluster: the worker's name in `clusters`.
 pub const WORKER_ANNOTATION: &str = "multikueue.terraform.local/worker";
+/// On a ResourceFlavor, as `true`: its nodes come on demand, so they are not compared with quota.
+pub const AUTOSCALED: &str = "flavor.terraform.local/autoscaled";

@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod amount;
+pub mod design;
 pub mod figures;
 pub mod limit_range;
 mod offer;

@@ -15,7 +15,31 @@ pub type Allocatable = BTreeMap<String, i128>;
 #[serde(default)]
 pub struct Node {
     metadata: Metadata,
+    spec: NodeSpec,
     status: Status,
+}
+
+/// What keeps pods off a node.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+impl Taint {
+    /// Whether it keeps out a pod that does not tolerate it.
+    pub fn bars_pods(&self) -> bool {
+        self.effect != "PreferNoSchedule"
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -31,12 +55,14 @@ struct Status {
 }
 
 /// Nodes share most of their labels and amounts, so each is held once and a node is a few numbers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Nodes {
     /// By key and value, the positions of the nodes that have the label, in rising order.
     labelled: HashMap<String, HashMap<String, Vec<usize>>>,
     /// By resource, each node's position and its amount.
     amounts: BTreeMap<String, Vec<(usize, i128)>>,
+    /// The positions of the nodes that have each spec.
+    specs: HashMap<NodeSpec, Vec<usize>>,
     count: usize,
 }
 
@@ -61,6 +87,7 @@ impl Nodes {
             let amount = Quantity::from_json(&amount).map_or(0, Quantity::thousandths);
             self.amounts.entry(resource).or_default().push((self.count, amount));
         }
+        self.specs.entry(node.spec).or_default().push(self.count);
         self.count += 1;
     }
 
@@ -78,6 +105,22 @@ impl Nodes {
             nodes: (0..self.count).filter(|one| is_chosen(*one)).count(),
             allocatable: self.amounts.iter().filter_map(total).collect(),
         }
+    }
+
+    /// The distinct specs of the nodes that have all of these labels, and any value for each of the keys.
+    pub fn specs<'k>(
+        &self,
+        labels: &BTreeMap<String, String>,
+        keys: impl IntoIterator<Item = &'k str>,
+    ) -> Vec<&NodeSpec> {
+        let (keys, mut matches) = (Vec::from_iter(keys), vec![0; self.count]);
+        let exact = labels.iter().filter_map(|(key, value)| self.labelled.get(key)?.get(value));
+        let any = keys.iter().filter_map(|key| self.labelled.get(*key)).flat_map(HashMap::values);
+        for position in exact.chain(any).flatten() {
+            matches.get_mut(*position).into_iter().for_each(|count| *count += 1);
+        }
+        let is_chosen = |position: &usize| matches.get(*position) == Some(&(labels.len() + keys.len()));
+        self.specs.iter().filter(|(_, positions)| positions.iter().any(is_chosen)).map(|(spec, _)| spec).collect()
     }
 
     /// The values that a label has on any node.

@@ -7,6 +7,8 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::doubts::{self, Changed};
 use super::effect::Effect;
+use super::flaws::RunFlaws;
+use super::installs::Installs;
 use super::orders::Orders;
 use super::predict::{JobId, Prediction, blocking, predict};
 use super::site::Sites;
@@ -18,9 +20,10 @@ use super::{edits, redesign};
 use crate::cluster::{Cluster, Error, Kind, ObjectId, Recency};
 use crate::concurrency::each;
 use crate::diagnostic::Diagnostics;
-use crate::fleet::{Clusters, Proposal};
+use crate::fleet::{Clusters, Fleet, Proposal};
 use crate::reconcile::{Action, Phase};
 use crate::scheduler::amount::FlavorResource;
+use crate::scheduler::design::Flaw;
 use crate::scheduler::queues::Load;
 use crate::scheduler::setup::Edit;
 use crate::snapshot::reading::{Needs, Part, Reading};
@@ -43,6 +46,8 @@ struct Assessment {
     spared: BTreeSet<JobId>,
     has_applied: bool,
     orders: Orders,
+    flaws: RunFlaws,
+    installs: Installs,
     /// What `impact` has the capacity of.
     counted: BTreeSet<FlavorResource>,
 }
@@ -117,8 +122,7 @@ impl Assessor {
         let mut found = run.add_restarts(proposal);
         let mut edited = edited(proposal);
         run.add_replaced_workers(proposal, &mut edited).await;
-        let Assessment { impact, clusters, .. } = &mut *run;
-        redesign::add(impact, clusters, proposal, &edited).await;
+        found.extend(run.add_design(proposal, &edited).await);
         let changed = Changed::by(proposal).await;
         // Writing a CRD affects no job. It is noted because a manager may come to need it on its workers.
         if changed.is_known()
@@ -162,6 +166,29 @@ impl Assessor {
         found
     }
 
+    /// Notes that a resource has been planned. Gives how many queues the designs have, which is what judging them costs.
+    pub async fn note_planned(&self, id: String, is_known: bool) -> usize {
+        let mut run = self.run.lock().await;
+        run.flaws.note_planned(id, is_known);
+        run.impact.setups.values().map(|design| design.after.queues.len()).sum()
+    }
+
+    /// Whether the run so far brings a flaw into the design that is due to be told.
+    pub async fn has_flaws(&self, fleet: &Fleet, clusters: &Clusters) -> bool {
+        !self.run.lock().await.due_flaws(fleet, clusters).await.is_empty()
+    }
+
+    pub async fn tell_flaws(&self, fleet: &Fleet, clusters: &Clusters) -> Diagnostics {
+        let mut run = self.run.lock().await;
+        let due = run.due_flaws(fleet, clusters).await;
+        run.flaws.tell(&due)
+    }
+
+    /// The checks of the design that could not run.
+    pub async fn tell_unread(&self) -> Diagnostics {
+        self.run.lock().await.flaws.tell(&[])
+    }
+
     pub async fn foreseen(&self) -> BTreeSet<(String, String)> {
         let impact = self.impact().await;
         let running = impact.jobs.iter().filter(|(_, job)| job.effect != Effect::Stranded);
@@ -180,6 +207,21 @@ fn edited(proposal: &Proposal<'_>) -> Edited {
 }
 
 impl Assessment {
+    async fn add_design(&mut self, proposal: &Proposal<'_>, edited: &Edited) -> Diagnostics {
+        redesign::add(&mut self.impact, &mut self.clusters, proposal, edited).await;
+        self.flaws.note_edits(edited);
+        let refusals = self.installs.check(&self.impact, proposal, edited).await;
+        if refusals.has_errors() {
+            self.flaws.note_held_install();
+        }
+        refusals
+    }
+
+    async fn due_flaws(&mut self, fleet: &Fleet, clusters: &Clusters) -> Vec<Flaw> {
+        self.flaws.find(&self.impact, &mut self.clusters, fleet, clusters).await;
+        self.flaws.due(&self.impact, fleet, clusters).await
+    }
+
     fn accept(&mut self, edited: Edited) {
         for (cluster, proposed) in edited {
             self.clusters.entry(cluster).or_default().edits.extend(proposed.edits);

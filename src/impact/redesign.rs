@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::installs;
 use super::summary::Impact;
 use super::survey::{Edited, Known};
 use crate::cluster::{Cluster, Error};
@@ -29,7 +30,10 @@ impl Redesign {
 pub async fn add(impact: &mut Impact, known: &mut BTreeMap<String, Known>, proposal: &Proposal<'_>, edited: &Edited) {
     let is_design = |edit: &&Edit| !matches!(edit, Edit::Crd(..) | Edit::Uninstalled { .. });
     let edits = |name: &str| edited.get(name).into_iter().flat_map(|it| it.edits.values()).filter(is_design);
-    let changed: BTreeSet<_> = edited.keys().map(String::as_str).filter(|name| edits(name).next().is_some()).collect();
+    let rollouts = installs::rollouts(proposal);
+    let mut changed: BTreeSet<_> =
+        edited.keys().map(String::as_str).filter(|name| edits(name).next().is_some()).collect();
+    changed.extend(rollouts.keys().map(String::as_str));
     if changed.is_empty() {
         return;
     }
@@ -39,6 +43,10 @@ pub async fn add(impact: &mut Impact, known: &mut BTreeMap<String, Known>, propo
         let Some(design) = impact.setups.get_mut(name) else { continue };
         let after = Arc::make_mut(&mut design.after);
         edits(name).for_each(|edit| after.set(edit));
+        let made = proposal.changes.get(name).into_iter().flat_map(|changes| changes.missing_namespaces());
+        for namespace in made.chain(rollouts.get(name)) {
+            after.namespaces.insert(namespace.clone(), after.labels_of(namespace));
+        }
     }
     // What a manager's queue does depends on all of its workers.
     let dispatches = |setup: &Setup| setup.queues.values().any(|queue| setup.multikueue_check(queue).is_some());

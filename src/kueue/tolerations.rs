@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use crate::cluster::Taint;
 use crate::syntax::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -10,14 +11,6 @@ use crate::syntax::names;
 pub struct Toleration {
     key: String,
     operator: String,
-    value: String,
-    effect: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-pub struct Taint {
-    pub key: String,
     value: String,
     effect: String,
 }
@@ -41,13 +34,6 @@ impl Toleration {
         takes_value
             && (self.key.is_empty() || self.key == taint.key)
             && (self.effect.is_empty() || self.effect == taint.effect)
-    }
-}
-
-impl Taint {
-    /// Whether it keeps out a pod that does not tolerate it.
-    pub fn bars_pods(&self) -> bool {
-        self.effect != "PreferNoSchedule"
     }
 }
 

@@ -1,6 +1,7 @@
 //! Plan: its [`values`], and then its [`checks`], which consult the clusters only for diagnostics.
 
 mod checks;
+pub mod design;
 pub mod edited;
 pub mod members;
 mod values;
@@ -8,6 +9,7 @@ mod values;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
+use self::design::DesignTurn;
 use self::edited::FileHashes;
 use self::values::Planned;
 use super::managed::{ManagedResource, Operation, successor_key};
@@ -23,6 +25,21 @@ use crate::syntax::prose::listed;
 
 impl ManagedResource {
     pub async fn plan(&self, session: Option<InCall<'_>>, change: &Change) -> Result<Applied, Diagnostics> {
+        let recorded = Private::decode(&change.private)?.instance;
+        // Terraform drops the warnings of a replacement's second half.
+        let is_second_half = change.prior.is_null() && !recorded.is_empty();
+        let turn = if is_second_half { None } else { session.map(DesignTurn::begin) };
+        let (planned, mut diagnostics) = self.plan_alone(session, change).await?;
+        if let Some(turn) = turn
+            && !diagnostics.has_errors()
+        {
+            let id = change.prior.get(ID).as_str().map_or(recorded, str::to_owned);
+            diagnostics.extend(turn.warnings(id, !matches!(planned.state.get("applied"), Value::Unknown)).await);
+        }
+        Ok((planned, diagnostics))
+    }
+
+    async fn plan_alone(&self, session: Option<InCall<'_>>, change: &Change) -> Result<Applied, Diagnostics> {
         // For a create, these are the bytes of the instance that it replaces, if any.
         let mut private = Private { successor: None, ..Private::decode(&change.private)? };
         let files_read = std::mem::take(&mut private.files_read);

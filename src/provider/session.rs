@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
+use super::plan::design::DesignTurns;
 use super::record::Private;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Guard, Proposal};
@@ -27,6 +28,7 @@ pub struct Session {
     pub refreshed: AtomicBool,
     /// What every plan says of the clusters that have `drain`.
     pub drained: OnceCell<Diagnostics>,
+    pub design_turns: DesignTurns,
     duplicates: OnceCell<Diagnostics>,
 }
 
@@ -52,8 +54,8 @@ impl Session {
         reporter: Option<Arc<Reporter>>,
         ignore_drift: Arc<[IgnoreRule]>,
     ) -> Self {
-        let (refreshed, drained, duplicates) = Default::default();
-        Self { context, assessor, reporter, ignore_drift, refreshed, drained, duplicates }
+        let (refreshed, drained, design_turns, duplicates) = Default::default();
+        Self { context, assessor, reporter, ignore_drift, refreshed, drained, design_turns, duplicates }
     }
 
     /// Whether this run has already passed the instance's objects to its replacement.

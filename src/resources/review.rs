@@ -5,7 +5,7 @@ mod fields;
 mod finding;
 mod immutable;
 mod kubernetes;
-mod queues;
+mod references;
 mod served;
 
 use std::collections::BTreeSet;
@@ -104,7 +104,7 @@ async fn examine(subject: &Subject, context: &Context) -> Findings {
         let unread: BTreeSet<_> = {
             let (facts, mut findings) = (facts(context), Findings::default());
             subject.examined_at.store(facts.resources_planned(), Ordering::Relaxed);
-            queues::check(subject, &context.fleet, &facts, &mut findings);
+            references::check(subject, &facts, &mut findings);
             fields::check(subject, &facts, &mut findings);
             immutable::check(subject, &facts, &mut findings);
             served::check(subject, &facts, &mut findings);

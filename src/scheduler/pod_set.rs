@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use super::amount::{self, Amount, Amounts};
 use super::limit_range::LimitRange;
+use super::queues::or_default;
+use crate::cluster::Taint;
 use crate::kueue::api::pod::{Container, NodeSelectorTerm, PodResources, PodSpec};
-use crate::kueue::tolerations::{Taint, Toleration};
+use crate::kueue::tolerations::Toleration;
+use crate::marks::AUTOSCALED;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct PodSet {
@@ -57,9 +61,12 @@ pub struct Bounds {
 #[serde(default, rename_all = "camelCase")]
 pub struct FlavorSpec {
     pub node_labels: BTreeMap<String, String>,
-    node_taints: Vec<Taint>,
+    pub node_taints: Vec<Taint>,
     tolerations: Vec<Toleration>,
     pub topology_name: Option<String>,
+    /// Its nodes come on demand. An annotation says so.
+    #[serde(skip)]
+    pub is_autoscaled: bool,
 }
 
 impl PodSet {
@@ -108,6 +115,20 @@ impl PodSet {
 }
 
 impl FlavorSpec {
+    pub fn read(object: &Json) -> Self {
+        Self { is_autoscaled: object["metadata"]["annotations"][AUTOSCALED] == "true", ..or_default(&object["spec"]) }
+    }
+
+    /// Whether its own tolerations, which count as every pod's, lift a taint.
+    pub fn lifts(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// The taints that keep off it the pods that do not tolerate them.
+    pub fn guards(&self) -> impl Iterator<Item = &Taint> {
+        self.node_taints.iter().filter(|taint| taint.bars_pods() && !self.lifts(taint))
+    }
+
     /// Whether one node could belong to both.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.node_labels.iter().all(|(key, value)| other.node_labels.get(key).is_none_or(|theirs| theirs == value))

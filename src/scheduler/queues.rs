@@ -50,6 +50,8 @@ pub struct Fungibility {
 pub struct Share {
     pub parent: Option<String>,
     pub quotas: BTreeMap<FlavorResource, ResourceQuota<Amount>>,
+    /// The first figure, as it is written, of each quota that Kueue rounds up.
+    pub fractions: BTreeMap<FlavorResource, Amount>,
     pub weight: Amount,
     /// Its status has quotas that stand in for those of its spec. The model does not follow them.
     pub has_effective_quotas: bool,
@@ -92,6 +94,7 @@ pub enum Migration {
 pub struct LocalQueue {
     pub cluster_queue: String,
     pub stop_policy: StopPolicy,
+    fair_sharing: Json,
 }
 
 /// A queue's status. A count is unset where Kueue has not written it.
@@ -160,7 +163,15 @@ impl Share {
                 (FlavorResource::new(flavor.name, resource), quota)
             })
         });
+        let fractions = queue::flavors(spec).flat_map(|flavor| {
+            flavor.quotas().filter_map(move |(resource, quota)| {
+                let figures = [quota.nominal].into_iter().chain(quota.borrowing_limit).chain(quota.lending_limit);
+                let written = figures.map(amount::of).find(|figure| amount::rounded(resource, *figure) != *figure)?;
+                Some((FlavorResource::new(flavor.name, resource), written))
+            })
+        });
         Self {
+            fractions: fractions.collect(),
             parent: queue::cohort_name(spec).filter(|name| !name.is_empty()).map(str::to_owned),
             quotas: quotas.collect(),
             weight: amount::read(spec.at(&["fairSharing", "weight"])).unwrap_or(ONE),
@@ -230,6 +241,12 @@ impl ClusterQueue {
             (false, false) => usage.iter().any(|(held, _)| only.contains(&held.flavor)),
         };
         self.checks.iter().filter(move |(_, only)| covers(only)).map(|(name, _)| name.as_str())
+    }
+}
+
+impl LocalQueue {
+    pub fn weight(&self) -> Amount {
+        amount::read(&self.fair_sharing["weight"]).unwrap_or(ONE)
     }
 }
 

@@ -41,6 +41,12 @@ pub struct KueueSettings {
     pub blocks_admission: bool,
     /// The label by which a manager knows its own jobs on the workers. Unset while MultiKueue is switched off.
     pub multikueue_origin: Option<String>,
+    /// Whether its dispatcher offers a job to more than one worker at a time. Another party's is taken not to.
+    pub offers_to_several: bool,
+    /// Whether a job that is offered to several workers preempts only where the manager lets it.
+    pub orchestrates_preemption: bool,
+    /// Whether admission fair sharing is on.
+    pub tracks_usage: bool,
     /// The seconds after which Kueue deletes a job that it has deactivated.
     pub keeps_deactivated_for: Option<Time>,
     /// Whether jobs may claim devices through DRA, and have them counted as quota.
@@ -74,6 +80,8 @@ pub struct ManagedJobs {
     /// The kinds, as `Kind.version.group`, that it watches on every worker if it is a manager.
     dispatched: BTreeSet<String>,
     pub without_queue_name: bool,
+    /// Whether the selector is written, and not the default.
+    pub has_selector: bool,
     namespace_selector: Json,
     /// Whether the selector also limits the jobs that name a queue.
     selector_binds_all: bool,
@@ -131,6 +139,9 @@ impl KueueSettings {
             blocks_admission: pods_ready.is_some()
                 && blocks.unwrap_or(json.text(&["apiVersion"]).ends_with("/v1beta1")),
             multikueue_origin: config.gate("MultiKueue").then(|| origin.unwrap_or("multikueue").to_owned()),
+            offers_to_several: offers_to_several(&config, &json["multiKueue"]),
+            orchestrates_preemption: config.gate("MultiKueueOrchestratedPreemption"),
+            tracks_usage: json["admissionFairSharing"].is_object(),
             counts_claims: resources.items(&["deviceClassMappings"]).len() > 0,
             keeps_deactivated_for: if retains {
                 duration::nanoseconds(retention).ok().map(|it| it / SECOND)
@@ -151,6 +162,17 @@ impl KueueSettings {
     }
 }
 
+fn offers_to_several(config: &Config, multikueue: &Json) -> bool {
+    let name = multikueue.text(&["dispatcherName"]);
+    match name.strip_prefix("kueue.x-k8s.io/multikueue-dispatcher-") {
+        Some("incremental") => {
+            multikueue["incrementalDispatcherConfig"]["stepSize"] != 1
+                || !config.gate("MultiKueueIncrementalDispatcherConfig")
+        }
+        mode => mode == Some("all-at-once") || name.is_empty(),
+    }
+}
+
 impl ManagedJobs {
     fn read(config: &Config, version: Version, namespace: &str, json: &Json) -> Self {
         let mut frameworks: BTreeSet<_> = config.listed_frameworks().into_iter().map(str::to_owned).collect();
@@ -168,6 +190,7 @@ impl ManagedJobs {
             frameworks,
             dispatched: built_in.chain(config.dispatched_external_kinds()).map(str::to_owned).collect(),
             without_queue_name: json.at(&["manageJobsWithoutQueueName"]) == true,
+            has_selector: config.namespace_selector().is_some(),
             namespace_selector: config.namespace_selector().unwrap_or(all_but_system),
             selector_binds_all: config.gate("ManagedJobsNamespaceSelectorAlwaysRespected"),
         }
@@ -175,6 +198,11 @@ impl ManagedJobs {
 
     pub fn has(&self, framework: &Framework) -> bool {
         frameworks::is_managed(framework.name, self.frameworks.iter().map(String::as_str))
+    }
+
+    /// Whether it manages the pods of a Deployment, as such or as plain pods.
+    pub fn manages_deployments(&self) -> bool {
+        self.plain_pods || self.frameworks.contains("deployment")
     }
 
     pub fn has_external(&self, group: &str, kind: &str) -> bool {
@@ -215,8 +243,7 @@ impl ManagedJobs {
 
 impl Counting {
     pub fn count(&self, mut asked: Amounts) -> Amounts {
-        let is_counted = |resource: &str| !self.excluded_prefixes.iter().any(|prefix| resource.starts_with(prefix));
-        asked.retain(|resource, _| is_counted(resource));
+        asked.retain(|resource, _| self.excluding(resource).is_none());
         let times = |amount: Amount, factor: Amount| amount.saturating_mul(factor) / ONE;
         let mut counted = Amounts::new();
         for (resource, amount) in &asked {
@@ -230,6 +257,24 @@ impl Counting {
             amount::add(&mut counted, outputs.chain(kept));
         }
         counted
+    }
+
+    fn excluding(&self, resource: &str) -> Option<&str> {
+        self.excluded_prefixes.iter().map(String::as_str).find(|prefix| resource.starts_with(prefix))
+    }
+
+    /// What a transformation reads and never sees, each with the prefix that drops it first.
+    pub fn hidden_operands(&self) -> BTreeMap<&str, &str> {
+        let rules = self.transformations.iter().filter(|rule| rule.entries(&["outputs"]).next().is_some());
+        let operands = rules.flat_map(|rule| ["input", "multiplyBy"].map(|key| rule[key].as_str())).flatten();
+        operands.filter_map(|resource| Some((resource, self.excluding(resource)?))).collect()
+    }
+
+    /// Whether no request of a pod's adds to this resource.
+    pub fn never_counts(&self, resource: &str) -> bool {
+        let replaces = |rule: &Json| rule.text(&["input"]) == resource && rule.text(&["strategy"]) == "Replace";
+        (self.excluding(resource).is_some() || self.transformations.iter().any(replaces))
+            && self.transformations.iter().all(|rule| rule["outputs"][resource].is_null())
     }
 }
 

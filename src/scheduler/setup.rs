@@ -104,7 +104,7 @@ impl Edit {
                 Self::LocalQueue(name, object.map(|json| Arc::new(or_default(&json["spec"]))))
             }
             (GROUP, "Cohort") => Self::Cohort(name, object.map(|json| Share::read(json).into())),
-            (GROUP, "ResourceFlavor") => Self::Flavor(name, object.map(|json| Arc::new(or_default(&json["spec"])))),
+            (GROUP, "ResourceFlavor") => Self::Flavor(name, object.map(|json| FlavorSpec::read(json).into())),
             (GROUP, "Topology") => {
                 let level = |level: &Json| level.text(&["nodeLabel"]).to_owned();
                 Self::Topology(name, object.map(|json| json.items(&["spec", "levels"]).map(level).collect()))

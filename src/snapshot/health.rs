@@ -2,7 +2,6 @@
 //!
 //! What cannot be read is noted, and the rest is read all the same.
 
-mod dispatch;
 pub mod problems;
 
 use std::collections::{BTreeMap, BTreeSet};

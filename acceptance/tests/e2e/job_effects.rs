@@ -134,7 +134,8 @@ fn plans_name_the_jobs_and_limits_refuse(lab: &Lab) -> Result<()> {
     let queues = queues(KUEUE, "multikueue = kueue_multikueue.this.checks[\"multikueue\"]");
     let tf = lab.terraform(&(installs("# settings") + &wiring + &queues))?;
     tf.remove_cluster("worker3")?;
-    tf.apply()?.expect_no_warnings()?;
+    let (first, in_vain) = (tf.apply()?, ["A job can preempt on one worker and run on another (prod)"]);
+    first.expect_warning(&in_vain).and(first.expect_no_warnings_but(&in_vain))?;
     Job { name: "llama-70b", queue: "research", gpus: 16 }.dispatch(lab, "worker1")?;
 
     a_limit_holds_at_plan_and_again_before_the_write(lab, &tf)?;

@@ -38,6 +38,7 @@ deployment_groups:
             h200:
               type: nvidia-h200-141gb
               gpus_per_node: 8
+              autoscaled: true
               count: $(vars.nodes)
 
       - id: gpu_check

@@ -15,7 +15,9 @@ module "queue" {
   fleet          = module.fleet.fleet
   name           = "a3-ultra"
   topology_aware = true
-  accelerators   = { h200 = { type = "nvidia-h200-141gb", gpus_per_node = 8, count = var.nodes } }
+
+  # The plan compares quota with nodes unless they come on demand. For a pool of fixed size, remove `autoscaled`.
+  accelerators = { h200 = { type = "nvidia-h200-141gb", gpus_per_node = 8, count = var.nodes, autoscaled = true } }
 }
 
 locals {

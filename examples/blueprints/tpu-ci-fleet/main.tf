@@ -44,6 +44,7 @@ module "queues" {
       topology     = pools[0].topology
       machine_type = pools[0].machine_type
       count        = 0
+      autoscaled   = true
       cluster_counts = {
         for worker, slices in { for pool in pools : pool.worker => pool.slices... } : worker => sum(slices)
       }

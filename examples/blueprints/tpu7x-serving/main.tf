@@ -31,6 +31,8 @@ module "queue" {
       type     = "tpu7x"
       topology = var.topology
       count    = var.replicas
+      # The plan compares quota with nodes unless they come on demand. For a pool of fixed size, remove `autoscaled`.
+      autoscaled = true
       # Each workload names its own shape.
       pin_topology = false
       node_labels  = var.healthy_only ? { "cloud.google.com/gke-tpu-partition-4x4x4-state" = "HEALTHY" } : {}

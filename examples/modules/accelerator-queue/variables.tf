@@ -22,9 +22,9 @@ variable "accelerators" {
   validation {
     condition = try(length(setsubtract(
       flatten([for given in var.accelerators : keys(given)]),
-      ["type", "count", "cluster_counts", "from_nodes", "topology", "gpus_per_node", "machine_type", "pin_topology", "node_labels", "arm64"],
+      ["type", "count", "cluster_counts", "from_nodes", "autoscaled", "topology", "gpus_per_node", "machine_type", "pin_topology", "node_labels", "arm64"],
     )) == 0, false)
-    error_message = "An accelerator's keys are type, count, cluster_counts, from_nodes, topology, gpus_per_node, machine_type, pin_topology, node_labels and arm64."
+    error_message = "An accelerator's keys are type, count, cluster_counts, from_nodes, autoscaled, topology, gpus_per_node, machine_type, pin_topology, node_labels and arm64."
   }
 
   validation {

@@ -9,6 +9,7 @@ use crate::concurrency::each;
 use crate::fleet::Role;
 use crate::kueue::api::queue::{self, FlavorFigures};
 use crate::resources::Context;
+use crate::scheduler::design::{self, ClusterDesign, Flaw};
 use crate::schema::{Attribute, Schema, Shape};
 use crate::snapshot::health::problems::{self, Problem};
 use crate::snapshot::health::{ClusterHealth, RunningController};
@@ -58,8 +59,8 @@ pub fn schema() -> Schema {
                 "A sentence each for: a cluster or a kind that cannot be read, a controller that is missing or not \
                  ready, a visibility API that does not answer, versions that differ other than by an override of \
                  `version`, a manager's framework that a worker \
-                 lacks, a broken MultiKueue connection, a queue that is inactive without being stopped, and a manager's \
-                 LocalQueue that none of its workers has.",
+                 lacks, a broken MultiKueue connection, a queue that is inactive without being stopped, and a queue that \
+                 [can admit nothing](../guides/queues.md#designs-that-cannot-work).",
             ),
         ],
     }
@@ -85,6 +86,7 @@ pub async fn read(context: Option<&Context>) -> Json {
     }
     let statuses: BTreeMap<_, _> = statuses.iter().map(|(name, status)| (*name, status)).collect();
     problems.extend(problems::of_fleet(&statuses, manager).iter().map(Problem::to_string));
+    problems.extend(closed_queues(&statuses, manager));
 
     let manager = manager.and_then(|name| statuses.get(name));
     let version =
@@ -124,7 +126,18 @@ async fn observe(cluster: &Cluster, manager: Option<&str>) -> Result<ClusterHeal
         kinds.extend(["AdmissionCheck", "MultiKueueConfig"]);
     }
     health.read_objects(cluster, &kinds).await?;
+    let mut more = design::kinds_for_admission(&health.setup);
+    more.retain(|kind| !kinds.contains(kind));
+    health.read_objects(cluster, &more).await?;
     Ok(health)
+}
+
+/// The queues that can admit nothing. A worker whose LocalQueues could not be read may have any.
+fn closed_queues(clusters: &BTreeMap<&str, &ClusterHealth>, manager: Option<&str>) -> Vec<String> {
+    let kinds: &[&str] = if manager.is_some() { &["ClusterQueue", "LocalQueue"] } else { &["ClusterQueue"] };
+    let read = clusters.iter().filter(|(_, health)| health.has_read(kinds));
+    let designs = read.map(|(name, health)| (*name, ClusterDesign { setup: &health.setup, nodes: None })).collect();
+    design::flaws(&designs, manager).iter().filter(|flaw| flaw.kind.admits_nothing()).map(Flaw::to_string).collect()
 }
 
 fn queue_status(live: &Live) -> Json {

@@ -4,7 +4,7 @@ use crate::cluster::{Confidential, Object};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::kueue::api::queue;
 use crate::kueue::objects::{self, GROUP, Ground, Written};
-use crate::kueue::pitfalls;
+use crate::kueue::resource_names;
 
 /// A generated file may repeat one mistake thousands of times.
 const MOST_OF_A_SEVERITY: usize = 50;
@@ -43,7 +43,7 @@ pub fn check(
     for (index, group) in queue::resource_groups(&json["spec"]).enumerate() {
         let at = Path::root("spec").attribute("resourceGroups").index(index).attribute("coveredResources");
         for name in group.covered {
-            if let Some(meant) = pitfalls::intended_resource(name) {
+            if let Some(meant) = resource_names::intended_resource(name) {
                 let text = format!(
                     "It covers {name:?}. Did you mean {meant:?}? A pod that requests a resource that no group covers is \
                      never admitted."

@@ -8,9 +8,11 @@ use serde_json::{Value as Json, json};
 
 use super::preset::Preset;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
+use crate::fleet::Member;
 use crate::kueue::accelerators::{self, Accelerator};
 use crate::kueue::objects::choices;
-use crate::resources::typed::{OnCluster, Typed, reference};
+use crate::marks::AUTOSCALED;
+use crate::resources::typed::{Found, OnCluster, Typed, reference};
 use crate::resources::{Computed, Context, Review, attributes};
 use crate::schema::{Attribute, Input, Shape};
 use crate::syntax::json::{self, Lookup};
@@ -21,6 +23,7 @@ use crate::syntax::{names, suggest};
 pub struct ResourceFlavor {
     name: String,
     accelerator: Preset,
+    autoscaled: bool,
     dedicated: bool,
     node_labels: BTreeMap<String, String>,
 }
@@ -52,6 +55,11 @@ impl Typed for ResourceFlavor {
     fn extras() -> Vec<Attribute> {
         vec![
             Attribute::optional("accelerator", Preset::shape(), "Fills in the node labels of a GKE accelerator."),
+            Attribute::optional(
+                "autoscaled",
+                Shape::Bool,
+                "Says that the nodes come on demand, so that a plan does not compare them with quota.",
+            ),
             Attribute::optional(
                 "dedicated",
                 Shape::Bool,
@@ -95,6 +103,18 @@ impl Typed for ResourceFlavor {
             json::set(spec, &["nodeTaints"], taints);
         }
         Ok(())
+    }
+
+    fn mark(&self) -> Option<(&'static str, &'static str)> {
+        self.autoscaled.then_some((AUTOSCALED, "true"))
+    }
+
+    fn import(attributes: &mut Json, _: &[Found], _: &[&Member]) {
+        if attributes["annotations"][AUTOSCALED] == "true" {
+            let is_only = attributes.entries(&["annotations"]).count() == 1;
+            json::remove(attributes, if is_only { &["annotations"] } else { &["annotations", AUTOSCALED] });
+            json::set(attributes, &["autoscaled"], true);
+        }
     }
 
     async fn review(&self, review: &Review<'_>, _: &Context) -> Diagnostics {

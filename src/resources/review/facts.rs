@@ -125,7 +125,7 @@ impl Facts {
         }
     }
 
-    pub fn planned_spec(&self, cluster: &str, reference: &Reference) -> Existence<&Json> {
+    fn planned_spec(&self, cluster: &str, reference: &Reference) -> Existence<&Json> {
         match self.planned_on(cluster, reference) {
             Some(planned) if planned.is_known => Existence::Present(&planned.object.manifest()["spec"]),
             Some(_) => Existence::Unknown,
@@ -145,20 +145,6 @@ impl Facts {
         self.planned_on(cluster, reference).is_none()
             && !self.unknown_kinds.contains(reference.kind.as_str())
             && matches!(self.ask(cluster, Read::Objects(reference.kind.clone())), Some(Answer::NotContacted))
-    }
-
-    /// Whether this run changes the resource that holds the object.
-    pub fn is_changed(&self, cluster: &str, reference: &Reference) -> bool {
-        self.planned_on(cluster, reference).is_some_and(|planned| planned.is_changed)
-    }
-
-    /// The spec of every object of a kind. None unless all of them are known.
-    pub fn all(&self, cluster: &str, kind: &str) -> Option<BTreeMap<&Reference, &Json>> {
-        let mut all: BTreeMap<_, _> = self.live(cluster, kind)?.iter().collect();
-        for reference in self.planned_references(cluster, kind) {
-            all.insert(reference, self.planned_spec(cluster, reference).known()?);
-        }
-        (!self.unknown_kinds.contains(kind)).then_some(all)
     }
 
     /// The names that a reference could have had instead.

@@ -58,13 +58,6 @@ pub struct Finding {
     pub may_be_lifted: bool,
 }
 
-impl Finding {
-    /// Nothing to report so far, but a resource that is planned later could show a mistake.
-    pub fn undecided() -> Self {
-        Self { may_be_lifted: true, ..Self::default() }
-    }
-}
-
 #[derive(Default)]
 pub struct Findings {
     clusters: BTreeMap<Finding, BTreeSet<String>>,
@@ -106,8 +99,7 @@ impl Findings {
             };
             if finding.is_error { found } else { found.into_warning() }
         };
-        let decided = self.clusters.into_iter().filter(|(finding, _)| *finding != Finding::undecided());
-        decided.map(report).chain(self.failed_reads).collect()
+        self.clusters.into_iter().map(report).chain(self.failed_reads).collect()
     }
 }
 

@@ -5,11 +5,10 @@ use serde_json::{Value as Json, json};
 
 use super::facts::{Answer, Facts, Read};
 use super::finding::{Findings, Subject};
-use super::{fields, queues};
+use super::{fields, references};
 use crate::cluster::{Error, Live, Object};
 use crate::fleet::Desired;
 use crate::resources::Rendering;
-use crate::resources::typed::testing::fleet;
 
 const FLEET: &[&str] = &["m", "w"];
 
@@ -67,7 +66,7 @@ impl Plan {
         };
         loop {
             let mut found = Findings::default();
-            queues::check(&subject, &fleet(FLEET), &self.facts, &mut found);
+            references::check(&subject, &self.facts, &mut found);
             fields::check(&subject, &self.facts, &mut found);
             let asked = self.facts.take_asked();
             let Some((cluster, read)) = asked.iter().find(|(cluster, read)| self.facts.answer(cluster, read).is_none())
@@ -137,44 +136,6 @@ fn a_cluster_that_cannot_be_read_is_not_taken_to_lack_or_to_have_an_object() {
     assert!(report.contains("A check could not run on \"w\"") && !report.contains("missing"), "{report}");
     assert_eq!(answering(|| Answer::NotContacted).create(&queue_on("other")), "");
     says(answering(|| Answer::NotContacted).create(&queue_on("defualt")), "Did you mean \"default\"?");
-}
-
-#[test]
-fn a_cohort_of_one_is_a_mistake_only_beside_a_likelier_cohort() {
-    let joins = |name, cohort| object("ClusterQueue", name, json!({"cohortName": cohort}));
-    let sibling = [joins("other", "ml")];
-    says(Plan::over(&sibling).create(&joins("q", "m1")), "Did you mean \"ml\"?");
-    says(
-        Plan::default().with(FLEET, &sibling).create(&v1beta1(object("ClusterQueue", "q", json!({"cohort": "m1"})))),
-        "\"ml\"?",
-    );
-    says(
-        Plan::over(&[object("Cohort", "ml", json!({}))]).create(&object("Cohort", "q", json!({"parentName": "m1"}))),
-        "\"ml\"?",
-    );
-    says(Plan::over(&[joins("other", "ml"), joins("q", "ml")]).create(&joins("q", "research")), "\"ml\"?");
-    assert_eq!(Plan::over(&sibling).create(&joins("q", "ml")), "");
-    assert_eq!(Plan::over(&sibling).create(&joins("q", "research")), "");
-    assert_eq!(Plan::over(&sibling).with(FLEET, &[object("Cohort", "m1", json!({}))]).create(&joins("q", "m1")), "");
-    assert_eq!(Plan::over(&[joins("other", "ml"), joins("q", "m1")]).create(&joins("q", "m1")), "");
-}
-
-#[test]
-fn a_local_queue_that_dispatches_must_be_on_a_worker() {
-    let local = object("LocalQueue", "main", json!({"clusterQueue": "q"}));
-    let fleet = |controller: &str| {
-        let queue =
-            object("ClusterQueue", "q", json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "k"}]}}));
-        vec![queue, object("AdmissionCheck", "k", json!({"controllerName": controller}))]
-    };
-    let (dispatching, warning) = (fleet("kueue.x-k8s.io/multikueue"), "No worker has the LocalQueue (main)");
-    says(Plan::over(&dispatching).review(&["m"], &["m"], &local), warning);
-    assert_eq!(Plan::over(&fleet("example.com/other")).review(&["m"], &["m"], &local), "");
-    assert_eq!(Plan::over(&dispatching).with(&["w"], std::slice::from_ref(&local)).review(&["m"], &["m"], &local), "");
-
-    let everywhere = [dispatching, vec![local.clone()]].concat();
-    assert_eq!(Plan::over(&everywhere).review(&["m"], &["m"], &local), "");
-    says(Plan::over(&everywhere).review(&["m"], &["w"], &local), warning);
 }
 
 #[test]

@@ -54,6 +54,11 @@ pub trait Typed: DeserializeOwned + Send + Sync + 'static {
         Ok(())
     }
 
+    /// The annotation that stands for an attribute which the API has no field for.
+    fn mark(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
     /// Sets what `spec_patch` must not undo.
     fn enforce(_spec: &mut Json, _site: &OnCluster) {}
 

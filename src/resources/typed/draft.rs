@@ -75,6 +75,9 @@ impl<'a, T: Typed> Draft<'a, T> {
         json::set(&mut object, &["apiVersion"], objects::API_VERSION);
         json::set(&mut object, &["kind"], T::KIND);
         json::set(&mut object, &["metadata"], metadata);
+        if let Some((key, value)) = self.typed.mark() {
+            json::set(&mut object, &["metadata", "annotations", key], value);
+        }
         objects::normalise(&mut object);
 
         let companion = self.typed.companion(&object).map(|mut companion| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{ClusterHealth, RunningController, Unread, dispatch};
+use super::{ClusterHealth, RunningController, Unread};
 use crate::kueue::frameworks;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,13 +36,13 @@ impl fmt::Display for Unread {
 
 /// The problems of the clusters that answered, but for what could not be read there.
 pub fn of_fleet(clusters: &BTreeMap<&str, &ClusterHealth>, manager: Option<&str>) -> Vec<Problem> {
-    let manager = manager.and_then(|name| clusters.get_key_value(name));
+    let manager = manager.and_then(|name| clusters.get(name));
     let mut problems = Vec::new();
     for (name, health) in clusters {
         let unready = health.controllers().filter_map(|controller| {
             Some(format!("{} is not ready: {}", controller.operator, controller.trouble.as_ref()?))
         });
-        let lacked = manager.into_iter().flat_map(|(_, manager)| manager.frameworks.difference(&health.frameworks));
+        let lacked = manager.into_iter().flat_map(|manager| manager.frameworks.difference(&health.frameworks));
         let lacked = lacked
             .filter(|name| {
                 !health.frameworks.is_empty()
@@ -50,13 +50,6 @@ pub fn of_fleet(clusters: &BTreeMap<&str, &ClusterHealth>, manager: Option<&str>
             })
             .map(|framework| format!("it lacks the manager's framework {framework}"));
         problems.extend(unready.chain(health.faults.iter().cloned()).chain(lacked).map(|text| Problem::on(name, text)));
-    }
-    if let Some((name, manager)) = manager {
-        let of_worker = |worker: &str| {
-            let health = clusters.get(worker)?;
-            health.has_read(&["ClusterQueue", "LocalQueue"]).then_some(&health.setup)
-        };
-        problems.extend(dispatch::dead_ends(&manager.setup, of_worker).iter().map(|text| Problem::on(name, text)));
     }
     problems.extend(disagreement("Kueue", clusters, |health| &health.kueue));
     problems.extend(disagreement("JobSet", clusters, |health| &health.jobset));

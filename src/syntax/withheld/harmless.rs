@@ -1,10 +1,11 @@
 //! The texts of Kubernetes's own objects that are known to hold no credential.
 
-use crate::marks::WORKER_ANNOTATION;
+use crate::marks::{AUTOSCALED, WORKER_ANNOTATION};
 use crate::syntax::duration;
 use crate::syntax::names::suggests_a_secret;
 
-const ANNOTATIONS: [&str; 10] = [
+const ANNOTATIONS: [&str; 11] = [
+    AUTOSCALED,
     "azure.workload.identity/client-id",
     "azure.workload.identity/tenant-id",
     "eks.amazonaws.com/audience",

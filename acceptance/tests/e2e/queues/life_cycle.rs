@@ -24,7 +24,8 @@ pub fn queues_with_every_field_apply_drift_change_and_go(lab: &Lab) -> Result<()
 }
 
 fn every_field_arrives_and_quantities_compare_by_value(cluster: &Cluster, tf: &Terraform) -> Result<()> {
-    tf.apply()?.expect_no_warnings()?;
+    // The lab has none of the flavors' nodes, and one figure is there to be compared by value.
+    tf.apply()?.expect_no_warnings_but(&["matches no node", "without fair sharing", "A quantity looks mistyped"])?;
     for (object, expected) in yaml(include_str!("every_field.yaml"))?.as_object().context("not a map")? {
         let (kind, id) = object.split_once(' ').context("no id")?;
         assert_eq!(spec(cluster, kind, id)?, *expected, "{object}");
@@ -48,9 +49,9 @@ fn legal_and_wrong_layouts_draw_warnings(lab: &Lab) -> Result<()> {
         "spec": { "nodeLabels": { "pool": "other" } },
     }))?;
     lab.terraform(include_str!("pitfalls.tf"))?.run(&["plan", "-json"])?.succeeded()?.expect_warning(&[
-        r#"A flavor's toleration cancels its taint: The flavor "tolerant""#,
-        "A CPU-only pod can be pinned to accelerator nodes (pinned): ClusterQueue pinned, on cluster worker1",
-        "Topology-aware and plain flavors are mixed (split): ClusterQueue split",
+        "A flavor's toleration cancels its taint (tolerant)",
+        "A CPU-only pod can be pinned to accelerator nodes (pinned): On cluster worker1: In ClusterQueue pinned",
+        "Topology-aware and plain flavors are mixed (split)",
         r#"which set pool to "first" and to "other""#,
     ])?;
     cluster.delete("ResourceFlavor", "by-hand")

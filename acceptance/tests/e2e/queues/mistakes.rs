@@ -9,6 +9,7 @@ kind: ClusterQueue
 metadata: {name: yaml}
 spec:
   cohort: ml
+  namespaceSelector: {}
   resourceGroups:
   - coveredResources: [memory]
     flavors: [{name: default, resources: [{name: memory, nominalQuota: 36Gi}]}]
@@ -66,7 +67,7 @@ pub fn the_plan_finds_mistakes_in_yaml_and_between_objects(lab: &Lab) -> Result<
     // The YAML is at v1beta1, which Kueue has deprecated.
     tf.apply()?.expect_no_warnings_but(&["Kubernetes warns of"])?;
 
-    plan("36Gi", "36GB")?.failed_with(&["ClusterQueue yaml (document 1, line 8)", "not a quantity"])?;
+    plan("36Gi", "36GB")?.failed_with(&["ClusterQueue yaml (document 1, line 9)", "not a quantity"])?;
     plan("cohort: ml", "cohrot: ml")?.failed_with(&["`spec.cohrot`", "Did you mean \"cohort\"?"])?;
     for (from, to, words) in [
         ("{name: default", "{name: defualt", ["ResourceFlavor defualt is missing (yaml)", "Did you mean \"default\"?"]),
@@ -75,7 +76,11 @@ pub fn the_plan_finds_mistakes_in_yaml_and_between_objects(lab: &Lab) -> Result<
             "\"defualt\"",
             ["defualt is missing (main)", "on clusters manager, worker1"],
         ),
-        ("cohort = \"ml\"", "cohort = \"m1\"", ["Nothing else is in the cohort (main)", "Did you mean \"ml\"?"]),
+        (
+            "cohort = \"ml\"",
+            "cohort = \"m1\"",
+            ["A cohort's name looks mistyped", "\"m1\" (ClusterQueue main) and \"ml\""],
+        ),
         ("namespace     =", "workers = []\nnamespace =", ["No worker has the LocalQueue (main)", "run nowhere"]),
     ] {
         plan(from, to)?.succeeded()?.expect_warning(&words)?;

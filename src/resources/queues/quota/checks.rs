@@ -8,7 +8,7 @@ use super::{Flavor, Quantities, ResourceGroups};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path, Step};
 use crate::fleet::{Desired, Fleet};
 use crate::kueue::api::queue;
-use crate::kueue::pitfalls;
+use crate::kueue::resource_names;
 use crate::resources::Rendering;
 use crate::schema::Input;
 use crate::syntax::quantity::Quantity;
@@ -22,7 +22,9 @@ impl ResourceGroups {
         let mut found = Diagnostics::default();
         for (index, group) in self.0.iter().enumerate() {
             let (at, covered) = (Path::root("resource_groups").index(index), group.covered());
-            for (name, meant) in covered.iter().filter_map(|name| Some((name, pitfalls::intended_resource(name)?))) {
+            for (name, meant) in
+                covered.iter().filter_map(|name| Some((name, resource_names::intended_resource(name)?)))
+            {
                 let detail = format!(
                     "`{at}` covers {name:?}. Did you mean {meant:?}? A pod that requests a resource that no group \
                      covers is never admitted."

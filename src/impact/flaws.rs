@@ -1,0 +1,190 @@
+//! The flaws that a run brings into the fleet's design. Each is told once, and only when no resource that could mend it
+//! is still to be planned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::redesign::Redesign;
+use super::summary::Impact;
+use super::survey::{Edited, Known};
+use crate::cluster::{Cluster, Detail, Error, Kind, Query, View};
+use crate::concurrency::each;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::fleet::{Clusters, Fleet};
+use crate::kueue::lifecycle::{self, GROUP};
+use crate::kueue::objects::Reference;
+use crate::operator::running;
+use crate::reconcile::Owner;
+use crate::release::KUEUE;
+use crate::scheduler::design::{self, ClusterDesign, Flaw, FlawKind, FleetDesign};
+use crate::scheduler::setup::{Edit, Setup};
+use crate::snapshot::reading::Part;
+use crate::syntax::prose::listed;
+
+const MOST_OF_A_KIND: usize = 8;
+
+#[derive(Default)]
+pub struct RunFlaws {
+    /// The objects that the run changes.
+    edited: BTreeSet<Reference>,
+    /// By id, the resources that have been planned, and whether all their values are known.
+    planned: BTreeMap<String, bool>,
+    /// Unset when a change has come since they were found.
+    found: Option<Vec<Flaw>>,
+    told: BTreeSet<(FlawKind, Reference, String)>,
+    /// By what could not be read and why, the clusters.
+    unread: BTreeMap<(&'static str, String), BTreeSet<String>>,
+    /// The clusters of which that has been told.
+    told_unread: BTreeSet<String>,
+    /// By kind, the ids of the fleet's resources that hold each object on some cluster.
+    holders: BTreeMap<String, BTreeMap<Reference, BTreeSet<String>>>,
+}
+
+impl RunFlaws {
+    pub fn note_edits(&mut self, edited: &Edited) {
+        for (id, edit) in edited.values().flat_map(|proposed| &proposed.edits) {
+            match edit {
+                Edit::Kueue(_) => self.edited.extend([design::controller()]),
+                _ => self.edited.extend((id.group == GROUP).then(|| Reference::to(id))),
+            }
+            self.found = None;
+        }
+    }
+
+    pub fn note_planned(&mut self, id: String, is_known: bool) {
+        self.planned.insert(id, is_known);
+    }
+
+    /// An error has told of this flaw already.
+    pub fn note_held_install(&mut self) {
+        self.told.insert((FlawKind::HoldsSystem, design::controller(), String::new()));
+    }
+
+    pub async fn find(&mut self, impact: &Impact, known: &mut BTreeMap<String, Known>, fleet: &Fleet, all: &Clusters) {
+        if self.found.is_some() || !impact.setups.values().any(Redesign::is_changed) && impact.unread.is_empty() {
+            return;
+        }
+        let asks_more = |cluster: &&Cluster| {
+            let design = impact.setups.get(cluster.name());
+            design.is_some_and(|it| it.is_changed() && design::asks_more_of_nodes(&it.before, &it.after))
+        };
+        let asking: Vec<_> = all.iter().filter(asks_more).collect();
+        let (read, mut nodes) = (each(asking.iter().map(|cluster| cluster.nodes())).await, BTreeMap::new());
+        for (cluster, read) in asking.into_iter().zip(read) {
+            match read {
+                Ok(read) => _ = nodes.insert(cluster.name(), read),
+                Err(error) => self.note_unread("its nodes hold its quota", cluster.name(), &error),
+            }
+        }
+        for (name, design) in impact.setups.iter().filter(|(_, it)| it.is_changed() && it.after.kueue.is_none()) {
+            if let (Some(cluster), Some(known)) = (all.get(name), known.get_mut(name))
+                && design::needs_settings(&design.after)
+                && let Err(error) = known.reading.read(cluster, Part::Controller).await
+            {
+                self.note_unread("Kueue's Configuration suits its queues", name, &error);
+            }
+        }
+        if !self.edited.is_empty() {
+            // Where the effect on jobs is unknown, the same failure has been told.
+            for (name, error) in impact.unread.iter().filter(|(name, _)| !impact.unknown.contains_key(*name)) {
+                self.note_unread("its queues can work together", name, error);
+            }
+        }
+        let designs = |pick: fn(&Redesign) -> &Setup| -> FleetDesign<'_> {
+            let all = impact.setups.iter().map(|(name, design)| (name.as_str(), pick(design)));
+            all.map(|(name, setup)| (name, ClusterDesign { setup, nodes: nodes.get(name).copied() })).collect()
+        };
+        let manager = fleet.manager().map(|manager| manager.name.as_str());
+        self.found = Some(design::brought_about(&designs(|it| &it.before), &designs(|it| &it.after), manager));
+    }
+
+    /// The plan itself tells of a cluster that it cannot reach.
+    fn note_unread(&mut self, whether: &'static str, cluster: &str, error: &Error) {
+        if !error.is_unreachable() && self.told_unread.insert(cluster.to_owned()) {
+            self.unread.entry((whether, error.to_string())).or_default().insert(cluster.to_owned());
+        }
+    }
+
+    /// The flaws not told yet, but for those that one of this state's resources may still mend.
+    pub async fn due(&mut self, impact: &Impact, fleet: &Fleet, all: &Clusters) -> Vec<Flaw> {
+        let untold = self.found.iter().flatten().filter(|flaw| !self.told.contains(&flaw.identity()));
+        let mut untold: Vec<_> = untold.cloned().collect();
+        if untold.is_empty() {
+            return untold;
+        }
+        let edited_queues = self.edited.iter().filter(|edited| edited.kind == "ClusterQueue");
+        let queues = edited_queues.flat_map(|it| impact.setups.values().filter_map(|on| on.after.queues.get(&it.name)));
+        let flavors: BTreeSet<_> = queues.flat_map(|queue| queue.flavors()).collect();
+        let flavors: Vec<_> = flavors.into_iter().map(|name| Reference::new("ResourceFlavor", name)).collect();
+        let parties = untold.iter().flat_map(|flaw| &flaw.parties).chain(&flavors);
+        let kinds: BTreeSet<_> = parties.map(|party| party.kind.clone()).collect();
+        for kind in kinds {
+            if !self.holders.contains_key(&kind) {
+                let clusters = all.iter().filter(|cluster| impact.setups.contains_key(cluster.name()));
+                let found = each(clusters.map(|cluster| holders(cluster, fleet.name(), &kind))).await;
+                let holders = self.holders.entry(kind).or_default();
+                found.into_iter().flatten().for_each(|(object, id)| _ = holders.entry(object).or_default().insert(id));
+            }
+        }
+        let resources_of = |object: &Reference| {
+            let ids = self.holders.get(&object.kind).and_then(|holders| holders.get(object));
+            let ids = if self.edited.contains(object) { None } else { ids };
+            ids.into_iter().flatten().map(|id| self.planned.get(id).copied()).collect::<Vec<_>>()
+        };
+        // A queue's flavors are planned before it. If they are not, another state has this fleet's name too, and what
+        // bears that name may never come.
+        let is_name_shared = flavors.iter().any(|flavor| resources_of(flavor).contains(&None));
+        let is_settled = |party: &Reference| resources_of(party).into_iter().all(|it| it.unwrap_or(is_name_shared));
+        untold.retain(|flaw| flaw.parties.iter().all(is_settled));
+        untold
+    }
+
+    /// One warning for each kind among these flaws, and for each check that could not run.
+    pub fn tell(&mut self, flaws: &[Flaw]) -> Diagnostics {
+        self.told.extend(flaws.iter().map(Flaw::identity));
+        let unread = std::mem::take(&mut self.unread).into_iter().map(|((whether, cause), clusters)| {
+            let detail = format!(
+                "On {}, it is not known whether {whether}: {cause}\n\nMend that and plan again, or check it by hand.",
+                named(&clusters)
+            );
+            Diagnostic::warning(format!("The design could not be checked on {}", listed(&clusters, 1)), detail)
+        });
+        flaws.chunk_by(|a, b| a.kind == b.kind).filter_map(warning).chain(unread).collect()
+    }
+}
+
+/// The fleet's objects of a kind, each with its resource's id. The refresh has made these lists. Without one, a flaw is
+/// only told sooner.
+async fn holders(cluster: &Cluster, fleet: &str, kind: &str) -> Vec<(Reference, String)> {
+    let is_controller = kind == design::controller().kind;
+    let query = if is_controller { Query::new(Kind::deployment(), Detail::Full) } else { lifecycle::query(kind) };
+    let query = query.labelled(Owner::fleet_selector(fleet));
+    let listing = cluster.list_any_version(&query, View::Shared).await.unwrap_or_default();
+    let objects: Vec<_> = match is_controller {
+        true => running::among(&listing, &KUEUE).into_iter().map(|it| (design::controller(), it.deployment)).collect(),
+        false => listing.iter().map(|live| (Reference::to(&live.id), live.clone())).collect(),
+    };
+    objects.into_iter().filter_map(|(object, live)| Some((object, Owner::instance_of(&live)?.to_owned()))).collect()
+}
+
+/// As `cluster a` or `clusters a, b`.
+pub fn named<'a>(clusters: impl IntoIterator<Item = &'a String, IntoIter: ExactSizeIterator>) -> String {
+    let clusters = clusters.into_iter();
+    format!("cluster{} {}", if clusters.len() == 1 { "" } else { "s" }, listed(clusters, 5))
+}
+
+fn warning(flaws: &[Flaw]) -> Option<Diagnostic> {
+    // Terraform shows only the first of the warnings that share a summary.
+    let subjects: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.subject.name).collect();
+    let summary = format!("{} ({})", flaws.first()?.kind.summary(), listed(subjects, 3));
+    let (mut paragraphs, mut advice) = (Vec::new(), Vec::new());
+    for flaw in flaws.iter().take(MOST_OF_A_KIND) {
+        paragraphs.push(format!("On {}: {}", named(&flaw.clusters), flaw.text));
+        if !advice.contains(&flaw.advice) {
+            advice.push(flaw.advice.clone());
+        }
+    }
+    let more = flaws.len().saturating_sub(MOST_OF_A_KIND);
+    paragraphs.extend((more > 0).then(|| format!("And {more} more like these.")));
+    paragraphs.push(advice.join(" "));
+    Some(Diagnostic::warning(summary, paragraphs.join("\n\n")))
+}

@@ -1,0 +1,72 @@
+//! When a plan tells of the flaws that its run brings into the design: once the other resources have had their say.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::diagnostic::Diagnostics;
+use crate::provider::session::InCall;
+use crate::run::Questions;
+
+/// How long Terraform must have made no call, and the longest that a plan waits in any case.
+const LIMITS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(600));
+
+/// With more queues than this on all clusters, to judge after every resource would take a time that grows with the
+/// square of the run. The last of the resources that are planned side by side then judges for them all.
+const MANY_QUEUES: usize = 50;
+
+/// What the plans of one run share.
+#[derive(Default)]
+pub struct DesignTurns {
+    /// The plans that have begun, and have not come to the design yet.
+    to_come: AtomicUsize,
+    /// One call waits for all, so that it holds back as few resources as can be.
+    has_waiter: AtomicBool,
+    questions: Questions<()>,
+}
+
+/// One resource's plan, from its start.
+pub struct DesignTurn<'a>(InCall<'a>);
+
+impl<'a> DesignTurn<'a> {
+    pub fn begin(session: InCall<'a>) -> Self {
+        session.design_turns.to_come.fetch_add(1, Relaxed);
+        Self(session)
+    }
+
+    /// `id` is that of the resource, whose changes have been judged unless some value is not known.
+    pub async fn warnings(self, id: String, is_known: bool) -> Diagnostics {
+        let InCall { session, call } = self.0;
+        let (turns, assessor, context) = (&session.design_turns, &session.assessor, &session.context);
+        let queues = assessor.note_planned(id, is_known).await;
+        drop(self);
+        let is_left_to_others = || queues > MANY_QUEUES && turns.to_come.load(Relaxed) > 0;
+        let has_flaws = || assessor.has_flaws(&context.fleet, &context.clusters);
+        // Terraform plans each resource again during an apply. The user has seen those warnings.
+        while !call.run.is_applying() && !is_left_to_others() {
+            if !has_flaws().await {
+                return assessor.tell_unread().await;
+            }
+            // The waiter looks once more after it has let go.
+            if turns.has_waiter.swap(true, Relaxed) {
+                break;
+            }
+            let stands = AtomicBool::new(true);
+            let is_open = |()| async {
+                stands.store(!call.run.is_applying() && !is_left_to_others() && has_flaws().await, Relaxed);
+                stands.load(Relaxed)
+            };
+            turns.questions.wait(call, (), LIMITS, is_open).await;
+            turns.has_waiter.store(false, Relaxed);
+            if stands.load(Relaxed) {
+                return assessor.tell_flaws(&context.fleet, &context.clusters).await;
+            }
+        }
+        Diagnostics::default()
+    }
+}
+
+impl Drop for DesignTurn<'_> {
+    fn drop(&mut self) {
+        self.0.design_turns.to_come.fetch_sub(1, Relaxed);
+    }
+}
