@@ -4,6 +4,9 @@ use std::fmt;
 
 const FORECAST: &str = ", so an apply will fail";
 
+/// Begins each line of a detail that quotes a credential plugin.
+pub const PLUGIN_SAYS: &str = "  plugin: ";
+
 /// One step of a [`Path`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -101,6 +104,11 @@ impl Diagnostic {
             Severity::Error => Self { summary: format!("{}{FORECAST}", self.summary), ..self }.into_warning(),
             Severity::Warning => self,
         }
+    }
+
+    /// The detail without what a credential plugin has printed, in which a credential may have escaped notice.
+    pub fn detail_to_keep(&self) -> String {
+        Vec::from_iter(self.detail.split('\n').filter(|line| !line.contains(PLUGIN_SAYS))).join("\n")
     }
 
     /// Whether an apply will fail for this, though the plan may not.

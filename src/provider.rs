@@ -50,8 +50,8 @@ pub fn schemas() -> OwnSchemas {
 pub struct KueueProvider {
     resources: BTreeMap<&'static str, ManagedResource>,
     /// Unset until the provider is configured. It then holds `None` if the fleet's members or roles are unknown.
-    session: OnceLock<Option<Session>>,
-    reporter: OnceLock<Option<Arc<Reporter>>>,
+    session: OnceLock<Option<Arc<Session>>>,
+    reporter: Arc<Reporter>,
     run: Arc<Run>,
     stop: CancellationToken,
 }
@@ -63,7 +63,7 @@ impl Default for KueueProvider {
         Self {
             resources: resources.collect(),
             session: OnceLock::new(),
-            reporter: OnceLock::new(),
+            reporter: Arc::default(),
             run: Arc::default(),
             stop: CancellationToken::new(),
         }
@@ -72,24 +72,27 @@ impl Default for KueueProvider {
 
 impl KueueProvider {
     fn session(&self) -> Option<&Session> {
-        self.session.get()?.as_ref()
+        self.session.get()?.as_deref()
     }
 
-    fn reporter(&self) -> Option<&Reporter> {
-        self.reporter.get()?.as_deref()
+    /// Nothing if no report is asked for.
+    fn reporter(&self) -> Option<&Arc<Reporter>> {
+        self.reporter.has_files().then_some(&self.reporter)
+    }
+
+    fn reported(&self, diagnostics: Diagnostics) -> Diagnostics {
+        self.reporter.note_diagnostics(&diagnostics);
+        diagnostics
     }
 
     fn in_call<'a>(&'a self, call: &'a Call<'a>) -> Option<InCall<'a>> {
         self.session().map(|session| InCall { session, call })
     }
 
-    /// Ends a call whose changes and errors belong in the report.
-    async fn end<T>(&self, call: Call<'_>, (result, mut diagnostics): (T, Diagnostics)) -> (T, Diagnostics) {
-        self.reporter().inspect(|reporter| reporter.note_errors(&diagnostics));
+    fn end<T>(&self, call: Call<'_>, (result, mut diagnostics): (T, Diagnostics)) -> (T, Diagnostics) {
+        diagnostics.extend(self.reporter.take_failures());
+        let diagnostics = self.reported(diagnostics);
         drop(call);
-        if let Some(reporter) = self.reporter() {
-            diagnostics.extend(reporting::update(reporter, &self.run, self.session()).await.err());
-        }
         (result, diagnostics)
     }
 
@@ -136,15 +139,16 @@ impl Provider for KueueProvider {
     }
 
     fn validate_provider(&self, config: &Value) -> Diagnostics {
-        config::schema().conceal(config, config::validate(config).err().unwrap_or_default())
+        self.reporter.set_files(reporting::files(config));
+        self.reported(config::schema().conceal(config, config::validate(config).err().unwrap_or_default()))
     }
 
     fn configure(&self, config: &Value) -> Diagnostics {
         let mut diagnostics = Diagnostics::default();
-        let reporter = self.reporter.get_or_init(|| reporting::reporter(config).map(Arc::new));
-        let session = config::configure(config, self.run.clone(), reporter.clone(), &mut diagnostics);
-        self.session.get_or_init(|| session);
-        reporter.iter().for_each(|reporter| reporting::start(reporter, self.session(), &mut diagnostics));
+        self.reporter.set_files(reporting::files(config));
+        let session = config::configure(config, self.run.clone(), self.reporter().cloned(), &mut diagnostics);
+        self.session.get_or_init(|| session.map(Arc::new));
+        reporting::start(&self.reporter, self.session(), &mut diagnostics);
         config::schema().conceal(config, diagnostics)
     }
 
@@ -153,14 +157,14 @@ impl Provider for KueueProvider {
             let managed = self.resource(name)?;
             Ok(managed.resource.validate(&managed.schema.check(config)?))
         };
-        self.end(self.run.begin(CallKind::Read), ((), validate().unwrap_or_else(|found| found))).await.1
+        self.end(self.run.begin(CallKind::Read), ((), validate().unwrap_or_else(|found| found))).1
     }
 
     fn upgrade(&self, name: &str, version: i64, state: serde_json::Value) -> Result<serde_json::Value, Diagnostics> {
         if version > STATE_VERSION {
             let detail =
                 format!("This {name} has state format {version}, from a newer provider. Upgrade the provider.");
-            return Err(Diagnostic::error("The state is newer than the provider", detail).into());
+            return Err(self.reported(Diagnostic::error("The state is newer than the provider", detail).into()));
         }
         Ok(state)
     }
@@ -169,42 +173,49 @@ impl Provider for KueueProvider {
         let call = self.run.begin(CallKind::Read);
         let read =
             self.interruptible(async { self.resource(name)?.refresh(self.in_call(&call), &current).await }).await;
-        self.end(call, self.said_once(read.unwrap_or_else(|found| (current, found)))).await
+        self.end(call, self.said_once(read.unwrap_or_else(|found| (current, found))))
     }
 
     async fn plan(&self, name: &str, change: Change) -> Applied {
         let call = self.run.begin(CallKind::Read);
         let planned = self.interruptible(async { self.resource(name)?.plan(self.in_call(&call), &change).await }).await;
         let Change { next: state, private, .. } = change;
-        self.end(call, self.said_once(planned.unwrap_or_else(|found| (Instance { state, private }, found)))).await
+        self.end(call, self.said_once(planned.unwrap_or_else(|found| (Instance { state, private }, found))))
     }
 
     async fn apply(&self, name: &str, change: Change) -> Applied {
         let call = self.run.begin(CallKind::Apply);
-        self.reporter().inspect(|reporter| reporter.note_apply());
+        if let Some((reporter, Some(session))) = self.reporter().zip(self.session.get()) {
+            reporting::start_apply(reporter, session);
+        }
         let applied = Box::pin(async {
             let session = InCall { session: self.known_session()?, call: &call };
-            self.resource(name)?.apply(session, &change, &self.stop).await
+            let (managed, reporter) = (self.resource(name)?, self.reporter().map(Arc::as_ref));
+            let applied = managed.apply(session, &change, &self.stop, reporter).await;
+            if let (Err(_), Some(reporter)) = (&applied, reporter) {
+                reporting::note_not_applied(reporter, &managed.label(&change), &session.context.fleet);
+            }
+            applied
         });
         let (applied, Change { prior: state, private, .. }) = (applied.await, change);
-        self.end(call, self.said_once(applied.unwrap_or_else(|found| (Instance { state, private }, found)))).await
+        self.end(call, self.said_once(applied.unwrap_or_else(|found| (Instance { state, private }, found))))
     }
 
     async fn import(&self, name: &str, id: &str) -> Applied {
         let call = self.run.begin(CallKind::Read);
         let imported = self.interruptible(async { self.resource(name)?.import(self.known_session()?, id).await }).await;
         let imported = imported.map(|instance| (instance, Diagnostics::default()));
-        self.end(call, imported.unwrap_or_else(|found| (Instance::default(), found))).await
+        self.end(call, imported.unwrap_or_else(|found| (Instance::default(), found)))
     }
 
     fn validate_data_source(&self, name: &str, config: &Value) -> Diagnostics {
-        data_sources::validate(name, config)
+        self.reported(data_sources::validate(name, config))
     }
 
     async fn read_data_source(&self, name: &str, config: &Value) -> (Value, Diagnostics) {
         let call = self.run.begin(CallKind::Read);
         let read = self.interruptible(data_sources::read(name, config, self.known_session())).await;
-        self.end(call, read.unwrap_or_else(|found| (Value::Null, found))).await
+        self.end(call, read.unwrap_or_else(|found| (Value::Null, found)))
     }
 
     fn call(&self, name: &str, arguments: &[Value]) -> Result<Value, FunctionError> {
@@ -213,5 +224,13 @@ impl Provider for KueueProvider {
 
     fn stop(&self) {
         self.stop.cancel();
+    }
+
+    async fn finish(&self) {
+        // Terraform validates with a process of its own, which has something to report only if the run ends there.
+        let has_news = self.session.get().is_some() || self.reporter.has_errors();
+        if has_news && self.reporter.has_files() && self.run.is_idle() {
+            reporting::finish(&self.reporter, self.session(), self.stop.is_cancelled()).await;
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use self::confidential::{Confidential, HIDDEN};
 use super::Kind;
 use super::status::{Cause, Class, Status};
+use crate::diagnostic::PLUGIN_SAYS;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -49,7 +50,7 @@ impl fmt::Display for PluginFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.summary)?;
         if f.alternate() {
-            self.stderr.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
+            self.stderr.iter().try_for_each(|line| write!(f, "\n{PLUGIN_SAYS}{line}"))?;
         }
         Ok(())
     }

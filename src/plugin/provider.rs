@@ -111,4 +111,7 @@ pub trait Provider: Send + Sync + 'static {
 
     /// Ctrl-C: running calls must return soon, with the state that they reached.
     fn stop(&self);
+
+    /// Terraform will make no more calls, and waits for this. It does not come if Terraform is killed.
+    async fn finish(&self) {}
 }

@@ -110,17 +110,18 @@ fn variable(name: &str) -> Option<String> {
 struct Router {
     acceptor: Option<TlsAcceptor>,
     provider: ProviderServer<Service>,
-    controller: GrpcControllerServer<CancellationToken>,
+    controller: GrpcControllerServer<Controller>,
     ending: CancellationToken,
 }
 
 impl Router {
     fn new(provider: Arc<dyn Provider>, acceptor: Option<TlsAcceptor>) -> Self {
         let ending = CancellationToken::new();
+        let controller = GrpcControllerServer::new(Controller { provider: provider.clone(), ending: ending.clone() });
         let provider = ProviderServer::new(Service::new(provider))
             .max_decoding_message_size(LARGEST_MESSAGE)
             .max_encoding_message_size(LARGEST_MESSAGE);
-        Self { acceptor, provider, controller: GrpcControllerServer::new(ending.clone()), ending }
+        Self { acceptor, provider, controller, ending }
     }
 
     async fn connection(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
@@ -164,10 +165,17 @@ impl Router {
     }
 }
 
+struct Controller {
+    provider: Arc<dyn Provider>,
+    ending: CancellationToken,
+}
+
 #[tonic::async_trait]
-impl GrpcController for CancellationToken {
+impl GrpcController for Controller {
+    /// Terraform's two seconds begin once this has answered.
     async fn shutdown(&self, _: Request<Empty>) -> Result<Response<Empty>, Status> {
-        self.cancel();
+        self.provider.finish().await;
+        self.ending.cancel();
         Ok(Empty {}.into())
     }
 }

@@ -10,6 +10,7 @@ use super::ownership::handover::{self, FINISHING, Note};
 use super::ownership::identity::Recalled;
 use super::plan::members;
 use super::record::{ID, Private, entries, with_entries, with_id};
+use super::reporting;
 use super::session::InCall;
 use super::settle::Settlement;
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -17,6 +18,7 @@ use crate::fleet::{ClusterStatus, FleetOutcome, Outcome, rollout};
 use crate::plugin::{Applied, Change, Instance, Value};
 use crate::reconcile::Owner;
 use crate::reconcile::ownership::journal::Unrecorded;
+use crate::report::Reporter;
 use crate::resources::Rendering;
 use crate::schema::Input;
 
@@ -27,6 +29,7 @@ impl ManagedResource {
         session: InCall<'_>,
         change: &Change,
         stop: &CancellationToken,
+        reporter: Option<&Reporter>,
     ) -> Result<Applied, Diagnostics> {
         let is_destroy = change.next.is_null();
         let prepared = stop.run_until_cancelled(self.prepare(session, change)).await;
@@ -62,7 +65,8 @@ impl ManagedResource {
         private.whereabouts = reconciler.whereabouts.clone();
         reconciler.journal.unrecorded = unrecorded_writes;
         reconciler.reached = private.reached(&before);
-        let finished = stop.run_until_cancelled(rollout::apply(&reconciler, &outdated, &report)).await.is_some();
+        let rollout = Box::pin(stop.run_until_cancelled(rollout::apply(&reconciler, &outdated, &report)));
+        let finished = reporting::follow(reporter, (&self.label(change), fleet), &report, rollout).await.is_some();
         let FleetOutcome { outcomes, mut diagnostics, owners } =
             report.into_inner().unwrap_or_else(PoisonError::into_inner);
         diagnostics.extend((!finished).then(interrupted));

@@ -114,6 +114,12 @@ pub fn schema() -> Schema {
                  ends in `.md`, and JSON otherwise. Default: the variable `KUEUE_REPORT_FILE`. See \
                  [Reviewing a change](guides/reviewing.md).",
             ),
+            Attribute::optional(
+                "report_files",
+                Shape::list(Shape::String),
+                "Several such files, as for both formats from one run. Default: the variable `KUEUE_REPORT_FILES`, with \
+                 the names joined as in `PATH`. Both variables are ignored if this or `report_file` is set.",
+            ),
             ignore_drift::attribute(),
             text(
                 "release_mirror",

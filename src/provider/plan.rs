@@ -175,7 +175,7 @@ impl ManagedResource {
     }
 
     /// As `kueue_cluster_queue research`. Terraform does not tell a provider a resource's address.
-    fn label(&self, change: &Change) -> String {
+    pub(super) fn label(&self, change: &Change) -> String {
         let name = change.next.get("name").as_str().or(change.prior.get("name").as_str());
         name.map_or_else(|| self.schema.name.to_owned(), |name| format!("{} {name}", self.schema.name))
     }

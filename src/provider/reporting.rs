@@ -1,37 +1,135 @@
 //! Ties the report to Terraform's calls.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
+use super::ownership::handover::Note;
 use super::session::Session;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::concurrency::lock;
+use crate::diagnostic::Diagnostics;
+use crate::fleet::{Fleet, FleetOutcome};
 use crate::impact::Impact;
 use crate::plugin::Value;
-use crate::report::Reporter;
-use crate::run::Run;
+use crate::report::{Notice, Reporter};
 
-/// The reporter that the provider block or the environment asks for. An empty name asks for none.
-pub fn reporter(config: &Value) -> Option<Reporter> {
-    let path = match config.get("report_file") {
-        Value::Null => std::env::var_os("KUEUE_REPORT_FILE")?,
-        value => value.as_str()?.into(),
-    };
-    (!path.is_empty()).then(|| Reporter::new(PathBuf::from(path)))
+/// How often an apply's outcomes are looked at.
+const POLL: Duration = Duration::from_millis(100);
+
+/// The files that the provider block names, or else the environment. An empty name asks for none.
+pub fn files(config: &Value) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    match (config.get("report_file"), config.get("report_files").plain()) {
+        (Value::Null, Value::Null) => {
+            files.extend(env::var_os("KUEUE_REPORT_FILE").map(PathBuf::from));
+            files.extend(env::var_os("KUEUE_REPORT_FILES").iter().flat_map(env::split_paths));
+        }
+        (one, several) => {
+            let several = if let Value::List(names) = several { names.as_slice() } else { &[] };
+            files.extend(several.iter().chain([one]).filter_map(Value::as_str).map(PathBuf::from));
+        }
+    }
+    files.retain(|file| !file.as_os_str().is_empty());
+    files
 }
 
-/// Replaces the last run's report, also if this run turns out to change nothing.
+/// Replaces the last run's report with one that says that this run has not finished.
 pub fn start(reporter: &Reporter, session: Option<&Session>, diagnostics: &mut Diagnostics) {
-    reporter.note_errors(diagnostics);
+    reporter.note_diagnostics(diagnostics);
     if session.is_none() && !diagnostics.has_errors() {
         reporter.note_unknown(None, "The provider's configuration is not known until apply.".to_owned());
     }
-    diagnostics.extend(reporter.write(session.map(|session| &session.context.fleet), &Impact::default()).err());
+    reporter.write(session.map(|session| &session.context.fleet), &Impact::default());
+    // The files that can be written must not call the run a success.
+    let failures = reporter.take_failures();
+    reporter.note_diagnostics(&failures);
+    diagnostics.extend(failures);
 }
 
-/// After a call: brings the report up to date if no other call is left to do that.
-pub async fn update(reporter: &Reporter, run: &Run, session: Option<&Session>) -> Result<(), Diagnostic> {
-    match session {
-        _ if !run.is_idle() || !reporter.is_stale() => Ok(()),
-        Some(session) => reporter.write(Some(&session.context.fleet), &*session.assessor.impact().await),
-        None => reporter.write(None, &Impact::default()),
+/// From the first call of an apply on, keeps the report up to date.
+pub fn start_apply(reporter: &Arc<Reporter>, session: &Arc<Session>) {
+    if !reporter.note_apply() {
+        return;
     }
+    reporter.note_warnings(read_plans_warnings(reporter).unwrap_or_default());
+    let (reporter, session) = (reporter.clone(), session.clone());
+    tokio::spawn(async move {
+        let write = || async {
+            let impact = session.assessor.impact().await;
+            let started = Instant::now();
+            reporter.write(Some(&session.context.fleet), &impact);
+            started.elapsed()
+        };
+        reporter.keep_up(write).await;
+    });
+}
+
+/// Runs one resource's rollout, and notes how far each cluster has got.
+pub async fn follow<T>(
+    reporter: Option<&Reporter>,
+    (resource, fleet): (&str, &Fleet),
+    outcome: &Mutex<FleetOutcome>,
+    mut rollout: impl Future<Output = T> + Unpin,
+) -> T {
+    let Some(reporter) = reporter else { return rollout.await };
+    let note = reporter.note_progress(resource, fleet);
+    loop {
+        let result = tokio::time::timeout(POLL, &mut rollout).await;
+        note(&lock(outcome).outcomes, result.is_ok());
+        if let Ok(result) = result {
+            return result;
+        }
+    }
+}
+
+/// For an apply that failed before its rollout.
+pub fn note_not_applied(reporter: &Reporter, resource: &str, fleet: &Fleet) {
+    reporter.note_progress(resource, fleet)(&BTreeMap::new(), true);
+}
+
+/// Terraform has made its last call, and can no longer be told of a failure. The file then still says that the run has
+/// not finished.
+pub async fn finish(reporter: &Reporter, session: Option<&Session>, is_interrupted: bool) {
+    if is_interrupted {
+        reporter.note_unknown(None, "The run was interrupted.".to_owned());
+    }
+    match session {
+        Some(session) => reporter.write_last(Some(&session.context.fleet), &*session.assessor.impact().await),
+        None => reporter.write_last(None, &Impact::default()),
+    }
+    reporter.take_failures().iter().for_each(|failure| tracing::error!("{}", failure.detail));
+    leave_plans_warnings(reporter);
+}
+
+/// `terraform apply` plans with one provider process and applies with another, whose report replaces the first one's.
+/// So the plan leaves its warnings in a note, with the id of the Terraform process that they belong to.
+fn note_of(reporter: &Reporter) -> Note {
+    Note::of(&format!("warnings for {:?}", reporter.files()))
+}
+
+fn leave_plans_warnings(reporter: &Reporter) {
+    let warnings = reporter.plans_warnings();
+    match terraform_process() {
+        Some(process) if !warnings.is_empty() => {
+            note_of(reporter).write(&serde_json::json!([process, warnings]).to_string())
+        }
+        _ => note_of(reporter).forget(),
+    }
+}
+
+fn read_plans_warnings(reporter: &Reporter) -> Option<Vec<Notice>> {
+    let (process, warnings): (u32, _) = serde_json::from_str(&note_of(reporter).read()?).ok()?;
+    (terraform_process()? == process).then_some(warnings)
+}
+
+#[cfg(unix)]
+fn terraform_process() -> Option<u32> {
+    Some(std::os::unix::process::parent_id())
+}
+
+#[cfg(not(unix))]
+fn terraform_process() -> Option<u32> {
+    None
 }

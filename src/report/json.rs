@@ -1,13 +1,15 @@
 //! A report as JSON. Keys may be added within a format, and none is removed or given another meaning.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value as Json, json};
 
-use super::model::Report;
-use crate::impact::{Affected, Effect, JobId, QuotaUse, figure, in_order};
+use super::model::{Notice, Report};
+use super::outcomes::ClusterOutcome;
+use super::queues::{ClusterQueues, Measure, Shift};
+use crate::impact::{Affected, Effect, FlavorResource, JobId, QuotaUse, figure, in_order};
 
 const FORMAT: u8 = 1;
 
@@ -21,17 +23,22 @@ impl<I: Iterator<Item = Json> + Clone> Serialize for Streamed<I> {
 }
 
 #[derive(Serialize)]
-struct Document<'a, Jobs, Quotas, Changes> {
+struct Document<'a, Jobs, Quotas, Queues, Changes> {
     format: u8,
     run: &'a str,
+    finished: bool,
     fleet: Option<&'a str>,
     totals: Map<String, Json>,
     errors: Vec<&'a String>,
+    error_details: &'a BTreeSet<Notice>,
+    warnings: &'a BTreeSet<Notice>,
     unknown: Vec<Json>,
     paused: Vec<&'a str>,
+    outcomes: BTreeMap<&'a str, ClusterOutcome<'a>>,
     jobs: Jobs,
     restarts: Vec<Json>,
     quotas: Quotas,
+    queues: Queues,
     changes: Changes,
 }
 
@@ -56,20 +63,31 @@ pub fn write(report: &Report<'_>, mut to: impl Write) -> io::Result<()> {
             json!({"clusters": clusters, "reason": reason, "jobs": reached.jobs.len(), "reached": names.collect::<Json>()})
         }
     });
+    let queues = report.queues.iter().flat_map(|(cluster, all)| {
+        all.queues.iter().flat_map(move |(name, shifts)| {
+            let changed = shifts.iter().filter(|(_, shift)| shift.is_change());
+            changed.map(move |(of, shift)| queue((cluster, name, of), shift, all))
+        })
+    });
     let jobs = in_order(&impact.jobs);
     let document = Document {
         format: FORMAT,
         run: report.run(),
+        finished: report.notes.is_finished,
         fleet: report.fleet.map(|fleet| fleet.name()),
         totals: totals.map(|(name, count)| (name.to_owned(), count.into())).collect(),
         errors: report.notes.errors.iter().collect(),
+        error_details: &report.notes.error_details,
+        warnings: &report.notes.warnings,
         unknown: unknown.collect(),
         paused: report.paused(),
+        outcomes: report.outcomes(),
         jobs: Streamed(jobs.iter().map(|(id, affected)| job(id, affected))),
         restarts: restarts.collect(),
         quotas: Streamed(
             impact.quotas.values().flat_map(|by_cluster| by_cluster.values()).map(|one| quota(one, report)),
         ),
+        queues: Streamed(queues),
         changes: Streamed(changes),
     };
     serde_json::to_writer_pretty(&mut to, &document)?;
@@ -91,5 +109,16 @@ fn quota(quota: &QuotaUse, report: &Report<'_>) -> Json {
         "cluster": quota.cluster, "queue": quota.queue, "flavor": quota.of.flavor, "resource": quota.of.resource,
         "from": quota.before.map(figure), "to": quota.after.map(figure), "used": figure(quota.used),
         "exceeded": quota.is_exceeded(), "allocatable": report.allocatable(quota).map(figure),
+    })
+}
+
+fn queue((cluster, name, of): (&str, &str, &FlavorResource), shift: &Shift, all: &ClusterQueues<'_>) -> Json {
+    let [guaranteed, nominal, maximum] = Measure::ALL.map(|measure| {
+        let [from, to] = shift.of(measure).map(|amount| amount.map(figure));
+        all.knows(measure).then(|| json!({"from": from, "to": to}))
+    });
+    json!({
+        "cluster": cluster, "queue": name, "flavor": of.flavor, "resource": of.resource,
+        "nominal": nominal, "guaranteed": guaranteed, "maximum": maximum,
     })
 }

@@ -2,11 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::fields::Field;
+use super::outcomes::{self, ClusterOutcome, ResourceProgress};
+use super::queues::{self, ClusterQueues};
 use crate::cluster::ObjectId;
+use crate::diagnostic::Diagnostic;
 use crate::fleet::Fleet;
 use crate::impact::{Amount, Impact, QuotaUse};
 use crate::reconcile::Action;
+
+const UNFINISHED: &str = "The run has not finished, so there may be more.";
+
+/// A diagnostic as it may be kept and shared.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Notice {
+    pub summary: String,
+    pub detail: String,
+}
 
 /// What one object undergoes, and the clusters on which it undergoes exactly that.
 #[derive(Debug)]
@@ -23,11 +37,23 @@ pub struct Recorded {
     pub changes: BTreeMap<ObjectId, Vec<SharedChange>>,
     /// Why the report may lack something, and the clusters that this concerns. With none, it concerns them all.
     pub unknown: BTreeMap<String, BTreeSet<String>>,
-    /// The summaries of the errors that fail the run.
+    /// The summaries of the errors, and of the warnings that an apply will fail.
     pub errors: BTreeSet<String>,
+    pub error_details: BTreeSet<Notice>,
+    pub warnings: BTreeSet<Notice>,
+    /// By the order in which their applies began.
+    pub applies: BTreeMap<usize, ResourceProgress>,
+    /// Terraform has said that it will make no more calls, and none is left open.
+    pub is_finished: bool,
 }
 
 impl Recorded {
+    pub fn diagnostic(&mut self, found: &Diagnostic) {
+        self.errors.extend(found.fails_an_apply().then(|| found.summary.clone()));
+        let list = if found.is_error() { &mut self.error_details } else { &mut self.warnings };
+        list.insert(Notice { summary: found.summary.clone(), detail: found.detail_to_keep() });
+    }
+
     /// A cluster that is compared again, as at its turn in an apply, keeps only the later result.
     pub fn change(&mut self, id: &ObjectId, cluster: &str, action: Action, fields: Vec<Field>) {
         let variants = self.changes.entry(id.clone()).or_default();
@@ -44,11 +70,21 @@ pub struct Report<'a> {
     pub fleet: Option<&'a Fleet>,
     pub notes: &'a Recorded,
     pub impact: &'a Impact,
+    /// By cluster.
+    pub queues: BTreeMap<&'a str, ClusterQueues<'a>>,
     /// In seconds since 1970.
     pub now: i64,
 }
 
-impl Report<'_> {
+impl<'a> Report<'a> {
+    pub fn new(fleet: Option<&'a Fleet>, notes: &'a Recorded, impact: &'a Impact, now: i64) -> Self {
+        Self { fleet, notes, impact, queues: queues::of(impact), now }
+    }
+
+    pub fn outcomes(&self) -> BTreeMap<&'a str, ClusterOutcome<'a>> {
+        self.fleet.map(|fleet| outcomes::by_cluster(fleet, &self.notes.applies)).unwrap_or_default()
+    }
+
     pub fn run(&self) -> &'static str {
         if self.notes.is_apply { "apply" } else { "plan" }
     }
@@ -71,6 +107,12 @@ impl Report<'_> {
         let mut all = self.notes.unknown.clone();
         for (cluster, cause) in &self.impact.unknown {
             all.entry(format!("The jobs could not be read: {cause}")).or_default().insert(cluster.clone());
+        }
+        for (cluster, cause) in self.impact.unread.iter().filter(|(name, _)| !self.impact.unknown.contains_key(*name)) {
+            all.entry(format!("The queues could not be read: {cause}")).or_default().insert(cluster.clone());
+        }
+        if !self.notes.is_finished {
+            all.insert(UNFINISHED.to_owned(), BTreeSet::new());
         }
         all.extend(self.impact.doubts.iter().map(|(reason, reached)| (reason, reached.clusters.clone())));
         all

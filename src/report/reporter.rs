@@ -1,41 +1,61 @@
-//! Takes notes during a run, and keeps the report's file up to date.
+//! Takes notes during a run, and writes the report's files.
 //!
-//! No call marks the end of a run. So the file is written when the provider is configured, and again whenever the last
-//! call in flight ends with something new to say.
+//! They are written when the provider is configured, as not finished, and again when Terraform ends the provider. An
+//! apply also writes them in between, as news comes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::markdown::Markdown;
-use super::model::{Recorded, Report};
-use super::{fields, json};
+use tokio::sync::Notify;
+
+use super::model::{Notice, Recorded, Report};
+use super::outcomes::ResourceProgress;
+use super::{fields, json, markdown};
 use crate::concurrency::{each, lock};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::fleet::{Fleet, Proposal};
+use crate::fleet::{Fleet, Outcome, Proposal};
 use crate::impact::Impact;
 use crate::operator::placed;
 
-/// One for each run of a provider that has a `report_file`.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// A write is followed by a pause this many times as long, so that writing takes a tenth of an apply at most.
+const PAUSE_PER_WRITE: u32 = 9;
+
+/// One for each run of the provider.
+#[derive(Default)]
 pub struct Reporter {
-    path: PathBuf,
+    files: Mutex<BTreeSet<PathBuf>>,
     notes: Mutex<Recorded>,
-    is_stale: AtomicBool,
+    news: Notify,
+    /// What went wrong in a write that no call was waiting for.
+    failures: Mutex<Diagnostics>,
 }
 
 impl Reporter {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, notes: Mutex::default(), is_stale: AtomicBool::new(true) }
+    pub fn set_files(&self, files: BTreeSet<PathBuf>) {
+        *lock(&self.files) = files;
+    }
+
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        lock(&self.files).clone()
+    }
+
+    pub fn has_files(&self) -> bool {
+        !lock(&self.files).is_empty()
     }
 
     fn note(&self, take: impl FnOnce(&mut Recorded)) {
         take(&mut lock(&self.notes));
-        self.is_stale.store(true, Ordering::SeqCst);
+        self.news.notify_one();
     }
 
-    pub fn note_apply(&self) {
-        self.note(|notes| notes.is_apply = true);
+    /// Tells whether this is the first call of the apply.
+    pub fn note_apply(&self) -> bool {
+        !std::mem::replace(&mut lock(&self.notes).is_apply, true)
     }
 
     /// Notes why the report may lack something. With no cluster, that concerns all of them.
@@ -43,10 +63,41 @@ impl Reporter {
         self.note(|notes| notes.unknown.entry(reason).or_default().extend(cluster.map(str::to_owned)));
     }
 
-    /// Only summaries are kept, since a detail may quote a credential plugin.
-    pub fn note_errors(&self, diagnostics: &Diagnostics) {
-        for error in diagnostics.iter().filter(|found| found.fails_an_apply()) {
-            self.note(|notes| _ = notes.errors.insert(error.summary.clone()));
+    pub fn note_diagnostics(&self, diagnostics: &Diagnostics) {
+        diagnostics.iter().for_each(|found| self.note(|notes| notes.diagnostic(found)));
+    }
+
+    pub fn note_warnings(&self, warnings: Vec<Notice>) {
+        self.note(|notes| notes.warnings.extend(warnings));
+    }
+
+    /// None in an apply.
+    pub fn plans_warnings(&self) -> Vec<Notice> {
+        let notes = lock(&self.notes);
+        if notes.is_apply { Vec::new() } else { notes.warnings.iter().cloned().collect() }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        !lock(&self.notes).errors.is_empty()
+    }
+
+    /// Begins the notes on one resource's apply. The result takes the clusters' outcomes so far, and whether it is over.
+    pub fn note_progress<'a>(
+        &'a self,
+        resource: &'a str,
+        fleet: &'a Fleet,
+    ) -> impl Fn(&BTreeMap<String, Outcome>, bool) + 'a {
+        let mut position = 0;
+        self.note(|notes| {
+            position = notes.applies.len();
+            notes.applies.insert(position, ResourceProgress::new(resource, fleet, &BTreeMap::new(), false));
+        });
+        move |outcomes, is_over| {
+            let progress = ResourceProgress::new(resource, fleet, outcomes, is_over);
+            let is_news = lock(&self.notes).applies.get(&position) != Some(&progress);
+            if is_news {
+                self.note(|notes| _ = notes.applies.insert(position, progress));
+            }
         }
     }
 
@@ -73,25 +124,48 @@ impl Reporter {
         each(noted.collect::<Vec<_>>()).await;
     }
 
-    /// Whether the file lacks something that has been noted.
-    pub fn is_stale(&self) -> bool {
-        self.is_stale.load(Ordering::SeqCst)
+    /// Calls `write`, which tells how long it took, whenever there is news. Never ends.
+    pub async fn keep_up<F: Future<Output = Duration>>(&self, write: impl Fn() -> F) {
+        loop {
+            self.news.notified().await;
+            let took = write().await;
+            tokio::time::sleep(SHORTEST_PAUSE.max(took * PAUSE_PER_WRITE)).await;
+        }
     }
 
-    pub fn write(&self, fleet: Option<&Fleet>, impact: &Impact) -> Result<(), Diagnostic> {
+    /// Writes the report of a run that goes on.
+    pub fn write(&self, fleet: Option<&Fleet>, impact: &Impact) {
         let notes = lock(&self.notes);
-        self.is_stale.store(false, Ordering::SeqCst);
-        let report = Report { fleet, notes: &notes, impact, now: jiff::Timestamp::now().as_second() };
-        replace(&self.path, &report).map_err(|cause| {
+        // The process may end at any moment after the last write, and would leave a draft behind.
+        if !notes.is_finished {
+            self.write_files(fleet, &notes, impact);
+        }
+    }
+
+    pub fn write_last(&self, fleet: Option<&Fleet>, impact: &Impact) {
+        let mut notes = lock(&self.notes);
+        notes.is_finished = true;
+        self.write_files(fleet, &notes, impact);
+    }
+
+    /// What has gone wrong in writing since this was last asked.
+    pub fn take_failures(&self) -> Diagnostics {
+        std::mem::take(&mut lock(&self.failures))
+    }
+
+    fn write_files(&self, fleet: Option<&Fleet>, notes: &Recorded, impact: &Impact) {
+        let report = Report::new(fleet, notes, impact, jiff::Timestamp::now().as_second());
+        for path in self.files() {
+            let Err(cause) = replace(&path, &report) else { continue };
             let detail = format!(
-                "The report could not be written to {}: {cause}. Set `report_file`, or `KUEUE_REPORT_FILE`, to a file \
-                 in a folder that can be written.",
-                self.path.display()
+                "The report could not be written to {}: {cause}. In `report_file` or `report_files`, or in \
+                 `KUEUE_REPORT_FILE` or `KUEUE_REPORT_FILES`, name a file in a folder that can be written.",
+                path.display()
             );
             // An error after the writes would taint a new resource, and the next apply would delete its objects.
             let severity = if notes.is_apply { Diagnostic::warning } else { Diagnostic::error };
-            severity("The report could not be written", detail)
-        })
+            lock(&self.failures).push(severity("The report could not be written", detail));
+        }
     }
 }
 
@@ -105,7 +179,7 @@ fn replace(path: &Path, report: &Report<'_>) -> io::Result<()> {
     let draft = tempfile::Builder::new().make_in(folder, |draft| std::fs::File::create_new(draft))?;
     let mut to = BufWriter::new(draft.as_file());
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
-        write!(to, "{}", Markdown(report))?;
+        to.write_all(markdown::of(report).as_bytes())?;
     } else {
         json::write(report, &mut to)?;
     }

@@ -31,13 +31,16 @@ fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
         output "quota" { value = kueue_cluster_queue.research.effective_quota }
         "#,
     )?;
-    tf.env("KUEUE_REPORT_FILE", "report.md");
+    tf.env("KUEUE_REPORT_FILES", "report.md:report.json");
     let audit = lab.mark()?;
     let plan = tf.plan()?;
     let lists =
         audit.requests()?.into_iter().filter(|request| request.resource == "nodes" && request.cluster == "worker1");
     assert_eq!(lists.count(), 1, "two data sources and the report share one reading");
-    mentions(&tf.read("report.md")?, &["| `worker1` | none → 16 | 0 | 48 |", "| `manager` | none → 16 | 0 | 48 |"])?;
+    mentions(&tf.read("report.md")?, &["| `worker1` | `h100 nvidia.com/gpu` | none → 16 |", "| 0 | 48 |"])?;
+    let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
+    let of_manager = report.items("/quotas").iter().find(|it| it["cluster"] == "manager" && it["resource"] == GPU);
+    assert_eq!(of_manager.context("the manager has no quota")?["allocatable"], "48");
     plan.apply()?;
     let quota = tf.output("quota")?;
     assert_eq!(["worker1", "worker2", "manager"].map(|name| &quota[name]["h100"][GPU]), ["16", "0", "16"]);
@@ -60,7 +63,7 @@ fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
 
     tf.replace("main.tf", "data.kueue_capacity.h100.quota", &format!("{{ worker1 = {{ \"{GPU}\" = 1600 }} }}"))?;
     tf.plan()?;
-    mentions(&tf.read("report.md")?, &["| `worker1` | 16 → 1600 | 0 | **48, below the quota** |"])?;
+    mentions(&tf.read("report.md")?, &["| `worker1` | `h100 nvidia.com/gpu` | 16 → 1600 |", "| 0 | 48 |"])?;
     teams_share_whole_nodes(lab)
 }
 

@@ -158,14 +158,16 @@ fn a_plugins_output_is_redacted_and_never_stored(lab: &Lab) -> Result<()> {
     tf.env("FROM_SHELL", "swordfish");
     tf.env("CLOUD_PASSWORD", "swordfish");
     tf.env("TF_LOG", "trace");
+    tf.env("KUEUE_REPORT_FILES", "report.md:report.json");
     tf.main(&(note("first", "two", "") + FLEET_STATUS))?;
 
     let plan = tf.plan()?;
     plan.expect_warning(&["worker1", "exec plugin", "log in again"])?;
     let saved = plan.json()?.to_string();
     let shown = plan.output() + &plan.apply_fails(&["worker1", "log in again"])?.output();
+    let reports = [tf.read("report.md")?, tf.read("report.json")?];
     tf.apply_with(&["-refresh-only"])?;
-    for stored in [saved, tf.state()] {
+    for stored in [saved, tf.state()].into_iter().chain(reports) {
         assert!(stored.contains("exec plugin") && !stored.contains("log in again") && !stored.contains(token));
     }
     assert!(!shown.contains(token) && !shown.contains("swordfish"));

@@ -143,7 +143,7 @@ fn a_proxys_page_is_not_quoted() {
 #[test]
 fn a_plugins_own_words_are_shown_only_on_request() {
     let error = Error::Plugin(PluginFailure { summary: "it failed".into(), stderr: vec!["log in".into()] });
-    assert_eq!((format!("{error}"), format!("{error:#}")), ("it failed".into(), "it failed\n  log in".into()));
+    assert_eq!((format!("{error}"), format!("{error:#}")), ("it failed".into(), "it failed\n  plugin: log in".into()));
     assert_eq!(classes(&error), "unreachable");
 }
 

@@ -28,8 +28,12 @@ impl Note {
         Self(PathBuf::from(data).join("kueue-handovers").join(digest::of_json(&id, 32)))
     }
 
+    pub fn read(&self) -> Option<String> {
+        fs::read_to_string(&self.0).ok()
+    }
+
     pub fn says(&self, text: &str) -> bool {
-        fs::read_to_string(&self.0).is_ok_and(|found| found == text)
+        self.read().is_some_and(|found| found == text)
     }
 
     /// A failure is passed over, since an apply that needs the note and lacks it is refused.

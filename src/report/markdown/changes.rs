@@ -28,11 +28,15 @@ pub fn rows<'a>(report: &'a Report<'_>) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
     let mut whole = BTreeMap::<_, Vec<&ObjectId>>::new();
     for (id, variants) in &report.notes.changes {
+        let mut by_action = BTreeMap::<_, BTreeSet<_>>::new();
         for variant in variants.iter().filter(|variant| !lists_fields(variant) || variant.action == Action::Recreate) {
-            whole.entry((id.group != GROUP, variant.action, &id.kind, &variant.clusters)).or_default().push(id);
+            by_action.entry(variant.action).or_default().extend(variant.clusters.iter().map(String::as_str));
+        }
+        for (action, clusters) in by_action {
+            whole.entry((id.group != GROUP, action, &id.kind, clusters)).or_default().push(id);
         }
         let object = format!("{} {}", id.kind, code(name(id)));
-        let changes = by_field(variants).into_iter();
+        let changes = by_field(variants, |field, cluster| !has_queue_row(report, id, field, cluster)).into_iter();
         rows.extend(
             changes.map(|(change, clusters)| (1, id.group != GROUP, Row { object: object.clone(), change, clusters })),
         );
@@ -46,7 +50,6 @@ pub fn rows<'a>(report: &'a Report<'_>) -> Vec<Row<'a>> {
             Action::Update => (3, "written again"),
         };
         let object = format!("{kind} {}", listed(ids.into_iter().map(|id| code(name(id))), MOST_NAMES));
-        let clusters = clusters.iter().map(String::as_str).collect();
         rows.push((rank, is_other, Row { object, change: change.to_owned(), clusters }));
     }
     rows.sort_by_key(|(rank, is_other, _)| (*rank, *is_other));
@@ -62,12 +65,19 @@ fn name(id: &ObjectId) -> String {
     id.namespace.as_ref().map_or_else(|| id.name.clone(), |namespace| format!("{namespace}/{}", id.name))
 }
 
-fn by_field(variants: &[SharedChange]) -> Vec<(String, BTreeSet<&str>)> {
+/// Whether it is a nominal quota that the table of queues shows.
+fn has_queue_row(report: &Report<'_>, id: &ObjectId, field: &Field, cluster: &str) -> bool {
+    id.is(GROUP, "ClusterQueue") && field.path.ends_with(".nominalQuota") && report.queues.contains_key(cluster)
+}
+
+fn by_field(variants: &[SharedChange], is_shown: impl Fn(&Field, &str) -> bool) -> Vec<(String, BTreeSet<&str>)> {
     let mut fields = BTreeMap::<&str, BTreeMap<String, BTreeSet<&str>>>::new();
     for variant in variants.iter().filter(|variant| lists_fields(variant)) {
         for field in &variant.fields {
-            let clusters = fields.entry(&field.label).or_default().entry(values(field)).or_default();
-            clusters.extend(variant.clusters.iter().map(String::as_str));
+            let mut clusters = variant.clusters.iter().map(String::as_str).filter(|it| is_shown(field, it)).peekable();
+            if clusters.peek().is_some() {
+                fields.entry(&field.label).or_default().entry(values(field)).or_default().extend(clusters);
+            }
         }
     }
     let mut rows = Vec::new();

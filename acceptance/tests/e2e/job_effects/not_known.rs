@@ -21,7 +21,7 @@ pub fn a_change_that_is_not_known_says_so(lab: &Lab, tf: &Terraform) -> Result<(
         mentions(&tf.plan_fails(&said)?.errors(), &["`allow_unknown = true`"])?;
         tf.set_provider("disruption", json!({ "max_stopped": 0, "allow_unknown": true }))?;
         tf.plan_with(&["-refresh=false"])?.expect_warning(&said)?;
-        mentions(&tf.read("report.md")?, &["`: the effect on 2 jobs is not known\n", "PartialAdmission"])
+        mentions(&tf.read("report.md")?, &["`: the effect on 2 jobs is not known (", "PartialAdmission"])
     })?;
     tf.set_provider("disruption", Value::Null)?;
     tf.unset_env("KUEUE_REPORT_FILE");
