@@ -1,19 +1,24 @@
 //! What the program does when a person runs it.
 
-pub mod asking;
+mod asking;
 mod discover;
 mod file;
 mod install;
 mod mirror;
+mod naming;
+mod status;
 mod traps;
+mod wait;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgGroup, Parser, Subcommand};
+use clap::{ArgGroup, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
+use crate::inspect::Exit;
 use crate::release::{APPWRAPPER, JOBSET, KUEUE, LWS, MPI_OPERATOR, Version};
 
 /// The provider's `source` in `required_providers`.
@@ -23,6 +28,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// A Terraform and OpenTofu provider that keeps Kueue, JobSet and their queues right on a fleet of clusters.
 ///
 /// Terraform starts this program itself. Run `install` once, so that `terraform init` and `tofu init` find it.
+/// `status`, `explain` and `wait` need no Terraform. Under a name such as `kubectl-queues` it is a plugin of kubectl.
 #[derive(Parser)]
 #[command(version, arg_required_else_help = true)]
 struct Arguments {
@@ -32,6 +38,14 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show what is wrong with a fleet, and who uses what
+    ///
+    /// It exits with 0 if all is well, 1 if there is a problem, and 3 if it saw none but could not read everything.
+    Status(status::StatusFlags),
+    /// Wait until some clusters run no jobs
+    ///
+    /// It exits with 0 once they are idle, 1 if the time is up, and 3 if a cluster could not be read.
+    Wait(wait::WaitFlags),
     /// Copy this program to where `terraform init` and `tofu init` find it
     Install {
         /// A provider mirror folder to use instead of ~/.terraform.d/plugins
@@ -65,10 +79,26 @@ enum Command {
         #[arg(long, value_name = "VERSION")]
         mpi_operator: Vec<Version>,
     },
+    /// Print a script that makes a shell complete this program's commands and flags
+    Completions {
+        /// The shell that is to read the script
+        shell: Shell,
+    },
 }
 
 pub async fn run() -> ExitCode {
-    let reports = match Arguments::parse().command {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let program = naming::program(&arguments);
+    let (parser, arguments) = naming::adapt(Arguments::command(), arguments);
+    let parsed = Arguments::from_arg_matches(&parser.get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
+    let reports = match parsed.command {
+        Command::Status(flags) => return asking::finish(status::run(flags).await),
+        Command::Wait(flags) => return asking::finish(wait::run(flags).await),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), program, &mut script);
+            return asking::finish(asking::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Yes));
+        }
         Command::Install { dir } => vec![install::install(dir)],
         Command::Discover(options) => discover::run(options).await,
         Command::Mirror { dir, kueue, jobset, lws, appwrapper, mpi_operator } => {

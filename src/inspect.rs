@@ -2,7 +2,10 @@
 //!
 //! Each reads its clusters through `snapshot`, works out an answer with `scheduler`, and only then makes text of it.
 
+pub mod follow;
+pub mod status;
 pub mod terminal;
+pub mod wait;
 
 use std::cell::RefCell;
 use std::time::Duration;

@@ -73,7 +73,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ),
     ("discover", &["cluster", "fleet", "kueue", "reconcile", "release", "resources", "schema"]),
     ("inspect", &["cluster", "fleet", "kinds", "kueue", "operator", "release", "scheduler", "snapshot"]),
-    ("cli", &["discover", "fleet", "inspect", "release"]),
+    ("cli", &["cluster", "discover", "fleet", "inspect", "release"]),
 ];
 
 /// The modules that work on objects of any kind.

@@ -34,6 +34,7 @@
 
 mod access;
 mod api;
+mod asking;
 mod auth_plugin;
 mod client;
 mod component;
@@ -59,6 +60,7 @@ pub mod workspace;
 
 pub use access::{Access, Credential};
 pub use api::Refusal;
+pub use asking::Answer;
 pub use auth_plugin::AuthPlugin;
 pub use client::Client;
 pub use component::Component;

@@ -150,6 +150,12 @@ pub async fn progress(cluster: &Cluster, id: &ObjectId) -> Result<Progress, Erro
     Ok(worst.unwrap_or_else(|| Progress::Waiting(cannot_create.unwrap_or(reason).into())))
 }
 
+/// Whether a Deployment is moving to a new form, as opposed to having lost a pod, been paused or run out of time.
+pub fn is_under_way(deployment: &Json) -> bool {
+    let is_moving = |it: &Json| it["status"] == "True" && it["reason"] != "NewReplicaSetAvailable";
+    !is_acted_on(deployment) || deployment.condition("Progressing").is_some_and(is_moving)
+}
+
 fn is_acted_on(workload: &Json) -> bool {
     let number = |path| workload.at(path).as_i64().unwrap_or(0);
     number(&["status", "observedGeneration"]) >= number(&["metadata", "generation"])

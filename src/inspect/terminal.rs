@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use console::{Style, Term, measure_text_width};
+use console::{Style, Term, measure_text_width, truncate_str};
 use serde::Serialize;
 
 /// What standard output can show. The default is a pipe: no colour, and lines of any length.
@@ -65,6 +65,11 @@ impl Terminal {
         let lines: Vec<_> = lines.iter().map(|line| self.paint(tone, line)).collect();
         format!("{lead}{}\n", lines.join(&format!("\n{:indent$}", "")))
     }
+}
+
+/// Text, which may be painted, cut to a width.
+pub fn shortened(text: &str, width: usize) -> String {
+    if measure_text_width(text) > width { truncate_str(text, width, "…").into_owned() } else { text.to_owned() }
 }
 
 /// Whether a letter moves the cursor, starts an escape sequence, or reorders the text around it.

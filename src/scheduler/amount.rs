@@ -37,6 +37,25 @@ pub fn of(quantity: Quantity) -> Amount {
     quantity.thousandths().clamp(0, Amount::from(i64::MAX) * ONE)
 }
 
+/// As a quantity.
+pub fn text(amount: Amount) -> String {
+    Quantity::from_thousandths(amount).normal()
+}
+
+/// A quota of `1P` or more is written to mean that there is no limit.
+pub fn is_unlimited(quota: Amount) -> bool {
+    quota >= 1_000_000_000_000_000 * ONE
+}
+
+/// Accelerators and other extended resources count for more than CPU, and CPU for more than the rest.
+pub fn rank(resource: &str) -> u8 {
+    match resource {
+        _ if resource.contains('/') => 2,
+        "cpu" => 1,
+        _ => 0,
+    }
+}
+
 pub fn all(list: &BTreeMap<String, Json>) -> impl Iterator<Item = (String, Amount)> {
     list.iter().filter_map(|(resource, quantity)| Some((resource.clone(), read(quantity)?)))
 }

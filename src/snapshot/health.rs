@@ -104,23 +104,29 @@ impl ClusterHealth {
         let queries: Vec<_> = kinds.iter().map(query).collect();
         let listings = each(queries.iter().map(|query| cluster.first_served(query, View::Fresh))).await;
         for (Query { kind, .. }, listing) in queries.iter().zip(listings) {
-            self.kinds_read.extend(listing.is_ok().then(|| kind.name.clone()));
-            let listing = listing.and_then(|served| served.ok_or_else(|| Error::NotServed(kind.clone())));
             let what = format!("its {}s", kind.name).replace("Topologys", "Topologies");
-            let Some((_, listing)) = self.checked(&what, listing)? else { continue };
-            for live in listing.iter() {
-                let json =
-                    if live.is_full() { live.json() } else { json!({"metadata": {"labels": live.metadata.labels}}) };
-                Edit::of(&live.id, Some(&json)).inspect(|edit| self.setup.set(edit));
-                if matches!(kind.name.as_str(), "ClusterQueue" | "MultiKueueCluster") {
-                    self.note(live, &json);
-                }
+            let Some(served) = self.checked(&what, listing)? else { continue };
+            if served.is_none() {
+                self.unread.push(Unread { what, error: Error::NotServed(kind.clone()) });
             }
-            if kind.name == "ClusterQueue" {
-                self.queues = listing;
-            }
+            self.take_in(&kind.name, served.map(|(_, listing)| listing).unwrap_or_default());
         }
         Ok(())
+    }
+
+    /// Takes in all the objects of one kind.
+    pub fn take_in(&mut self, kind: &str, listing: Listing) {
+        self.kinds_read.insert(kind.to_owned());
+        for live in listing.iter() {
+            let json = if live.is_full() { live.json() } else { json!({"metadata": {"labels": live.metadata.labels}}) };
+            Edit::of(&live.id, Some(&json)).inspect(|edit| self.setup.set(edit));
+            if matches!(kind, "ClusterQueue" | "MultiKueueCluster") {
+                self.note(live, &json);
+            }
+        }
+        if kind == "ClusterQueue" {
+            self.queues = listing;
+        }
     }
 
     /// Whether all objects of these kinds are known. A kind that is not served has none.

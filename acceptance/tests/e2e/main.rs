@@ -34,6 +34,7 @@ mod safeguards;
 mod scheduling;
 mod snippets;
 mod soak;
+mod status;
 mod takeover;
 mod upgrades;
 
@@ -73,6 +74,7 @@ fn main() -> std::process::ExitCode {
         scheduling::tests(),
         snippets::tests(),
         soak::tests(),
+        status::tests(),
         takeover::tests(),
         upgrades::tests(),
     ];
