@@ -37,6 +37,10 @@ pub fn files(config: &Value) -> BTreeSet<PathBuf> {
 
 /// Replaces the last run's report with one that says that this run has not finished.
 pub fn start(reporter: &Reporter, session: Option<&Session>, diagnostics: &mut Diagnostics) {
+    if !reporter.has_files() {
+        return;
+    }
+    reporter.note_warnings(read_plans_warnings(reporter).unwrap_or_default());
     reporter.note_diagnostics(diagnostics);
     if session.is_none() && !diagnostics.has_errors() {
         reporter.note_unknown(None, "The provider's configuration is not known until apply.".to_owned());
@@ -53,7 +57,6 @@ pub fn start_apply(reporter: &Arc<Reporter>, session: &Arc<Session>) {
     if !reporter.note_apply() {
         return;
     }
-    reporter.note_warnings(read_plans_warnings(reporter).unwrap_or_default());
     let (reporter, session) = (reporter.clone(), session.clone());
     tokio::spawn(async move {
         let write = || async {
@@ -120,16 +123,22 @@ fn leave_plans_warnings(reporter: &Reporter) {
 }
 
 fn read_plans_warnings(reporter: &Reporter) -> Option<Vec<Notice>> {
-    let (process, warnings): (u32, _) = serde_json::from_str(&note_of(reporter).read()?).ok()?;
+    let (process, warnings): (String, _) = serde_json::from_str(&note_of(reporter).read()?).ok()?;
     (terraform_process()? == process).then_some(warnings)
 }
 
+/// Each run in a container may have the same process id, so Linux's time of the process's start is added.
 #[cfg(unix)]
-fn terraform_process() -> Option<u32> {
-    Some(std::os::unix::process::parent_id())
+fn terraform_process() -> Option<String> {
+    const START_FIELD: usize = 19;
+    let id = std::os::unix::process::parent_id();
+    let status = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
+    // The fields are counted from the end of the program's name, which may hold spaces.
+    let start = status.rsplit_once(')').and_then(|(_, fields)| fields.split_whitespace().nth(START_FIELD));
+    Some(format!("{id} {}", start.unwrap_or_default()))
 }
 
 #[cfg(not(unix))]
-fn terraform_process() -> Option<u32> {
+fn terraform_process() -> Option<String> {
     None
 }

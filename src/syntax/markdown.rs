@@ -97,8 +97,8 @@ pub fn label(name: &str) -> String {
     let escaped = |(position, letter): (usize, char)| match letter {
         '-' | '.' if position > 0 && !may_link => letter.to_string(),
         _ if letter.is_ascii_alphanumeric() => letter.to_string(),
-        // Two dollar signs begin a formula even as entities, unless a word joiner parts them.
-        '$' => "#36;#8288;".to_owned(),
+        // `$$` begins a formula and `fa:` an icon even as entities, unless a word joiner follows.
+        '$' | ':' => format!("#{};#8288;", u32::from(letter)),
         _ if letter.is_control() => "#32;".to_owned(),
         _ => format!("#{};", u32::from(letter)),
     };
@@ -144,10 +144,10 @@ mod tests {
     fn a_summary_and_a_label_stay_text() {
         let expected = "<details><summary>&lt;b&gt; @\u{2060}a <code>&amp;</code></summary>\n\n</details>";
         assert_eq!(folded("<b>\n@a `&`", "", false), expected);
-        let labels = ["team-a.b", "-a", "a\"]\n<b>`", "www.a", "", "$$"].map(label);
+        let labels = ["team-a.b", "-a", "a\"]\n<b>`", "www.a", "", "$:"].map(label);
         assert_eq!(
             labels,
-            ["team-a.b", "#45;a", "a#34;#93;#32;#60;b#62;#96;", "www#46;a", "#32;", "#36;#8288;#36;#8288;"]
+            ["team-a.b", "#45;a", "a#34;#93;#32;#60;b#62;#96;", "www#46;a", "#32;", "#36;#8288;#58;#8288;"]
         );
     }
 }
