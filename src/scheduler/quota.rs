@@ -77,14 +77,21 @@ impl<'a> Tree<'a> {
     /// The tree of these queues, with nothing in use.
     pub fn new(setup: &'a Setup, queues: &[&'a str]) -> Self {
         let (mut shape, mut cohorts) = (TreeShape::default(), BTreeMap::new());
-        for (name, queue) in queues.iter().filter_map(|name| Some((*name, setup.queues.get(*name)?))) {
-            let mut parent = None;
-            for cohort in setup.ancestors(&queue.share).into_iter().rev() {
+        let mut add_cohorts = |shape: &mut TreeShape<'a>, upwards: Vec<&'a str>| {
+            upwards.into_iter().rev().fold(None, |parent, cohort| {
                 let share = setup.cohorts.get(cohort).map(|share| &**share);
-                parent = Some(*cohorts.entry(cohort).or_insert_with(|| shape.add(share, parent)));
-            }
+                Some(*cohorts.entry(cohort).or_insert_with(|| shape.add(share, parent)))
+            })
+        };
+        for (name, queue) in queues.iter().filter_map(|name| Some((*name, setup.queues.get(*name)?))) {
+            let parent = add_cohorts(&mut shape, setup.ancestors(&queue.share));
             let node = shape.add(Some(&queue.share), parent);
             shape.queues.insert(name, node);
+        }
+        for name in setup.cohorts_around(queues) {
+            if let Some(cohort) = setup.cohorts.get(name).filter(|cohort| !cohort.quotas.is_empty()) {
+                add_cohorts(&mut shape, [name].into_iter().chain(setup.ancestors(cohort)).collect());
+            }
         }
         // A parent comes before its children, so in reverse each node is complete before it lends.
         for node in (0..shape.nodes.len()).rev() {

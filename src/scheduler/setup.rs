@@ -257,6 +257,21 @@ impl Setup {
         ancestors
     }
 
+    /// Every cohort in the trees of these queues. One with no queue beneath it still lends its quota to its parent.
+    pub fn cohorts_around(&self, queues: &[&str]) -> BTreeSet<&str> {
+        let queues = queues.iter().filter_map(|name| self.queues.get(*name));
+        let mut cohorts: BTreeSet<_> = queues.flat_map(|queue| self.ancestors(&queue.share)).collect();
+        if cohorts.is_empty() {
+            return cohorts;
+        }
+        for (name, cohort) in &self.cohorts {
+            if self.ancestors(cohort).last().is_some_and(|top| cohorts.contains(top)) {
+                cohorts.insert(name);
+            }
+        }
+        cohorts
+    }
+
     pub fn root_of<'a>(&'a self, name: &'a str, queue: &'a ClusterQueue) -> Root<'a> {
         let ancestors = self.ancestors(&queue.share);
         let Some(top) = ancestors.last() else { return Root::Alone(name) };

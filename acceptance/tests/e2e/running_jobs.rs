@@ -2,6 +2,7 @@
 
 mod differential;
 pub mod job;
+mod promises;
 mod replacement;
 pub mod sighting;
 mod stories;
@@ -17,6 +18,7 @@ pub fn tests() -> Vec<Test> {
             replacement::replacing_kueue_restarts_it_and_lets_no_job_in_unqueued,
             Needs::one().real_controllers(),
         ),
+        Test::new(promises::queues_get_their_guarantee_and_no_more_than_their_maximum, needs()),
         Test::new(differential::plans_name_the_jobs_that_random_changes_harm, needs()),
         Test::new(differential::rows::every_row_of_the_table_keeps_its_word, Needs::one().real_controllers().local()),
         Test::new(differential::rows::every_field_of_every_crd_has_a_row, Needs::offline().upstream()),

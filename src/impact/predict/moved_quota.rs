@@ -2,7 +2,7 @@
 //!
 //! In a cohort the jobs may be another queue's, which has borrowed what looks idle.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::running::may_be_the_same;
 use crate::impact::effect::EffectReason;
@@ -20,11 +20,11 @@ pub struct QuotaMove {
     raise: Amount,
 }
 
-/// The quota of these queues and of the cohorts above them.
+/// The quota of these queues and of the cohorts in their trees.
 fn totals<'a>(setup: &'a Setup, queues: &[&str]) -> BTreeMap<&'a FlavorResource, Amount> {
-    let shares = || queues.iter().filter_map(|name| Some(&setup.queues.get(*name)?.share));
-    let cohorts: BTreeSet<_> = shares().flat_map(|share| setup.ancestors(share)).collect();
-    let all = shares().chain(cohorts.into_iter().filter_map(|name| Some(&**setup.cohorts.get(name)?)));
+    let shares = queues.iter().filter_map(|name| Some(&setup.queues.get(*name)?.share));
+    let all =
+        shares.chain(setup.cohorts_around(queues).into_iter().filter_map(|name| Some(&**setup.cohorts.get(name)?)));
     let mut totals = BTreeMap::new();
     amount::add(&mut totals, all.flat_map(|share| &share.quotas).map(|(of, quota)| (of, quota.nominal)));
     totals

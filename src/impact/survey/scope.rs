@@ -125,7 +125,14 @@ impl ChangeScope {
         let (flavors, mut checks) =
             (changed(&earlier.flavors, &after.flavors), changed(&earlier.checks, &after.checks));
         checks.extend(after.checks.keys().filter(|name| earlier.provisioning_of(name) != after.provisioning_of(name)));
-        let cohorts = changed(&earlier.cohorts, &after.cohorts);
+        // A cohort with no queue beneath it reaches queues through those above it.
+        let mut cohorts = BTreeSet::new();
+        for name in changed(&earlier.cohorts, &after.cohorts) {
+            cohorts.insert(name.as_str());
+            for setup in [earlier, &*after] {
+                cohorts.extend(setup.cohorts.get(name).into_iter().flat_map(|cohort| setup.ancestors(cohort)));
+            }
+        }
         let reorders = !changed(&earlier.priorities, &after.priorities).is_empty();
         let connections = |setup: &Setup| -> Vec<_> {
             setup.connections.keys().filter(|name| setup.has_connection(name)).cloned().collect()
@@ -142,7 +149,7 @@ impl ChangeScope {
             if reroutes || queue.checks.keys().any(|check| checks.contains(check)) {
                 self.direct.insert(name.clone());
             } else if queue.flavors().any(|flavor| flavors.contains(&flavor.to_owned()) || has_new_topology(flavor))
-                || ancestors.any(|cohort| cohorts.contains(&cohort.to_owned()))
+                || ancestors.any(|cohort| cohorts.contains(cohort))
                 || (reorders && (queue.preemption.is_on() || queue.is_strict_fifo || !queue.checks.is_empty()))
             {
                 self.touched.insert(name.clone());

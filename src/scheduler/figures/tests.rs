@@ -59,6 +59,7 @@ fn a_queue_is_guaranteed_what_others_cannot_borrow_or_must_give_back() {
     for (design, expected) in [
         ("a gpu=8", (8, 8, None)),
         ("a gpu=8 in=X; X gpu=4", (8, 12, None)),
+        ("a gpu=8 in=X; Y in=X lend=3; Z gpu=4 in=Y; W gpu=9", (8, 11, None)),
         ("a gpu=8 in=X; b gpu=4 in=X", (0, 12, never())),
         ("a gpu=8 in=X reclaim=Any; b gpu=4 in=X", (8, 12, None)),
         ("a gpu=8 in=X reclaim=LowerPriority; b gpu=4 in=X", (0, 12, Some(Shortfall::ReclaimsByPriority))),
@@ -74,6 +75,8 @@ fn a_queue_is_guaranteed_what_others_cannot_borrow_or_must_give_back() {
         ("a gpu=8 cpu=0 in=X reclaim=Any; b gpu=4 cpu=9 in=X", (0, 12, cpu())),
         ("a gpu=8 cpu=1 in=X reclaim=Any; b gpu=4 cpu=9 in=X", (8, 12, None)),
         ("a gpu=8 cpu=0 in=Y reclaim=Any; c cpu=9 in=Y borrow=2; Y in=X; b gpu=4 in=X", (6, 12, cpu())),
+        ("a gpu=24 in=X reclaim=Any; b gpu=8 in=X lend=2", (24, 26, None)),
+        ("a gpu=8 in=X lend=2; b gpu=24 in=X reclaim=Any", (6, 32, never())),
         ("a gpu=8 stop=Hold", (0, 0, closed(Inadmissible::Held(Reference::queue("a"))))),
         ("a gpu=8 flavor=g", (0, 0, closed(lacking))),
         ("a gpu=8 in=X; X in=Y; Y in=X", (0, 0, closed(Inadmissible::CohortCycle("X".into())))),
@@ -97,4 +100,37 @@ fn fair_sharing_gives_back_nominal_quota_unless_its_gate_is_off() {
     ] {
         assert_eq!((promised(design, &on).0, promised(design, &off).0), expected, "{design}");
     }
+}
+
+/// Each line has the largest job that the real Kueue started in queue `a`, on an idle cluster and on a crowded one.
+/// A design with two sites ran on two workers, and its jobs came through MultiKueue.
+#[test]
+fn the_real_kueue_starts_a_job_of_the_guarantee_and_none_above_the_maximum() {
+    let (mut designs, mut tight, mut wrong) = (0, 0, Vec::new());
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/src/scheduler/figures/recorded.jsonl");
+    for line in std::fs::read_to_string(file).unwrap().lines() {
+        let record: Json = serde_json::from_str(line).unwrap();
+        let sites = record["sites"].as_array().unwrap();
+        let on_site = |site: &Json| {
+            let config = json!({
+                "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+                "fairSharing": (site[0] != "classic").then(|| json!({})),
+                "featureGates": {"FairSharingPreemptWithinNominal": site[0] != "fair_by_share"},
+            });
+            promised(site[1].as_str().unwrap(), &config)
+        };
+        let figures: Vec<_> = sites.iter().map(on_site).collect();
+        let [idle, crowded] = ["idle", "crowded"].map(|key| Amount::from(record[key].as_u64().unwrap()));
+        let guaranteed = figures.iter().map(|it| it.0).max().unwrap();
+        let maximum = figures.iter().map(|it| it.1).max().unwrap();
+        // A queue may get more than its nominal quota, or win by its share, but neither is promised.
+        let is_exact = figures.iter().all(|it| it.2.is_some()) && sites[0][0] != "fair_by_share";
+        if idle != maximum || crowded < guaranteed || (is_exact && crowded > guaranteed) {
+            wrong.push(format!("guaranteed {guaranteed}, maximum {maximum}: {line}"));
+        }
+        (designs, tight) = (designs + 1, tight + usize::from(crowded == guaranteed));
+    }
+    println!("one more than the guarantee did not start in {tight} of {designs} designs");
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(designs >= 40 && tight * 2 > designs);
 }
