@@ -1,5 +1,6 @@
 //! One cluster: connect, observe, apply, wait, delete. Knows nothing of Terraform or Kueue.
 
+mod devices;
 mod discovery;
 mod error;
 mod node;
@@ -11,6 +12,7 @@ mod transport;
 mod watch;
 mod write;
 
+pub use devices::Devices;
 pub use error::Error;
 pub use error::confidential::Confidential;
 pub use node::{Allocatable, NodeSpec, Nodes, Sum, Taint};

@@ -45,6 +45,7 @@ impl Taint {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Metadata {
+    name: String,
     labels: BTreeMap<String, String>,
 }
 
@@ -57,6 +58,8 @@ struct Status {
 /// Nodes share most of their labels and amounts, so each is held once and a node is a few numbers.
 #[derive(Clone, Default)]
 pub struct Nodes {
+    /// Each node's position.
+    names: HashMap<String, usize>,
     /// By key and value, the positions of the nodes that have the label, in rising order.
     labelled: HashMap<String, HashMap<String, Vec<usize>>>,
     /// By resource, each node's position and its amount.
@@ -75,6 +78,7 @@ pub struct Sum {
 
 impl Nodes {
     pub fn add(&mut self, node: Node) {
+        self.names.insert(node.metadata.name, self.count);
         for (key, value) in node.metadata.labels {
             self.labelled
                 .entry(key)
@@ -126,5 +130,19 @@ impl Nodes {
     /// The values that a label has on any node.
     pub fn values(&self, key: &str) -> impl Iterator<Item = &str> {
         self.labelled.get(key).into_iter().flat_map(HashMap::keys).map(String::as_str)
+    }
+
+    /// Whether there is a node of this name that has all of these labels.
+    pub fn picks(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
+        self.names.get(name).is_some_and(|position| {
+            let mut having = labels.iter().map(|(key, value)| self.labelled.get(key)?.get(value));
+            having.all(|positions| positions.is_some_and(|positions| positions.binary_search(position).is_ok()))
+        })
+    }
+
+    /// Whether the node of this name can allocate some of a resource.
+    pub fn allocates(&self, name: &str, resource: &str) -> bool {
+        let (Some(position), Some(amounts)) = (self.names.get(name), self.amounts.get(resource)) else { return false };
+        amounts.binary_search_by_key(position, |(position, _)| *position).is_ok_and(|index| amounts[index].1 > 0)
     }
 }

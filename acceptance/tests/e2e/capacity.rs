@@ -9,7 +9,7 @@ const GPU: &str = "nvidia.com/gpu";
 const TYPE: &str = "cloud.google.com/gke-accelerator";
 
 pub fn tests() -> Vec<Test> {
-    vec![Test::new(quota_follows_what_the_nodes_hold, Needs::fleet(2).audit().stand_ins().small_release())]
+    vec![Test::new(quota_follows_what_the_nodes_hold, Needs::fleet(2).audit().stand_ins().small_release().all_apis())]
 }
 
 fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
@@ -20,7 +20,8 @@ fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
     }
     worker.patch("Node", "gpu-0", json!({ "spec": { "unschedulable": true } }))?;
     worker.patch_status("Node", "gpu-1", json!({ "conditions": [{ "type": "Ready", "status": "False" }] }))?;
-    lab.terraform(&kueue(""))?.apply()?;
+    lab.terraform(&recipes("sharing", "terraform")?.concat())?.apply()?;
+    assert!(worker.loaded_config(Kueue)?["fairSharing"].is_object(), "the sharing guide turns fair sharing on");
 
     let tf = lab.terraform(&recipes("queues", "terraform")?.concat())?;
     tf.write(
@@ -64,7 +65,41 @@ fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
     tf.replace("main.tf", "data.kueue_capacity.h100.quota", &format!("{{ worker1 = {{ \"{GPU}\" = 1600 }} }}"))?;
     tf.plan()?;
     mentions(&tf.read("report.md")?, &["| `worker1` | `h100 nvidia.com/gpu` | 16 → 1600 |", "| 0 | 48 |"])?;
-    teams_share_whole_nodes(lab)
+    teams_share_whole_nodes(lab)?;
+    devices_of_dra_are_counted_or_not_known(lab)
+}
+
+fn devices_of_dra_are_counted_or_not_known(lab: &Lab) -> Result<()> {
+    let (worker, api_version, driver) = (&lab["worker2"], "resource.k8s.io/v1", "gpu.nvidia.com");
+    for (node, kind) in [("dra-0", "nvidia-b200"), ("dra-1", "nvidia-b200"), ("dra-2", "nvidia-gb200")] {
+        worker.add_node(&MadeUpNode::new(node).label(TYPE, kind))?;
+        let device = |(number, kind): (usize, &str)| json!({ "name": format!("gpu-{number}"), "attributes": { "type": { "string": kind } } });
+        let devices: Value = ["gpu", "gpu", "gpu", "mig"].into_iter().enumerate().map(device).collect();
+        let pool = json!({ "name": node, "generation": 1, "resourceSliceCount": 1 });
+        let spec = json!({ "driver": driver, "nodeName": node, "pool": pool, "devices": devices });
+        worker.apply(
+            &json!({ "apiVersion": api_version, "kind": "ResourceSlice", "metadata": { "name": node }, "spec": spec }),
+        )?;
+    }
+    let tf = lab.terraform(
+        r#"
+        data "kueue_capacity" "b200" {
+          accelerator = { type = "nvidia-b200" }
+        }
+        output "quota" { value = data.kueue_capacity.b200.quota }
+        "#,
+    )?;
+    tf.plan_fails(&["worker2", "through DRA", "device_classes"])?;
+    tf.replace("main.tf", "accelerator =", &format!("device_classes = {{ {GPU:?} = {driver:?} }}\naccelerator ="))?;
+    tf.plan_fails(&["worker2", "no DeviceClass gpu.nvidia.com"])?;
+    let expression = format!("device.driver == '{driver}' && device.attributes['{driver}'].type == 'gpu'");
+    let spec = json!({ "selectors": [{ "cel": { "expression": expression } }] });
+    worker.apply(
+        &json!({ "apiVersion": api_version, "kind": "DeviceClass", "metadata": { "name": driver }, "spec": spec }),
+    )?;
+    tf.apply()?;
+    assert_eq!(tf.output("quota")?, json!({ "worker1": { GPU: "0" }, "worker2": { GPU: "6" } }));
+    Ok(())
 }
 
 fn teams_share_whole_nodes(lab: &Lab) -> Result<()> {

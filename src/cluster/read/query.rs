@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::cluster::discovery::collection::{Collection, escape};
-use crate::cluster::{Detail, Error, Kind, Live, Nodes};
+use crate::cluster::{Detail, Devices, Error, Kind, Live, Nodes};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
@@ -57,4 +57,5 @@ type Answer = Arc<OnceCell<Result<Listing, Error>>>;
 pub(crate) struct SharedLists {
     pub lists: Mutex<HashMap<Query, Answer>>,
     pub nodes: OnceCell<Result<Nodes, Error>>,
+    pub devices: OnceCell<Result<Devices, Error>>,
 }

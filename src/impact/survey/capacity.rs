@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::cluster::{Cluster, Error, View};
+use crate::cluster::{Cluster, Devices, Error, View};
 use crate::impact::edits::Edits;
 use crate::kueue::lifecycle;
 use crate::scheduler::amount::{Amount, FlavorResource};
 use crate::scheduler::setup::{Edit, Setup};
 
-/// It has no entry for a flavor that the cluster lacks.
+/// It has no entry for a flavor that the cluster lacks, or for what its nodes may have through DRA.
 pub type Capacity = BTreeMap<FlavorResource, Amount>;
 
 /// The flavors are taken as the run's `edits` leave them.
@@ -23,10 +23,15 @@ pub async fn of(
     let written = edits.into_iter().flat_map(Edits::values).filter(|edit| matches!(edit, Edit::Flavor(_, Some(_))));
     written.for_each(|edit| setup.set(edit));
     let nodes = cluster.nodes().await?;
-    let amount = |of: &FlavorResource| {
-        Some(
-            nodes.sum(&setup.flavors.get(&of.flavor)?.node_labels).allocatable.remove(&of.resource).unwrap_or_default(),
-        )
-    };
-    Ok(wanted.iter().filter_map(|of| Some((of.clone(), amount(of)?))).collect())
+    let mut capacity = Capacity::new();
+    for of in wanted {
+        let Some(flavor) = setup.flavors.get(&of.flavor) else { continue };
+        let sum = nodes.sum(&flavor.node_labels);
+        let held = sum.allocatable.get(&of.resource).copied().unwrap_or_default();
+        let has_no_driver = |devices: &Devices| devices.drivers(nodes, &flavor.node_labels).is_empty();
+        if held > 0 || sum.nodes == 0 || cluster.devices().await.is_ok_and(has_no_driver) {
+            capacity.insert(of.clone(), held);
+        }
+    }
+    Ok(capacity)
 }

@@ -1,6 +1,7 @@
 //! The data source `kueue_capacity`: quota from what the workers' nodes can allocate.
 
 mod count;
+mod published;
 
 use std::collections::BTreeMap;
 
@@ -39,6 +40,11 @@ pub fn schema() -> Schema {
                 "resources",
                 Shape::list(Shape::Formatted(names::label_key)),
                 "The resources to sum. Default: the accelerators that the nodes have, or that the labels stand for.",
+            ),
+            Attribute::optional(
+                "device_classes",
+                Shape::map(Shape::String),
+                "By resource, the DeviceClass whose devices count as it, where a driver publishes them through DRA.",
             ),
             Attribute::optional(
                 "share",
@@ -81,9 +87,14 @@ pub async fn read(input: &Input, context: &Context) -> Result<(Json, Diagnostics
         found.take(fleet.require_worker(name, Path::root(attribute)));
     }
     let workers: Vec<_> = fleet.workers().filter(|worker| spec.is_for(&worker.name)).collect();
+    let spec = &spec;
+    let labels = &spec.labels()?;
     let reads = workers.iter().map(|worker| async move {
         match context.cluster(&worker.name) {
-            Some(cluster) => cluster.nodes().await.map_err(|cause| format!("its nodes cannot be read: {cause:#}")),
+            Some(cluster) => match cluster.nodes().await {
+                Ok(nodes) => published::read(spec, labels, cluster, nodes).await.map(|published| (nodes, published)),
+                Err(cause) => Err(format!("its nodes cannot be read: {cause:#}")),
+            },
             None if worker.paused => Err("it is paused".to_owned()),
             None => Err("its connection is not known yet".to_owned()),
         }
@@ -92,7 +103,17 @@ pub async fn read(input: &Input, context: &Context) -> Result<(Json, Diagnostics
     for (name, answer) in workers.iter().map(|worker| worker.name.as_str()).zip(answers) {
         let summary = format!("The capacity of {name:?} is not known");
         match (answer, spec.fallback.get(name)) {
-            (Ok(nodes), _) => _ = sources.insert(name, Source::Nodes(nodes)),
+            (Ok((nodes, (published, unread))), _) => {
+                if let Some(cause) = unread {
+                    let detail = format!(
+                        "The matching nodes of {name:?} can allocate no accelerator, and count as 0. They may have some \
+                         through DRA, which cannot be read: {cause}\n\nAllow `list` on DeviceClasses and \
+                         ResourceSlices, or leave the cluster out of `workers`."
+                    );
+                    found.push(Diagnostic::warning(summary, detail));
+                }
+                sources.insert(name, Source::Nodes(nodes, published));
+            }
             (Err(cause), Some(figures)) => {
                 found.push(Diagnostic::warning(summary, format!("`fallback` stands in for {name:?}, since {cause}.")));
                 sources.insert(name, Source::Fallback(figures));

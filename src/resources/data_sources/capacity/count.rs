@@ -9,14 +9,12 @@ use crate::cluster::{Allocatable, Nodes};
 use crate::diagnostic::{Diagnostic, Path};
 use crate::kueue::accelerators::{self, TPU_LABEL, TPU_TOPOLOGY_LABEL, TYPE_LABELS};
 use crate::resources::queues::preset::Preset;
+use crate::scheduler::amount::{self, ONE};
 use crate::syntax::json::set;
 use crate::syntax::quantity::Quantity;
 
 type Labels = BTreeMap<String, String>;
 type Figures = BTreeMap<String, Quantity>;
-
-/// Thousandths in a unit.
-const ONE: i128 = 1000;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -24,13 +22,15 @@ pub struct Spec {
     node_labels: Labels,
     accelerator: Preset,
     resources: Option<BTreeSet<String>>,
+    pub device_classes: BTreeMap<String, String>,
     share: Option<String>,
     workers: Option<BTreeSet<String>>,
     pub fallback: BTreeMap<String, Figures>,
 }
 
 pub enum Source<'a> {
-    Nodes(&'a Nodes),
+    /// With what the matching nodes have through DRA.
+    Nodes(&'a Nodes, Allocatable),
     Fallback(&'a Figures),
 }
 
@@ -52,6 +52,10 @@ impl Spec {
         Ok(self.node_labels.clone().into_iter().chain(self.accelerator.labels()?).collect())
     }
 
+    pub fn counts_accelerators(&self) -> bool {
+        self.resources.as_ref().is_none_or(|named| named.iter().any(|name| accelerators::is_resource(name)))
+    }
+
     pub fn is_for(&self, worker: &str) -> bool {
         self.workers.as_ref().is_none_or(|named| named.contains(worker))
     }
@@ -65,8 +69,9 @@ impl Spec {
     pub fn count(&self, sources: &BTreeMap<&str, Source>) -> Result<Json, Diagnostic> {
         let labels = self.labels()?;
         let sum = |source: &Source| match source {
-            Source::Nodes(nodes) => {
-                let sum = nodes.sum(&labels);
+            Source::Nodes(nodes, published) => {
+                let mut sum = nodes.sum(&labels);
+                amount::add(&mut sum.allocatable, published.clone());
                 (Some(sum.nodes), sum.allocatable)
             }
             Source::Fallback(figures) => {
@@ -80,7 +85,11 @@ impl Spec {
                 .flat_map(|(_, all)| all)
                 .filter(|(name, amount)| **amount > 0 && accelerators::is_resource(name));
             let meant = labels.keys().filter_map(|key| accelerators::resource_of_label(key));
-            held.map(|(name, _)| name.as_str()).chain(meant).map(str::to_owned).collect()
+            held.map(|(name, _)| name.as_str())
+                .chain(meant)
+                .map(str::to_owned)
+                .chain(self.device_classes.keys().cloned())
+                .collect()
         });
         if resources.is_empty() {
             let detail = "No matching node has an accelerator, and the labels stand for none. Check the labels, or set `resources`.";
@@ -111,7 +120,7 @@ impl Spec {
 fn pools(labels: &Labels, sources: &BTreeMap<&str, Source>) -> Vec<Json> {
     let mut found = BTreeMap::<_, BTreeMap<&str, usize>>::new();
     for (worker, source) in sources {
-        let Source::Nodes(nodes) = source else { continue };
+        let Source::Nodes(nodes, _) = source else { continue };
         for (key, kind) in TYPE_LABELS.into_iter().flat_map(|key| nodes.values(key).map(move |kind| (key, kind))) {
             let topologies: Vec<_> = nodes.values(TPU_TOPOLOGY_LABEL).filter(|_| key == TPU_LABEL).map(Some).collect();
             for topology in if topologies.is_empty() { vec![None] } else { topologies } {
