@@ -55,6 +55,7 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
             continue;
         }
         let has_devices = queues().any(|(_, queue)| queue.share.quotas.keys().any(|of| is_device(&of.resource)));
+        let mut open = Vec::new();
         for (name, queue) in queues() {
             for (check, only) in &queue.checks {
                 // A check that is not there yet may turn out to bring nodes.
@@ -65,11 +66,12 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
             // Kueue neither uses nor lends the quota of a queue that is stopped.
             if queue.stop_policy == StopPolicy::None && !queue.is_terminating {
                 shares.insert(Reference::queue(name), (&queue.share, has_devices));
-                let cohorts = setup.ancestors(&queue.share).into_iter();
-                for (name, cohort) in cohorts.filter_map(|name| setup.cohorts.get_key_value(name)) {
-                    shares.insert(Reference::new("Cohort", name), (cohort, has_devices));
-                }
+                open.push(name.as_str());
             }
+        }
+        let cohorts = setup.cohorts_around(&open).into_iter();
+        for (name, cohort) in cohorts.filter_map(|name| setup.cohorts.get_key_value(name)) {
+            shares.insert(Reference::new("Cohort", name), (cohort, has_devices));
         }
     }
     let mut demands = BTreeMap::new();
