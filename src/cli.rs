@@ -95,9 +95,7 @@ pub async fn run() -> ExitCode {
         Command::Status(flags) => return asking::finish(status::run(flags).await),
         Command::Wait(flags) => return asking::finish(wait::run(flags).await),
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), program, &mut script);
-            return asking::finish(asking::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Yes));
+            return asking::finish(asking::print(&completions(shell, &program)).map(|()| Exit::Yes));
         }
         Command::Install { dir } => vec![install::install(dir)],
         Command::Discover(options) => discover::run(options).await,
@@ -123,4 +121,11 @@ pub async fn run() -> ExitCode {
         };
     }
     if reports.iter().all(Result::is_ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn completions(shell: Shell, program: &str) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), program, &mut script);
+    // For bash, clap_complete spells a hyphen in the program's name in two ways, and no command's flags then match.
+    String::from_utf8_lossy(&script).replace(&program.replace('-', "__subcmd__"), &program.replace('-', "__"))
 }

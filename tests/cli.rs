@@ -54,6 +54,41 @@ fn prints_help_and_its_version() {
 }
 
 #[test]
+fn under_a_plugins_name_it_speaks_as_kubectl_and_shows_the_status_by_default() {
+    let home = Home::new();
+    std::os::unix::fs::symlink(PROGRAM, home.path("kubectl-my_queues")).unwrap();
+    let run = |arguments: &[&str]| {
+        let mut command = Command::new(home.path("kubectl-my_queues"));
+        let output = command.env_clear().env("HOME", home.path("")).args(arguments).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let (_, help) = run(&["--help"]);
+    assert!(help.contains("Usage: kubectl my-queues") && help.contains("wait") && !help.contains("mirror"), "{help}");
+    for arguments in [&[][..], &["-o", "json"]] {
+        let (code, error) = run(arguments);
+        assert!(code == Some(2) && error.contains(".kube/config\" cannot be read"), "{error}");
+    }
+    home.write(".kube/config", "{apiVersion: v1, kind: Config}");
+    assert!(run(&[]).1.contains("no current context"));
+    assert!(run(&["--context", "eu"]).1.contains("no context \"eu\""));
+}
+
+#[test]
+fn bash_completes_commands_flags_and_values() {
+    let home = Home::new();
+    home.write("script", &home.run(&["completions", "bash"]).unwrap());
+    for (typed, completed) in [("sta", "status"), ("wait --id", "--idle"), ("status -o mar", "markdown")] {
+        let script = format!(
+            "source ./script; COMP_WORDS=(terraform-provider-kueue {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _terraform__provider__kueue ${{COMP_WORDS[0]}} ${{COMP_WORDS[COMP_CWORD]}} ${{COMP_WORDS[COMP_CWORD - 1]}}
+             echo ${{COMPREPLY[@]}}"
+        );
+        let output = Command::new("bash").current_dir(home.path("")).args(["-c", &script]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), completed, "{output:?}");
+    }
+}
+
+#[test]
 fn installs_once_and_replaces_another_build_with_a_note() {
     let home = Home::new();
     let report = home.run(&["install"]).unwrap();

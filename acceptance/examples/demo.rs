@@ -1,7 +1,9 @@
-//! `cargo demo`: installs the quickstart on three local clusters, changes it, mends a hand edit, and plans with a job running.
+//! `cargo demo`: installs the quickstart on three local clusters, changes it, mends a hand edit, plans with a job
+//! running, and asks the fleet about its jobs.
 
 use std::time::Instant;
 
+use acceptance::json::now;
 use acceptance::prelude::*;
 use acceptance::release_clusters;
 use acceptance::runtime::block_on;
@@ -13,6 +15,11 @@ const QUEUE: &str = r#"resource "kueue_cluster_queue" "research" {
   name = "research"
   # stop_policy = "HoldAndDrain"
   resource_groups = [{ flavors = [{ name = kueue_resource_flavor.default.name, quota = { cpu = 64 } }] }]
+}
+resource "kueue_local_queue" "research" {
+  name          = "research"
+  namespace     = "default"
+  cluster_queue = kueue_cluster_queue.research.name
 }
 "#;
 
@@ -76,6 +83,9 @@ fn demo(arguments: &Arguments) -> Result<()> {
     println!("\n5. Add a queue with a job in it, and plan to drain the queue");
     plan_with_a_job(&lab, &tf)?;
 
+    println!("\n6. Give worker1 two jobs that do not fit together, and ask about them");
+    ask_about_jobs(&lab)?;
+
     if arguments.keep { keep(&lab, &tf) } else { Ok(()) }
 }
 
@@ -110,6 +120,51 @@ fn plan_with_a_job(lab: &Lab, tf: &Terraform) -> Result<()> {
     println!("\n   That plan is not applied.");
     tf.write("queue.tf", QUEUE)?;
     lab["worker1"].delete("Workload", "default/llama-70b")
+}
+
+fn ask_about_jobs(lab: &Lab) -> Result<()> {
+    let (worker, jobs) = (&lab["worker1"], [("pretrain", "48"), ("eval", "32")]);
+    for (name, cpus) in jobs {
+        let container = json!({ "name": "main", "image": "none", "resources": { "requests": { "cpu": cpus } } });
+        let pod_set = json!({ "name": "main", "count": 1, "template": { "spec": { "containers": [container] } } });
+        worker.apply(&json!({
+            "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload",
+            "metadata": { "namespace": "default", "name": name },
+            "spec": { "queueName": "research", "podSets": [pod_set] },
+        }))?;
+    }
+    let report = |cpus: &str, pending: u32| {
+        let reserved = json!([{ "name": "default", "resources": [{ "name": "cpu", "total": cpus }] }]);
+        let status = json!({ "pendingWorkloads": pending, "flavorsReservation": reserved });
+        worker.patch_status("ClusterQueue", "research", status).map(drop)
+    };
+    let is_by_hand = lab.controllers() != Controllers::Real;
+    if is_by_hand {
+        println!("   The stand-in controller admits nothing, so the demo writes the statuses as Kueue does.");
+        let holds = |kind| json!({ "type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": now() });
+        let assignment =
+            json!({ "name": "main", "count": 1, "flavors": { "cpu": "default" }, "resourceUsage": { "cpu": "48" } });
+        let admission = json!({ "clusterQueue": "research", "podSetAssignments": [assignment] });
+        let status = json!({ "admission": admission, "conditions": (["QuotaReserved", "Admitted"].map(holds)) });
+        worker.patch_status("Workload", "default/pretrain", status)?;
+        report("48", 1)?;
+    }
+    eventually("the queue counts both jobs", || {
+        let queue = worker.get("ClusterQueue", "research")?;
+        Ok(queue.at("/status/admittedWorkloads") == 1 && queue.at("/status/pendingWorkloads") == 1)
+    })?;
+    let questions = [
+        ("status --manager manager --worker worker1 --worker worker2", "48 of 64 in use"),
+        ("explain default/eval --context worker1", "pretrain"),
+    ];
+    for (question, expected) in questions {
+        let answer = lab.ask(question)?;
+        println!("\n   $ terraform-provider-kueue {question}");
+        answer.stdout.lines().for_each(|line| println!("   {line}"));
+        mentions(&(answer.stdout + &answer.stderr), &[expected])?;
+    }
+    jobs.iter().try_for_each(|(name, _)| worker.delete("Workload", &format!("default/{name}")))?;
+    if is_by_hand { report("0", 0) } else { Ok(()) }
 }
 
 fn show_timeouts(lab: &Lab, expected: &str) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint};
 
+use crate::cluster::Error;
 use crate::fleet::contexts::{Choice, Contexts};
 use crate::inspect::terminal::safe;
 use crate::inspect::{Exit, Target};
@@ -73,6 +74,13 @@ pub fn print(text: &str) -> Result<(), Refusal> {
             Err(Refusal::new(Exit::Unknown, format!("Cannot write the answer: {cause}.")))
         }
         _ => Ok(()),
+    }
+}
+
+/// What a failed exec plugin printed may tell how to log in. It goes to standard error, since an answer may be kept.
+pub fn show_plugin_output(cluster: &str, error: &Error) {
+    if let Error::Plugin(_) = error {
+        writeln!(io::stderr(), "{}", safe(format!("{cluster}: {error:#}"))).ok();
     }
 }
 

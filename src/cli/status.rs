@@ -9,11 +9,11 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
-use super::asking::{ClusterFlags, Refusal, print};
+use super::asking::{ClusterFlags, Refusal, print, show_plugin_output};
 use crate::cluster::Error;
 use crate::inspect::follow::{Pace, follow};
 use crate::inspect::status::{self, Asked, ClusterView, FleetView};
-use crate::inspect::terminal::{Terminal, Tone, safe, shortened};
+use crate::inspect::terminal::{Terminal, Tone, shortened};
 use crate::inspect::{Exit, Target, read_each};
 use crate::syntax::duration;
 
@@ -55,9 +55,8 @@ pub async fn run(flags: StatusFlags) -> Result<Exit, Refusal> {
     let targets = flags.clusters.connect()?;
     let mut answers = read_each(&targets, |target| status::read(&target.cluster)).await;
     for (target, answer) in targets.iter().zip(&answers) {
-        // What an exec plugin printed may tell how to log in, but must not get into a page that is kept.
-        if let Err(error @ Error::Plugin(_)) = answer {
-            writeln!(io::stderr(), "{}: {}", safe(target.cluster.name()), safe(format!("{error:#}"))).ok();
+        if let Err(error) = answer {
+            show_plugin_output(target.cluster.name(), error);
         }
     }
     if flags.watch {

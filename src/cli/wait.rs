@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::asking::{ClusterFlags, Format, Refusal, print};
+use super::asking::{ClusterFlags, Format, Refusal, print, show_plugin_output};
 use crate::inspect::follow::Pace;
 use crate::inspect::terminal::{self, Terminal, Tone, safe};
 use crate::inspect::{Exit, wait};
@@ -38,6 +38,7 @@ pub async fn run(flags: WaitFlags) -> Result<Exit, Refusal> {
     let pace = Pace { interval: flags.interval, request_timeout: flags.clusters.request_timeout };
     let tell = |news: &str| _ = writeln!(io::stderr(), "{} {}", jiff::Timestamp::now().strftime("%TZ"), safe(news));
     let waited = wait::until_idle(&targets, pace, flags.timeout, tell).await;
+    waited.errors().for_each(|(cluster, error)| show_plugin_output(cluster, error));
     let (exit, screen) = (waited.exit(), Terminal::stdout());
     let tone = if exit == Exit::Yes { Tone::Good } else { Tone::Plain };
     let text = match flags.output {

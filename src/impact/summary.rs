@@ -11,7 +11,7 @@ use super::survey::capacity::Capacity;
 use super::survey::usage::QuotaUse;
 use crate::cluster::Error;
 use crate::fleet::{Fleet, Role};
-use crate::scheduler::amount::{Amount, Amounts, FlavorResource};
+use crate::scheduler::amount::{Amount, Amounts, FlavorResource, rank};
 
 /// It includes the changes that were refused, so that a reviewer can see why.
 #[derive(Default)]
@@ -85,15 +85,6 @@ pub fn in_order<'a>(jobs: impl IntoIterator<Item = (&'a JobId, &'a Affected)>) -
         (job.effect, Reverse(headline(&requests).map(|(resource, amount)| (rank(resource), amount))))
     });
     jobs
-}
-
-/// Accelerators and other extended resources count for more than CPU, and CPU for more than the rest.
-fn rank(resource: &str) -> u8 {
-    match resource {
-        _ if resource.contains('/') => 2,
-        "cpu" => 1,
-        _ => 0,
-    }
 }
 
 /// The request that best tells a job's size.

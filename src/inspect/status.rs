@@ -23,6 +23,7 @@ use super::terminal::Tone;
 use crate::cluster::Error;
 use crate::role::Role;
 use crate::scheduler::amount;
+use crate::scheduler::design::{self, Flaw, FlawKind, FleetDesign};
 use crate::snapshot::health::problems::{self, Problem};
 use crate::syntax::prose::{counted, listed};
 
@@ -75,7 +76,14 @@ impl<'a> FleetView<'a> {
         // Clusters that have their own managers are not one fleet.
         let managers = Vec::from_iter(clusters.iter().filter(|asked| asked.role == Role::Manager).map(|one| one.name));
         let manager = if let [only] = managers[..] { Some(only) } else { None };
-        let problems = problems::of_fleet(&answered().map(|(name, view)| (name, &view.health)).collect(), manager);
+        let mut problems = problems::of_fleet(&answered().map(|(name, view)| (name, &view.health)).collect(), manager);
+        let designs: FleetDesign<'_> = answered().filter_map(|(name, view)| Some((name, view.design()?))).collect();
+        // Under fair sharing a queue that must borrow still reclaims, and only the Configuration tells.
+        let knows_settings = |name: &String| designs.get(name.as_str()).is_some_and(|it| it.setup.kueue.is_some());
+        for Flaw { kind, mut clusters, text, advice, .. } in design::flaws(&designs, manager) {
+            clusters.retain(|name| kind != FlawKind::MustBorrow || knows_settings(name));
+            problems.extend((!clusters.is_empty()).then(|| Problem { clusters, text: format!("{text} {advice}") }));
+        }
         let gaps = clusters.iter().flat_map(|asked| {
             let gaps = asked.answer.map_or_else(|error| vec![format!("unreachable: {error}")], ClusterView::gaps);
             gaps.into_iter().map(|text| Problem::on(asked.name, text))

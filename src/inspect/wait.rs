@@ -67,6 +67,10 @@ pub async fn until_idle(targets: &[Target], pace: Pace, limit: Option<Duration>,
     let started = Instant::now();
     let first = read_each(targets, |target| look(&target.cluster)).await;
     let mut waited = Waited(targets.iter().map(|target| target.cluster.name().to_owned()).zip(first).collect());
+    // Later on, a refused login may be a token that is being renewed.
+    if waited.errors().any(|(_, error)| matches!(error, Error::Credentials(_) | Error::Plugin(_))) {
+        return waited;
+    }
     let time_left = || limit.map_or(Duration::MAX, |limit| limit.saturating_sub(started.elapsed()));
     let (mut looks, mut told) = (follow(targets, pace, &look), vec![String::new(); targets.len()]);
     while !waited.is_settled() && !time_left().is_zero() {
@@ -84,7 +88,12 @@ impl Waited {
     /// A cluster that is down may come back, but a missing permission or a missing Kueue will stay so.
     fn is_settled(&self) -> bool {
         let is_hopeless = |error: &Error| error.is_forbidden() || matches!(error, Error::NotServed(_));
-        self.exit() == Exit::Yes || self.0.iter().any(|(_, seen)| seen.as_ref().is_err_and(is_hopeless))
+        self.exit() == Exit::Yes || self.errors().any(|(_, error)| is_hopeless(error))
+    }
+
+    /// Each with its cluster's name.
+    pub fn errors(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.0.iter().filter_map(|(name, seen)| Some((name.as_str(), seen.as_ref().err()?)))
     }
 
     pub fn exit(&self) -> Exit {

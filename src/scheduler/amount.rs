@@ -11,6 +11,9 @@ pub type Amount = i128;
 
 pub const ONE: Amount = 1000;
 
+/// A quota of `1P` or more is written to mean that there is no limit.
+pub const UNLIMITED: Amount = 1_000_000_000_000_000 * ONE;
+
 /// By resource.
 pub type Amounts = BTreeMap<String, Amount>;
 
@@ -42,9 +45,8 @@ pub fn text(amount: Amount) -> String {
     Quantity::from_thousandths(amount).normal()
 }
 
-/// A quota of `1P` or more is written to mean that there is no limit.
 pub fn is_unlimited(quota: Amount) -> bool {
-    quota >= 1_000_000_000_000_000 * ONE
+    quota >= UNLIMITED
 }
 
 /// Accelerators and other extended resources count for more than CPU, and CPU for more than the rest.

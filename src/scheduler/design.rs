@@ -19,15 +19,12 @@ pub use flaw::{Flaw, FlawKind, controller};
 pub use no_effect::needs_settings;
 pub use supply::{asks_more_of_nodes, needs_nodes};
 
-use super::amount::{Amount, FlavorResource, ONE};
+use super::amount::{Amount, FlavorResource, ONE, UNLIMITED};
 use super::quota::Tree;
 use super::setup::Setup;
 use crate::cluster::Nodes;
 use crate::kueue::objects::Reference;
 use crate::syntax::quantity::Quantity;
-
-/// A quota of this much or more stands for no limit.
-const UNLIMITED: Amount = 1_000_000_000_000_000 * ONE;
 
 const FEW_NEIGHBOURS: usize = 16;
 

@@ -55,7 +55,9 @@ pub struct ClusterHealth {
     pub connections: BTreeMap<String, bool>,
     /// Whole only for the kinds that [`ClusterHealth::has_read`].
     pub setup: Setup,
-    /// What is wrong, but for a controller's `trouble`.
+    /// Why the API server does not reach Kueue's visibility API.
+    pub visibility_fault: Option<String>,
+    /// What else is wrong, but for a controller's `trouble`.
     pub faults: Vec<String>,
     pub unread: Vec<Unread>,
     kinds_read: BTreeSet<String>,
@@ -89,8 +91,7 @@ impl ClusterHealth {
         // A controller that is not ready cannot serve the API, and is reported already.
         if is_ready {
             let visibility = visibility_problem(cluster).await;
-            let problem = self.checked("its APIServices", visibility)?;
-            self.faults.extend(problem.flatten());
+            self.visibility_fault = self.checked("its APIServices", visibility)?.flatten();
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod objects;
 mod relay;
 mod report;
 mod simulated;
+mod status;
 mod workloads;
 
 use acceptance::prelude::*;
@@ -26,7 +27,7 @@ use job::{Results, Step};
 #[command(name = "cargo bench-fleet")]
 pub struct Options {
     /// What to run
-    #[arg(long, value_delimiter = ',', default_value = "job,large,simulated,objects,workloads,nodes")]
+    #[arg(long, value_delimiter = ',', default_value = "job,large,simulated,objects,workloads,nodes,status")]
     parts: Vec<Part>,
     /// Who takes part
     #[arg(long, value_delimiter = ',', default_value = "provider,floor,helm,helm-drift,null-helm,kubectl")]
@@ -52,6 +53,9 @@ pub struct Options {
     /// Nodes in `nodes`
     #[arg(long, default_value = "15000", value_parser = positive())]
     nodes: usize,
+    /// Workloads on each of the three clusters in `status`
+    #[arg(long, default_value = "10000", value_parser = RangedU64ValueParser::<usize>::new().range(2..))]
+    status_workloads: usize,
     /// The most runs of a plan or a change
     #[arg(long, default_value = "7", value_parser = positive())]
     repeats: usize,
@@ -80,6 +84,8 @@ enum Part {
     Workloads,
     /// A plan of `kueue_capacity` on one cluster with very many nodes
     Nodes,
+    /// The command `status` on three clusters with many Workloads, beside `kubectl get` of them
+    Status,
 }
 
 fn positive() -> RangedU64ValueParser<usize> {
@@ -134,6 +140,9 @@ fn main() -> Result<()> {
     }
     if options.parts.contains(&Part::Nodes) {
         results.attempt("the nodes", |_| nodes::run(&options));
+    }
+    if options.parts.contains(&Part::Status) {
+        results.attempt("`status`", |_| status::run(&options));
     }
 
     report::real(&results);

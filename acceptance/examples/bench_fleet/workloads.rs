@@ -30,21 +30,7 @@ pub struct Row {
 
 pub fn run(options: &Options, rows: &mut Vec<Row>) -> Result<()> {
     let lab = Lab::start(Needs::one().upstream().stand_ins())?;
-    let running = options.workloads.div_ceil(RUNNING_ONE_IN);
-    let main = load::installs("10m") + &queues(running * GPUS_PER_JOB);
-    let (cluster, tf) = (&lab["worker1"], lab.terraform(&main)?);
-    // The queues come first, since the stand-in could not list this many Workloads to make them Active.
-    tf.apply()?;
-    cluster.remember("Workload")?;
-    cluster.remember("kueue.x-k8s.io/v1beta2/Workload")?;
-    fill(cluster, options.workloads)?;
-    for queue in cluster.ids("ClusterQueue")? {
-        let (running, waiting) = if queue == "busy" { (running, options.workloads - running) } else { (0, 0) };
-        let counts =
-            json!({ "reservingWorkloads": running, "admittedWorkloads": running, "pendingWorkloads": waiting });
-        cluster.patch_status("ClusterQueue", &queue, counts)?;
-    }
-
+    let (tf, main) = prepare(&lab, options.workloads)?;
     tf.env("KUEUE_REPORT_FILE", "report.json");
     for (change, [from, to], names_all) in CHANGES {
         tf.main(&main.replace(from, to))?;
@@ -58,6 +44,27 @@ pub fn run(options: &Options, rows: &mut Vec<Row>) -> Result<()> {
         rows.push(row);
     }
     Ok(())
+}
+
+/// Gives each cluster this many Workloads in the queue `busy`. The text is that of `main.tf`.
+pub fn prepare(lab: &Lab, count: usize) -> Result<(Terraform, String)> {
+    let running = count.div_ceil(RUNNING_ONE_IN);
+    let main = load::installs("10m") + &queues(running * GPUS_PER_JOB);
+    let tf = lab.terraform(&main)?;
+    // The queues come first, since the stand-in could not list this many Workloads to make them Active.
+    tf.apply()?;
+    for cluster in lab.clusters() {
+        cluster.remember("Workload")?;
+        cluster.remember("kueue.x-k8s.io/v1beta2/Workload")?;
+        fill(cluster, count)?;
+        for queue in cluster.ids("ClusterQueue")? {
+            let (running, waiting) = if queue == "busy" { (running, count - running) } else { (0, 0) };
+            let counts =
+                json!({ "reservingWorkloads": running, "admittedWorkloads": running, "pendingWorkloads": waiting });
+            cluster.patch_status("ClusterQueue", &queue, counts)?;
+        }
+    }
+    Ok((tf, main))
 }
 
 /// The API server takes some 50 ms over each Workload, so it makes one that runs and one that waits, and the rest are copies.

@@ -22,7 +22,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// `research` and `batch` share a cohort, and only `batch` takes back what it has lent.
+/// `research` and `batch` share a cohort, and only `research` lends its quota.
 fn teams(attributes: &str) -> String {
     format!(
         r#"
@@ -31,11 +31,10 @@ fn teams(attributes: &str) -> String {
           depends_on = [{KUEUE}]
         }}
         resource "kueue_cluster_queue" "this" {{
-          for_each        = {{ research = "Never", batch = "Any" }}
+          for_each        = {{ research = null, batch = {{ "{GPU}" = 0 }} }}
           name            = each.key
           cohort          = "ml"
-          preemption      = {{ reclaim_within_cohort = each.value }}
-          resource_groups = [{{ flavors = [{{ name = {FLAVOR}.name, quota = {{ "{GPU}" = 32 }} }}] }}]
+          resource_groups = [{{ flavors = [{{ name = {FLAVOR}.name, quota = {{ "{GPU}" = 32 }}, lending_limit = each.value }}] }}]
           {attributes}
         }}
         resource "kueue_local_queue" "this" {{
@@ -96,6 +95,10 @@ fn status_shows_what_it_can_read_and_wait_sees_the_last_job_end(lab: &Lab) -> Re
         assert!(!shown.stdout.contains('\u{1b}') && shown.stderr.is_empty(), "{shown:?}");
     }
     assert!(audit.requests()?.iter().all(|request| request.resource != "workloads" && !request.is_write()));
+
+    cluster.add_node(&MadeUpNode::new("large").capacity(GPU, 40))?;
+    mentions(&lab.ask("status")?.exited(1)?.stdout, &["1 problem.", "worker1: The flavor h100", "nodes hold 40"])?;
+    cluster.add_node(&MadeUpNode::new("small").capacity(GPU, 24))?;
 
     it_is_a_plugin_of_kubectl(lab)?;
     a_cluster_that_is_down_hides_no_other_and_is_seen_to_return(lab)?;
@@ -158,6 +161,7 @@ fn a_cluster_that_is_down_hides_no_other_and_is_seen_to_return(lab: &Lab) -> Res
     assert!(proxy.requests() <= 2, "only the first two requests, which go together, wait for it");
 
     proxy.answer(401)?;
+    mentions(&lab.ask(&format!("wait --idle {far}"))?.exited(3)?.stdout, &["far cannot be read", "401"])?;
     let mut watch =
         lab.question(&format!("status {far} -o json --watch --interval 100ms"))?.stdout(Stdio::piped()).spawn()?;
     let mut answers =
@@ -206,6 +210,10 @@ fn status_follows_real_jobs_through_a_rollout_and_a_drain(lab: &Lab) -> Result<(
             && jobs_on(status, 1) == [Some(1), Some(1)]
             && status.at("/queues/1/awaiting_checks") == 1
     })?;
+    assert_eq!(
+        [status.at("/queues/0/quotas/0/guaranteed"), status.at("/queues/2/quotas/0/guaranteed")],
+        [&Value::Null, &json!("32")]
+    );
     let said = lab["worker1"].get("ClusterQueue", "batch")?;
     let (ours, kueues) = (status.at("/queues/2/quotas/0"), said.at("/status/flavorsReservation/0/resources/0"));
     assert_eq!([&ours["used"], &ours["borrowed"], &ours["idle"]], [&kueues["total"], &kueues["borrowed"], &json!("0")]);

@@ -82,12 +82,13 @@ impl Cluster {
 
     /// The nodes as this process first saw them, so that all uses share one reading.
     pub async fn nodes(&self) -> Result<&Nodes, Error> {
-        let read = || async {
-            let mut nodes = Nodes::default();
-            self.scan(&Query::new(Kind::new("v1", "Node"), Detail::Full), |node| nodes.add(node)).await?;
-            Ok(nodes)
-        };
-        self.cache.nodes.get_or_init(read).await.as_ref().map_err(Clone::clone)
+        self.cache.nodes.get_or_init(|| self.fresh_nodes()).await.as_ref().map_err(Clone::clone)
+    }
+
+    pub async fn fresh_nodes(&self) -> Result<Nodes, Error> {
+        let mut nodes = Nodes::default();
+        self.scan(&Query::new(Kind::new("v1", "Node"), Detail::Full), |node| nodes.add(node)).await?;
+        Ok(nodes)
     }
 
     /// As [`Cluster::scan`], with each object as a [`Live`].

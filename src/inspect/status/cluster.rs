@@ -6,7 +6,10 @@ use std::iter::Sum;
 use serde::Serialize;
 
 use super::pools::{self, Pool};
+use super::read::KINDS;
+use crate::cluster::Nodes;
 use crate::scheduler::amount::{Amount, FlavorResource};
+use crate::scheduler::design::ClusterDesign;
 use crate::scheduler::figures;
 use crate::scheduler::queues::{Load, Policy, StopPolicy};
 use crate::scheduler::quota::Tree;
@@ -23,6 +26,8 @@ pub struct ClusterView {
     pub(super) rollouts: Vec<String>,
     pub(super) queues: BTreeMap<String, QueueView>,
     pub(super) pools: Vec<Pool>,
+    /// Read only where a flaw could depend on them.
+    pub(super) nodes: Option<Nodes>,
 }
 
 pub(super) struct QueueView {
@@ -54,6 +59,8 @@ pub(super) struct QuotaView {
     /// Unset where it is not known, as is `maximum`.
     pub guaranteed: Option<Amount>,
     pub maximum: Option<Amount>,
+    /// Its jobs run on workers. A guarantee holds on each of those and not for their sum, so `guaranteed` is unset.
+    pub is_dispatched: bool,
     /// What jobs hold, admitted or not.
     pub used: Amount,
     pub borrowed: Amount,
@@ -99,12 +106,17 @@ impl ClusterView {
                 queues.insert(name.to_owned(), QueueView { state, jobs, quotas });
             }
         }
-        Self { pools: pools::of_cluster(setup, &queues), queues, rollouts, health }
+        Self { pools: pools::of_cluster(setup, &queues), queues, rollouts, health, nodes: None }
     }
 
     /// Nothing if the queues could not be read.
     pub(super) fn jobs(&self) -> Option<JobCounts> {
         self.health.has_read(&["ClusterQueue"]).then(|| self.queues.values().map(|queue| queue.jobs).sum())
+    }
+
+    /// Nothing if a kind could not be read, since what is missing would look like a flaw.
+    pub(super) fn design(&self) -> Option<ClusterDesign<'_>> {
+        self.health.has_read(&KINDS).then_some(ClusterDesign { setup: &self.health.setup, nodes: self.nodes.as_ref() })
     }
 
     /// Whether every queue is held, as `drain` leaves them.
@@ -165,14 +177,20 @@ fn quotas_of_tree<'a>(
         let in_cohort = queue.share.parent.is_some();
         // Whether a queue gets its quota back depends on Kueue's settings for fair sharing.
         let knows_guarantee = setup.kueue.is_some() || !in_cohort || queue.preemption.reclaim == Policy::Never;
+        let is_dispatched = setup.multikueue_check(queue).is_some();
         let quotas = queue.share.quotas.iter().map(|(of, quota)| {
             let (nominal, used) = (quota.nominal, used(name, of));
             let figures = promised.get(name).and_then(|quotas| quotas.get(of));
             let available = tree.node(name).zip(tree.slot(of)).map_or(0, |(node, slot)| tree.available(node, slot));
             let view = QuotaView {
                 nominal,
-                guaranteed: if knows_guarantee { figures.map(|figures| figures.guaranteed) } else { None },
+                guaranteed: if knows_guarantee && !is_dispatched {
+                    figures.map(|figures| figures.guaranteed)
+                } else {
+                    None
+                },
                 maximum: figures.map(|figures| figures.maximum),
+                is_dispatched,
                 used,
                 borrowed: if in_cohort { (used - nominal).max(0) } else { 0 },
                 idle: (nominal - used).min(available).max(0),

@@ -19,8 +19,9 @@ pub fn render(fleet: &FleetView<'_>, now: Timestamp) -> String {
     let (headline, rest) = verdict.split_at(verdict.find(". ").map_or(verdict.len(), |end| end + 1));
     let has_devices = fleet.pools.iter().any(|(_, pool)| pool.is_of_devices());
     let pools = fleet.pools.iter().scan(0, |rows, (cluster, pool)| {
+        let is_open = *rows < OPEN_ROWS && pool.is_of_devices() == has_devices;
         *rows += pool.rows.len();
-        Some(pool_section(cluster, pool, *rows <= OPEN_ROWS && pool.is_of_devices() == has_devices))
+        Some(pool_section(cluster, pool, is_open))
     });
     let page = html! {
         (DOCTYPE)

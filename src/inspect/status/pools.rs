@@ -83,6 +83,7 @@ fn add<'a>(rows: &mut Rows<'a>, path: &[Step<'a>], quota: QuotaView, queue: Opti
             continue;
         }
         let sum = &mut row.quota;
+        sum.is_dispatched |= quota.is_dispatched;
         sum.guaranteed = sum.guaranteed.zip(quota.guaranteed).map(|(sum, more)| sum + more);
         (sum.nominal, sum.used) = (sum.nominal + quota.nominal, sum.used + quota.used);
         sum.idle = (sum.nominal - sum.used).max(0);
@@ -156,7 +157,8 @@ impl Pool {
             true => "∞".to_owned(),
             false => self.amount(part),
         };
-        let guaranteed = guaranteed.map_or_else(|| NOT_KNOWN.to_owned(), share);
+        let guaranteed =
+            guaranteed.map_or_else(|| if row.quota.is_dispatched { "-" } else { NOT_KNOWN }.to_owned(), share);
         [share(nominal), guaranteed, self.amount(used), self.amount(borrowed), share(idle), row.waiting.to_string()]
     }
 

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::ClusterView;
 use crate::cluster::rollout::{self, Progress};
 use crate::cluster::{Cluster, Error, Recency};
 use crate::operator::running;
+use crate::scheduler::design;
 use crate::scheduler::queues::Load;
 use crate::snapshot::health::{ClusterHealth, RunningController};
 use crate::snapshot::reading::{Needs, Reading};
@@ -22,6 +25,9 @@ pub const KINDS: [&str; 9] = [
     "MultiKueueCluster",
     "Namespace",
 ];
+
+/// The API server checks an aggregated API every 30 seconds, and so finds a new pod late.
+const FOR_VISIBILITY: SignedDuration = SignedDuration::from_secs(45);
 
 /// Fails only if the cluster does not answer.
 pub async fn read(cluster: &Cluster) -> Result<ClusterView, Error> {
@@ -40,9 +46,16 @@ pub async fn read(cluster: &Cluster) -> Result<ClusterView, Error> {
     for controller in health.kueue.iter_mut().chain(&mut health.jobset) {
         rollouts.extend(rollout_of(cluster, controller).await);
     }
+    if health.kueue.as_ref().is_some_and(has_just_restarted) && health.visibility_fault.take().is_some() {
+        rollouts.push("Kueue has just restarted, and its visibility API does not answer yet".to_owned());
+    }
     let waiting = waiting_where_uncounted(cluster, &health).await;
     let waiting = health.checked("its Workloads", waiting)?.unwrap_or_default();
-    Ok(ClusterView::new(health, rollouts, &waiting))
+    let nodes = match health.has_read(&KINDS) && design::needs_nodes(&health.setup) {
+        true => health.checked("its Nodes", cluster.fresh_nodes().await)?,
+        false => None,
+    };
+    Ok(ClusterView { nodes, ..ClusterView::new(health, rollouts, &waiting) })
 }
 
 /// An older Kueue lacks some kinds, and that is no fault.
@@ -54,6 +67,12 @@ fn note_what_is_not_installed(health: &mut ClusterHealth) {
         health.faults.push("no Deployment runs Kueue, so the figures of its queues may be out of date".to_owned());
     }
     health.unread.retain(|unread| !matches!(unread.error, Error::NotServed(_)));
+}
+
+fn has_just_restarted(controller: &RunningController) -> bool {
+    let deployment = controller.deployment.json();
+    let ended = deployment.condition("Progressing").and_then(|it| it.text(&["lastUpdateTime"]).parse().ok());
+    ended.is_some_and(|ended| Timestamp::now().duration_since(ended).abs() < FOR_VISIBILITY)
 }
 
 /// How far a rollout has got. A rollout that is going well is no longer the controller's `trouble`.

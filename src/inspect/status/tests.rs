@@ -213,6 +213,7 @@ fn a_managers_jobs_count_once_and_like_problems_are_one() {
     let expected = [
         "1 problem. Jobs on mgr: 2 running, 5 waiting.\n✗ asia, eu: ClusterQueue q is not Active: FlavorNotFound",
         "1/1 connected",
+        " 8 - 3 0 5 5",
         "draining, connected",
         "q (held)",
         "q (inactive)",

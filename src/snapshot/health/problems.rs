@@ -49,7 +49,12 @@ pub fn of_fleet(clusters: &BTreeMap<&str, &ClusterHealth>, manager: Option<&str>
                     && !frameworks::is_managed(name, health.frameworks.iter().map(String::as_str))
             })
             .map(|framework| format!("it lacks the manager's framework {framework}"));
-        problems.extend(unready.chain(health.faults.iter().cloned()).chain(lacked).map(|text| Problem::on(name, text)));
+        problems.extend(
+            unready
+                .chain(health.visibility_fault.iter().chain(&health.faults).cloned())
+                .chain(lacked)
+                .map(|text| Problem::on(name, text)),
+        );
     }
     problems.extend(disagreement("Kueue", clusters, |health| &health.kueue));
     problems.extend(disagreement("JobSet", clusters, |health| &health.jobset));
