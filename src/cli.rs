@@ -2,6 +2,7 @@
 
 mod asking;
 mod discover;
+mod explain;
 mod file;
 mod install;
 mod mirror;
@@ -42,6 +43,10 @@ enum Command {
     ///
     /// It exits with 0 if all is well, 1 if there is a problem, and 3 if it saw none but could not read everything.
     Status(status::StatusFlags),
+    /// Say why a job waits and what would make it start, or whether one would start
+    ///
+    /// It only reads. It exits with 0 if the job runs, has finished or would start, and with 1 if it waits or would wait.
+    Explain(explain::ExplainFlags),
     /// Wait until some clusters run no jobs
     ///
     /// It exits with 0 once they are idle, 1 if the time is up, and 3 if a cluster could not be read.
@@ -93,6 +98,7 @@ pub async fn run() -> ExitCode {
     let parsed = Arguments::from_arg_matches(&parser.get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
     let reports = match parsed.command {
         Command::Status(flags) => return asking::finish(status::run(flags).await),
+        Command::Explain(flags) => return asking::finish(explain::run(flags).await),
         Command::Wait(flags) => return asking::finish(wait::run(flags).await),
         Command::Completions { shell } => {
             return asking::finish(asking::print(&completions(shell, &program)).map(|()| Exit::Yes));

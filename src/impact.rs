@@ -27,7 +27,7 @@ pub use assessor::Assessor;
 pub use effect::{Effect, EffectReason};
 pub use predict::{Affected, JobId, State};
 pub use redesign::Redesign;
-pub use summary::{Impact, Restart, in_order};
+pub use summary::{Impact, Restart, headline, in_order};
 pub use survey::usage::QuotaUse;
 pub use verdict::Disruption;
 pub use wording::{explanation, figure, outcome};

@@ -2,6 +2,7 @@
 //!
 //! Each reads its clusters through `snapshot`, works out an answer with `scheduler`, and only then makes text of it.
 
+pub mod explain;
 pub mod follow;
 pub mod status;
 pub mod terminal;

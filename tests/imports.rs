@@ -72,7 +72,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
         ],
     ),
     ("discover", &["cluster", "fleet", "kueue", "reconcile", "release", "resources", "schema"]),
-    ("inspect", &["cluster", "fleet", "kinds", "kueue", "operator", "release", "scheduler", "snapshot"]),
+    ("inspect", &["cluster", "fleet", "impact", "kinds", "kueue", "operator", "release", "scheduler", "snapshot"]),
     ("cli", &["cluster", "discover", "fleet", "inspect", "release"]),
 ];
 

@@ -8,6 +8,7 @@ use super::predict::{Affected, JobId, State};
 use super::summary::headline;
 use crate::scheduler::amount::Amount;
 use crate::scheduler::workload::Time;
+use crate::syntax::prose::span;
 use crate::syntax::quantity::Quantity;
 
 const MOST_REASONS: usize = 3;
@@ -36,12 +37,7 @@ impl State {
     /// As `running for 31 h`.
     pub fn describe(self, now: Time) -> String {
         let (verb, since) = self.word_and_time();
-        match now.saturating_sub(since).max(0) {
-            seconds @ ..60 => format!("{verb} for {seconds} s"),
-            seconds @ ..7200 => format!("{verb} for {} min", seconds / 60),
-            seconds @ ..259_200 => format!("{verb} for {} h", seconds / 3600),
-            seconds => format!("{verb} for {} days", seconds / 86_400),
-        }
+        format!("{verb} for {}", span(now.saturating_sub(since)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::amount::{Amount, FlavorResource};
+use super::amount::{Amount, Amounts, FlavorResource};
 use super::offer::Offer;
 use super::queues::{CheckController, ClusterQueue, StopPolicy};
 use super::quota::{Tree, Usage};
@@ -150,6 +150,11 @@ impl<'a> Admission<'a> {
         let requests = self.offer(workload, name, queue).requests(|_| true);
         self.known.insert(key, requests.clone());
         requests
+    }
+
+    /// All that a job counts against a queue's quota, whether or not the queue can give it.
+    pub fn total(&mut self, workload: &Workload, name: &'a str, queue: &'a ClusterQueue) -> Amounts {
+        self.offer(workload, name, queue).total()
     }
 
     /// What a running job asks for under concurrent admission, to move to a flavor that it prefers.

@@ -25,7 +25,27 @@ pub struct Offer<'a> {
     pub workload: &'a Workload,
 }
 
+/// Whether one flavor that is too small has more of the same resource than another.
+fn is_nearer(one: &Inadmissible, other: &Inadmissible) -> bool {
+    use Inadmissible::AboveCeiling;
+    let (AboveCeiling { of, ceiling, .. }, AboveCeiling { of: theirs, ceiling: less, .. }) = (one, other) else {
+        return false;
+    };
+    of.resource == theirs.resource && ceiling >= less
+}
+
 impl Offer<'_> {
+    /// All that the job counts against quota, whether or not the queue covers it.
+    pub fn total(&self) -> Amounts {
+        let mut total = Amounts::new();
+        for pod_set in self.workload.pod_sets.iter() {
+            let one = self.per_pod(pod_set).into_iter().chain([("pods".to_owned(), ONE)]);
+            let all = one.map(|(it, one)| (amount::rounded(&it, one).saturating_mul(pod_set.count.into()), it));
+            amount::add(&mut total, all.map(|(amount, resource)| (resource, amount)));
+        }
+        total
+    }
+
     /// The job's requests on the flavors that `is_allowed` picks, the largest first.
     pub fn requests(&self, is_allowed: impl Fn(&str) -> bool) -> Result<QuotaRequests, Inadmissible> {
         if let Some(refusal) = self.outside_limit_range() {
@@ -120,6 +140,7 @@ impl Offer<'_> {
                         has_place |= has_topology;
                     }
                     match self.excess(&wanted, &taken) {
+                        Some(excess) if is_nearer(&refusal, &excess) => {}
                         Some(excess) => refusal = excess,
                         None => first = first.or(Some(wanted)),
                     }

@@ -154,7 +154,7 @@ impl<'a> Tree<'a> {
         self.cell(node, slot).nominal
     }
 
-    fn used(&self, node: TreeNode, slot: QuotaSlot) -> Amount {
+    pub fn used(&self, node: TreeNode, slot: QuotaSlot) -> Amount {
         self.usage[node].get(&slot).copied().unwrap_or_default()
     }
 
@@ -195,6 +195,16 @@ impl<'a> Tree<'a> {
         let Some(parent) = self.parent(node) else { return cell.nominal };
         let most = cell.borrowing_limit.map_or(Amount::MAX, |limit| cell.nominal + limit);
         (cell.kept() + self.ceiling(parent, slot)).min(most)
+    }
+
+    /// The lowest of a queue and its cohorts that would stay within its own quota with this usage added.
+    pub fn lowest_holding(&self, node: TreeNode, usage: &[(QuotaSlot, Amount)]) -> Option<TreeNode> {
+        let mut rest: Usage = usage.to_vec();
+        self.path(node).find(|node| {
+            let holds = rest.iter().all(|(slot, amount)| !self.borrows_with(*node, *slot, *amount));
+            rest.iter_mut().for_each(|(slot, amount)| *amount = (*amount - self.kept_free(*node, *slot)).max(0));
+            holds
+        })
     }
 
     pub fn borrows_with(&self, node: TreeNode, slot: QuotaSlot, more: Amount) -> bool {

@@ -20,7 +20,7 @@ use crate::scheduler::workload::{Job, LocalQueueName, Workload};
 use crate::syntax::json::Lookup;
 
 /// With more queues or namespaces than this, one list for all of them is cheaper than a list for each.
-const SEPARATE_LISTS: usize = 8;
+pub(super) const SEPARATE_LISTS: usize = 8;
 
 /// The one field by which Workloads can be selected, from Kueue 0.18 on. It is empty on those that hold no quota.
 const QUEUE_FIELD: &str = "status.admission.clusterQueue";

@@ -12,6 +12,7 @@ mod credentials;
 mod destroy;
 mod discover;
 mod drift;
+mod explain;
 mod install;
 mod install_settings;
 mod job_effects;
@@ -51,6 +52,7 @@ fn main() -> std::process::ExitCode {
         destroy::tests(),
         discover::tests(),
         drift::tests(),
+        explain::tests(),
         install::tests(),
         install_settings::tests(),
         job_effects::tests(),

@@ -1,10 +1,12 @@
 //! Admits the waiting jobs of a tree in several orders, until one of them preempts a running job.
 
+pub mod forecast;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::rc::Rc;
 
 use super::contest::{Contender, Contest, Holder};
-use super::victims::{self, Victims};
+use super::victims::{self, Precision, Victims};
 use crate::scheduler::admission::{FlavorChoice, QuotaRequest};
 use crate::scheduler::amount::{self, Amount};
 use crate::scheduler::queues::Migration;
@@ -31,6 +33,7 @@ struct Round<'c, 'a> {
     contest: &'c Contest<'a>,
     tree: Tree<'a>,
     holders: Vec<Rc<Holder<'a>>>,
+    precision: Precision,
     looked_at: usize,
 }
 
@@ -208,7 +211,8 @@ impl<'c, 'a> Judge<'c, 'a> {
 
 impl<'c, 'a> Round<'c, 'a> {
     fn new(contest: &'c Contest<'a>) -> Self {
-        Self { contest, tree: contest.tree.clone(), holders: contest.holders.clone(), looked_at: 0 }
+        let (tree, holders) = (contest.tree.clone(), contest.holders.clone());
+        Self { contest, tree, holders, precision: Precision::Bound, looked_at: 0 }
     }
 
     fn is_strict(&self, node: TreeNode) -> bool {
@@ -225,6 +229,35 @@ impl<'c, 'a> Round<'c, 'a> {
         contender.requests.first().is_some_and(|request| request.iter().any(borrows))
     }
 
+    /// From how far up the tree this usage would be borrowed. It is 0 within the queue's own quota.
+    fn borrowing(&self, node: TreeNode, usage: &Usage) -> usize {
+        let depth = |holding| self.tree.path(holding).count();
+        match self.tree.lowest_holding(node, usage) {
+            Some(holding) if holding == node => 0,
+            _ if self.tree.parent(node).is_none() => 0,
+            holding => usize::MAX - holding.map_or(1, depth),
+        }
+    }
+
+    /// How a flavor ranks by what it preempts and by what it borrows. Kueue would rather reclaim from another queue
+    /// than preempt in the job's own.
+    fn cost(&mut self, node: TreeNode, usage: &Usage, victims: &Victims<'a>) -> (usize, usize) {
+        let preempts = !victims.is_empty();
+        if self.precision == Precision::Bound {
+            return (preempts.into(), (!preempts && self.borrows(node, usage)).into());
+        }
+        let harm = usize::from(preempts) + usize::from(victims.iter().any(|victim| victim.node == node));
+        (harm, self.without(victims, |round| round.borrowing(node, usage)))
+    }
+
+    /// Looks at the tree as it would be once these holders had freed their quota.
+    fn without<T>(&mut self, gone: &[Rc<Holder<'a>>], look: impl FnOnce(&Self) -> T) -> T {
+        gone.iter().for_each(|holder| self.tree.release(holder.node, &holder.usage));
+        let seen = look(self);
+        gone.iter().for_each(|holder| self.tree.take(holder.node, &holder.usage));
+        seen
+    }
+
     /// The victims that would make room for this usage, which are none if there is room.
     fn room(&mut self, contender: &Contender<'a>, usage: &Usage) -> Option<Victims<'a>> {
         if usage.iter().all(|(slot, amount)| *amount <= self.tree.available(contender.node, *slot)) {
@@ -232,7 +265,7 @@ impl<'c, 'a> Round<'c, 'a> {
         }
         self.contest.queues.get(&contender.node).filter(|(_, queue)| queue.preemption.is_on())?;
         self.looked_at += self.holders.len();
-        victims::find(self.contest, &mut self.tree, &self.holders, contender, usage)
+        victims::find(self.contest, &mut self.tree, &self.holders, contender, usage, self.precision)
     }
 
     fn fit(&mut self, contender: &Contender<'a>) -> Option<Fit<'a>> {
@@ -253,11 +286,10 @@ impl<'c, 'a> Round<'c, 'a> {
                     |(slot, amount): &(QuotaSlot, Amount)| (*slot, amount + total.get(slot).copied().unwrap_or(0));
                 let usage: Usage = choice.usage.iter().map(with_earlier).collect();
                 let Some(victims) = self.room(contender, &usage) else { continue };
-                let preempts = !victims.is_empty();
-                let borrows = !preempts && self.borrows(contender.node, &usage);
+                let (preempts, borrows) = self.cost(contender.node, &usage, &victims);
                 let cost = if fungibility.prefers_preemption { (borrows, preempts) } else { (preempts, borrows) };
-                let stops =
-                    if preempts { fungibility.stops_at_preemption } else { !borrows || fungibility.stops_at_borrowing };
+                let stops = (preempts == 0 || fungibility.stops_at_preemption)
+                    && (borrows == 0 || fungibility.stops_at_borrowing);
                 if stops || best.is_none_or(|(least, _)| cost < least) {
                     best = Some((cost, choice));
                 }

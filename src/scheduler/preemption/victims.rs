@@ -7,14 +7,22 @@ use std::rc::Rc;
 use super::contest::{Contender, Contest, Holder};
 use crate::scheduler::amount::Amount;
 use crate::scheduler::queues::{Policy, Preemption};
-use crate::scheduler::quota::{QuotaSlot, Tree, TreeNode, Usage};
+use crate::scheduler::quota::{QuotaSlot, Tree, TreeNode};
 use crate::scheduler::settings::FairSharing;
 
 pub type Victims<'a> = Vec<Rc<Holder<'a>>>;
 
+/// Which victims a search gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Precision {
+    /// Every holder that Kueue would go through before the job fits.
+    Bound,
+    /// Those that Kueue would evict, once it has spared the ones that it turns out not to need.
+    Exact,
+}
+
 /// One job's search for room. It leaves the tree as it found it.
 struct VictimSearch<'s, 'a> {
-    contest: &'s Contest<'a>,
     tree: &'s mut Tree<'a>,
     contender: &'s Contender<'a>,
     usage: &'s [(QuotaSlot, Amount)],
@@ -23,21 +31,36 @@ struct VictimSearch<'s, 'a> {
     taken: Victims<'a>,
 }
 
-/// The holders that Kueue would go through before the job fits. It then spares those that it turns out not to need.
+/// A job that asks for more than its queue's own quota may preempt only with a licence to do so while it borrows, or
+/// where a cohort below the root has the quota.
+pub fn may_try(contest: &Contest<'_>, tree: &Tree<'_>, node: TreeNode, usage: &[(QuotaSlot, Amount)]) -> bool {
+    let is_licensed = contest.queues.get(&node).is_some_and(|(_, queue)| {
+        queue.preemption.while_borrowing.is_some()
+            || (contest.fair_sharing.is_some() && queue.preemption.reclaim != Policy::Never)
+    });
+    let is_entitled = |(slot, amount): &(QuotaSlot, Amount)| {
+        *amount <= tree.available(node, *slot).max(tree.quota(node, *slot))
+            || tree.lowest_holding(node, &[(*slot, *amount)]).is_some_and(|holding| tree.parent(holding).is_some())
+    };
+    is_licensed || usage.iter().all(is_entitled)
+}
+
+/// The holders whose eviction would make room for this usage.
 pub fn find<'a>(
     contest: &Contest<'a>,
     tree: &mut Tree<'a>,
     holders: &[Rc<Holder<'a>>],
     contender: &Contender<'a>,
     usage: &[(QuotaSlot, Amount)],
+    precision: Precision,
 ) -> Option<Victims<'a>> {
     let preemption = contest.queues.get(&contender.node)?.1.preemption;
-    let short = usage.iter().filter(|(slot, amount)| *amount > tree.available(contender.node, *slot));
-    let short = short.map(|(slot, _)| *slot).collect();
-    let mut search = VictimSearch { contest, tree, contender, usage, short, taken: Vec::new() };
-    if !preemption.is_on() || !search.may_try(preemption) {
+    if !preemption.is_on() || !may_try(contest, tree, contender.node, usage) {
         return None;
     }
+    let short = usage.iter().filter(|(slot, amount)| *amount > tree.available(contender.node, *slot));
+    let short = short.map(|(slot, _)| *slot).collect();
+    let mut search = VictimSearch { tree, contender, usage, short, taken: Vec::new() };
     let is_candidate = |holder: &&Rc<Holder<'a>>| {
         holder.usage.iter().any(|(slot, _)| search.short.contains(slot))
             && contest.permits(contender, holder)
@@ -46,7 +69,8 @@ pub fn find<'a>(
     let (own, others): (Vec<_>, Vec<_>) =
         holders.iter().filter(is_candidate).partition(|holder| holder.node == contender.node);
     match contest.fair_sharing {
-        None => search.classic(preemption, &own, &others),
+        None => search.classic(preemption, &own, &others, precision),
+        Some(rules) if precision == Precision::Exact => search.by_share(rules, own.iter().chain(&others).copied()),
         Some(rules) if own.iter().chain(&others).any(|holder| holder.is_evicted) => {
             search.by_share(rules, own.iter().chain(&others).copied()).or_else(|| search.fair(rules, &own, &others))
         }
@@ -55,29 +79,6 @@ pub fn find<'a>(
 }
 
 impl<'a> VictimSearch<'_, 'a> {
-    /// A job that asks for more than its queue's own quota may preempt only with a licence to do so while it borrows,
-    /// or where a cohort below the root has the quota.
-    fn may_try(&self, preemption: Preemption) -> bool {
-        let is_licensed = preemption.while_borrowing.is_some()
-            || (self.contest.fair_sharing.is_some() && preemption.reclaim != Policy::Never);
-        let is_entitled = |(slot, amount): &(QuotaSlot, Amount)| {
-            let holding = self.lowest_holding(&[(*slot, *amount)]);
-            *amount <= self.tree.quota(self.contender.node, *slot)
-                || holding.is_some_and(|node| self.tree.parent(node).is_some())
-        };
-        is_licensed || self.usage.iter().filter(|(slot, _)| self.short.contains(slot)).all(is_entitled)
-    }
-
-    /// The lowest of the queue and its cohorts that would stay within its own quota with this usage added.
-    fn lowest_holding(&self, usage: &[(QuotaSlot, Amount)]) -> Option<TreeNode> {
-        let mut rest: Usage = usage.to_vec();
-        self.tree.path(self.contender.node).find(|node| {
-            let holds = rest.iter().all(|(slot, amount)| !self.tree.borrows_with(*node, *slot, *amount));
-            rest.iter_mut().for_each(|(slot, amount)| *amount = (*amount - self.tree.kept_free(*node, *slot)).max(0));
-            holds
-        })
-    }
-
     fn is_borrower(&self, node: TreeNode) -> bool {
         self.short.iter().any(|slot| self.tree.borrows(node, *slot))
     }
@@ -99,14 +100,27 @@ impl<'a> VictimSearch<'_, 'a> {
         std::mem::take(&mut self.taken)
     }
 
-    /// Kueue tries once with leave to borrow and once without. Which comes first varies, so this gives the victims of both.
+    /// Puts back, the latest first, each taken holder beside which the job still fits.
+    fn spare(&mut self, may_borrow: bool) {
+        for position in (0..self.taken.len().saturating_sub(1)).rev() {
+            let spared = self.taken.remove(position);
+            self.tree.take(spared.node, &spared.usage);
+            if !self.fits(may_borrow) {
+                self.take(&spared);
+            }
+        }
+    }
+
+    /// Kueue tries once with leave to borrow and once without. Which comes first varies, so a bound has the victims of both.
     fn classic(
         &mut self,
         preemption: Preemption,
         own: &[&Rc<Holder<'a>>],
         others: &[&Rc<Holder<'a>>],
+        precision: Precision,
     ) -> Option<Victims<'a>> {
-        let (node, holding) = (self.contender.node, self.lowest_holding(self.usage));
+        let node = self.contender.node;
+        let holding = self.tree.lowest_holding(node, self.usage);
         // The job has a right to the quota of a subtree that holds it, against any borrower outside that subtree.
         let has_right = |holder: &&Rc<Holder<'a>>| self.tree.branch(node, holder.node).any(|own| Some(own) == holding);
         let (by_right, by_priority): (Vec<_>, Vec<_>) = others.iter().copied().partition(has_right);
@@ -116,7 +130,16 @@ impl<'a> VictimSearch<'_, 'a> {
                 && preemption.while_borrowing.is_some_and(|most| i64::from(holder.priority) <= most)
         };
         let mut found: Option<Victims<'a>> = None;
-        for may_borrow in [true, false].into_iter().take(if others.is_empty() { 1 } else { 2 }) {
+        let must_stay_within = precision == Precision::Exact && preemption.while_borrowing.is_none();
+        let is_full = self.short.iter().any(|slot| self.tree.used(node, *slot) >= self.tree.quota(node, *slot));
+        let attempts: &[bool] = if others.is_empty() || (must_stay_within && is_full) {
+            &[true]
+        } else if must_stay_within && by_right.is_empty() {
+            &[false, true]
+        } else {
+            &[true, false]
+        };
+        for &may_borrow in attempts {
             let by_priority = by_priority.iter().filter(|holder| !may_borrow || yields_to_borrower(holder));
             let mut candidates: Vec<_> = by_right.iter().chain(by_priority).chain(own).collect();
             candidates.sort_by_key(|holder| !holder.is_evicted);
@@ -127,6 +150,10 @@ impl<'a> VictimSearch<'_, 'a> {
                     self.fits(may_borrow)
                 }
             });
+            if fits && precision == Precision::Exact {
+                self.spare(may_borrow);
+                return Some(self.put_back());
+            }
             let taken = self.put_back();
             if fits {
                 found.get_or_insert_default().extend(taken);
@@ -147,11 +174,14 @@ impl<'a> VictimSearch<'_, 'a> {
             FairSharing::Both => &[Rule::FinalShare, Rule::InitialShare],
         };
         let (mut passed_over, mut fits): (Vec<_>, _) = (all.collect(), false);
+        // Kueue decides this once, before it has taken any job of the preemptor's own queue.
+        let is_within_quota = self.is_within_quota();
         for (pass, rule) in rules.iter().enumerate() {
             let mut lines = BTreeMap::<_, VecDeque<_>>::new();
             passed_over.drain(..).for_each(|holder| lines.entry(holder.node).or_default().push_back(holder));
             while !fits && let Some(holder) = self.next_by_share(&mut lines) {
-                if holder.node == self.contender.node || self.is_fair(*rule, holder) {
+                let is_fair = self.is_lent_to(holder) && (is_within_quota || self.has_greater_share(*rule, holder));
+                if holder.node == self.contender.node || is_fair {
                     self.take(holder);
                     fits = self.fits(true);
                 } else {
@@ -163,12 +193,8 @@ impl<'a> VictimSearch<'_, 'a> {
                 }
             }
         }
-        for position in (0..if fits { self.taken.len().saturating_sub(1) } else { 0 }).rev() {
-            let spared = self.taken.remove(position);
-            self.tree.take(spared.node, &spared.usage);
-            if !self.fits(true) {
-                self.take(&spared);
-            }
+        if fits {
+            self.spare(true);
         }
         let victims = self.put_back();
         fits.then_some(victims)
@@ -226,30 +252,42 @@ impl<'a> VictimSearch<'_, 'a> {
         fits.then_some(victims)
     }
 
-    /// Shares are compared just below the lowest cohort that both queues are in, as if the job were admitted.
     fn is_fair(&mut self, rule: Rule, holder: &Holder<'_>) -> bool {
+        self.is_lent_to(holder) && (self.is_within_quota() || self.has_greater_share(rule, holder))
+    }
+
+    /// Whether a holder is in another queue, and that queue and each cohort between the two borrows.
+    fn is_lent_to(&self, holder: &Holder<'_>) -> bool {
+        let node = self.contender.node;
+        holder.node != node && self.tree.branch(holder.node, node).all(|theirs| self.tree.borrows_anything(theirs))
+    }
+
+    /// Whether the job would borrow none of what it is short of.
+    fn is_within_quota(&self) -> bool {
+        let mut short = self.usage.iter().filter(|(slot, _)| self.short.contains(slot));
+        !short.any(|(slot, amount)| self.tree.borrows_with(self.contender.node, *slot, *amount))
+    }
+
+    /// Shares are compared just below the lowest cohort that both queues are in, as if the job were admitted.
+    fn has_greater_share(&mut self, rule: Rule, holder: &Holder<'_>) -> bool {
         let node = self.contender.node;
         let (Some(ours), Some(theirs)) =
             (self.tree.branch(node, holder.node).last(), self.tree.branch(holder.node, node).last())
         else {
             return false;
         };
-        if !self.tree.branch(holder.node, node).all(|theirs| self.tree.borrows_anything(theirs)) {
-            return false;
-        }
         self.tree.take(node, self.usage);
-        let (is_within_quota, our_share) = (!self.is_borrower(node), self.tree.dominant_share(ours));
+        let our_share = self.tree.dominant_share(ours);
         self.tree.release(node, self.usage);
-        is_within_quota
-            || match rule {
-                Rule::InitialShare => our_share < self.tree.dominant_share(theirs),
-                Rule::FinalShare => {
-                    self.tree.release(holder.node, &holder.usage);
-                    let their_share = self.tree.dominant_share(theirs);
-                    self.tree.take(holder.node, &holder.usage);
-                    our_share <= their_share
-                }
+        match rule {
+            Rule::InitialShare => our_share < self.tree.dominant_share(theirs),
+            Rule::FinalShare => {
+                self.tree.release(holder.node, &holder.usage);
+                let their_share = self.tree.dominant_share(theirs);
+                self.tree.take(holder.node, &holder.usage);
+                our_share <= their_share
             }
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A round fills many independent worlds with jobs, and changes them all in one plan. Its number is its seed.
 
 mod change;
+pub mod explained;
 mod oracle;
 mod render;
 pub mod rows;

@@ -42,6 +42,10 @@ impl Job {
     }
 
     pub fn submit(&self, cluster: &Cluster) -> Result<()> {
+        cluster.apply(&self.manifest()).map(drop)
+    }
+
+    pub fn manifest(&self) -> Value {
         let mut limits = json!({ GPU: self.gpus_per_pod });
         if self.asks_for_cpu {
             limits["cpu"] = json!(1);
@@ -66,9 +70,7 @@ impl Job {
             .filter_map(|(key, value)| Some((format!("kueue.x-k8s.io/{key}"), json!(value.as_ref()?))))
             .collect();
         let metadata = json!({ "namespace": self.namespace, "name": self.name, "labels": labels });
-        cluster
-            .apply(&json!({ "apiVersion": api_version, "kind": self.kind, "metadata": metadata, "spec": spec }))
-            .map(drop)
+        json!({ "apiVersion": api_version, "kind": self.kind, "metadata": metadata, "spec": spec })
     }
 }
 

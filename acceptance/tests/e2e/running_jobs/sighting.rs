@@ -44,7 +44,7 @@ impl Seen {
         self.evictions() > earlier.evictions() || !earlier.pods.iter().all(|(_, pod)| is_left(pod))
     }
 
-    fn evictions(&self) -> u64 {
+    pub fn evictions(&self) -> u64 {
         self.workload()
             .items("/status/schedulingStats/evictions")
             .iter()

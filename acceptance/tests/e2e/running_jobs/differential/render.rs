@@ -137,6 +137,12 @@ fn taints() -> Value {
 }
 
 fn manifests(world: &World) -> Resource {
+    let documents: String = objects(world).iter().map(|object| format!("---\n{object}\n")).collect();
+    ("kueue_manifests", world.name.clone(), json!({ "name": world.name, "yaml": documents }))
+}
+
+/// The world on a cluster that stands alone.
+pub fn objects(world: &World) -> Vec<Value> {
     let flavors = world.flavors.iter().map(|flavor| {
         let spec =
             json!({ "nodeLabels": { "pool": world.full(flavor.pool) }, "nodeTaints": flavor.is_tainted.then(taints) });
@@ -155,9 +161,9 @@ fn manifests(world: &World) -> Resource {
         // A merge leaves out the fields that are null.
         let mut document = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2" });
         json_patch::merge(&mut document, &object);
-        format!("---\n{document}\n")
+        document
     });
-    ("kueue_manifests", world.name.clone(), json!({ "name": world.name, "yaml": documents.collect::<String>() }))
+    documents.collect()
 }
 
 fn cohort_object(world: &World, cohort: &Cohort) -> Value {

@@ -1,0 +1,96 @@
+//! Why a job waits, and what would make it start.
+//!
+//! [`find`] reads a [`Scene`], and all the rest is pure. A job is judged where it was submitted, and then on each worker
+//! that a manager would send it to. A remedy is found by making its steps in the model until the job starts there.
+
+mod answer;
+pub mod draft;
+pub mod find;
+mod fixes;
+mod quota;
+mod remedies;
+mod scene;
+mod standing;
+mod text;
+
+pub use self::answer::Explanation;
+use self::answer::{ClusterAnswer, Finding, JobState, Passage, Reason, Remedy};
+use self::scene::{Route, Scene, Stage};
+
+/// What becomes of a job from one cluster to which it was or could be submitted.
+struct Course {
+    state: JobState,
+    is_certain: bool,
+    clusters: Vec<ClusterAnswer>,
+    remedies: Vec<Remedy>,
+}
+
+impl Course {
+    fn of(scene: &Scene) -> Self {
+        let home = scene.judge_home();
+        let routes = if home.reason.is_after_admission() { None } else { scene.routes() };
+        let workers: Vec<_> = routes.iter().flatten().map(|route| scene.judge_route(route, &home)).collect();
+        let passes = |row: &ClusterAnswer| row.finding.passage != Passage::Stopped;
+        let starts = home.passage != Passage::Stopped && (routes.is_none() || workers.iter().any(passes));
+        let is_new = scene.stage == Stage::Draft;
+        let state = match home.reason {
+            Reason::Finished => JobState::Finished,
+            _ if is_new && starts => JobState::WouldStart,
+            _ if is_new => JobState::WouldWait,
+            Reason::Admitted => JobState::Running,
+            Reason::NotManaged if starts => JobState::Running,
+            _ => JobState::Waiting,
+        };
+        let is_read = routes.iter().flatten().any(|route| matches!(route, Route::Read(_)));
+        let is_hopeless = routes.is_some() && workers.iter().all(|row| row.finding.reason.is_lasting());
+        let is_certain = home.is_sure
+            && match (starts, home.passage) {
+                (true, _) => routes.is_none() || workers.iter().any(|row| passes(row) && row.finding.is_sure),
+                (false, Passage::Stopped) => true,
+                (false, _) => workers.iter().all(|row| row.finding.is_sure),
+            };
+        let home = match home.passage {
+            Passage::Stopped => Some(home),
+            _ if is_hopeless => {
+                Some(Finding { jobs: home.jobs, ..Finding::new(Reason::NoWorker, "No worker can take it.") })
+            }
+            // A manager that lets the job through is not worth a line.
+            _ if is_read && home.jobs.is_empty() => None,
+            _ => Some(home),
+        };
+        let home = home.map(|finding| scene.answer_at_home(finding));
+        let is_waiting = matches!(state, JobState::Waiting | JobState::WouldWait);
+        let remedies = if is_waiting { remedies::of(scene) } else { Vec::new() };
+        Self { state, is_certain, clusters: home.into_iter().chain(workers).collect(), remedies }
+    }
+}
+
+/// A job that is not submitted yet has one scene for each cluster that stands alone. Nothing if there is no scene.
+fn explain(scenes: &[Scene]) -> Option<Explanation> {
+    let (first, mut courses) = (scenes.first()?, Vec::from_iter(scenes.iter().map(Course::of)));
+    let starting = courses.iter().filter(|course| course.state == JobState::WouldStart);
+    let (state, certain) = match starting.map(|course| course.is_certain).max() {
+        Some(is_certain) => (JobState::WouldStart, is_certain),
+        None => (courses.first()?.state, courses.iter().all(|course| course.is_certain)),
+    };
+    let remedies = courses.iter_mut().filter(|course| course.state == state).flat_map(|it| it.remedies.drain(..));
+    let remedies: Vec<_> = remedies.collect();
+    let mut explanation = Explanation {
+        format: 1,
+        state,
+        certain,
+        job: first.job.clone(),
+        summary: String::new(),
+        clusters: courses.into_iter().flat_map(|course| course.clusters).collect(),
+        evicted: standing::eviction(first),
+        notes: first.notes.clone(),
+        unread: scenes.iter().flat_map(Scene::unread).collect(),
+        conclusion: String::new(),
+        remedies,
+    };
+    (explanation.summary, explanation.conclusion) = (explanation.summarise(first), explanation.conclude());
+    Some(explanation)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,398 @@
+//! What one cluster's scheduler does with a job that stands in line.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::answer::{Finding, JobRef, Passage, Reason};
+use super::fixes::Obstacle;
+use super::scene::{Place, Scene, is_new, record};
+use super::text::{all_of, ending};
+use super::{remedies, standing};
+use crate::scheduler::admission::{Admission, Inadmissible};
+use crate::scheduler::amount::{self, FlavorResource, ONE};
+use crate::scheduler::preemption::trial::forecast::{Forecast, Prospects, Shortage, Start};
+use crate::scheduler::preemption::{Contest, Outside};
+use crate::scheduler::queues::{ClusterQueue, Policy};
+use crate::scheduler::quota::QuotaSlot;
+use crate::scheduler::setup::Setup;
+use crate::scheduler::workload::{FullName, Pods, Workload};
+use crate::snapshot::cohort::Hidden;
+use crate::syntax::json::Lookup;
+use crate::syntax::prose::{counted, listed};
+
+/// A job in a queue that could admit it.
+struct Line<'a> {
+    scene: &'a Scene,
+    place: &'a Place,
+    served: &'a Json,
+    job: &'a Workload,
+    name: &'a str,
+    queue: &'a ClusterQueue,
+}
+
+/// For a worker, `manager` is what the manager does with the job.
+pub fn judge(scene: &Scene, place: &Place, served: &Json, manager: Option<&Finding>) -> Finding {
+    let Some(mut job) = record(served) else { return Finding::new(Reason::Unknown, "Its Workload cannot be read.") };
+    // An evicted job is judged as it will stand once it has stopped.
+    job.reservation = None;
+    let (view, setup) = (&place.view, setup_for(place, served));
+    let mut admission = Admission::new(&setup, &setup, view.workloads.iter().map(|workload| &**workload));
+    let obstacle = |total, cause: &Inadmissible| Obstacle { scene, place, total }.finding(cause);
+    let (name, queue) = match admission.line_of(&job) {
+        Err(cause @ Inadmissible::Held(_)) => return obstacle(BTreeMap::new(), &cause),
+        _ if !view.sees(Hidden::LocalQueue) => return standing::by_kueues_word(place, served),
+        Err(Inadmissible::Missing(queue)) if queue.kind == "LocalQueue" => {
+            return obstacle(BTreeMap::new(), &Inadmissible::Missing(queue));
+        }
+        _ if !view.sees(Hidden::Queue) => return standing::by_kueues_word(place, served),
+        Err(cause) => return obstacle(BTreeMap::new(), &cause),
+        Ok(line) => line,
+    };
+    let line = Line { scene, place, served, job: &job, name, queue };
+    let finding = match (line.beyond_the_model(), admission.requests(&job, name, queue)) {
+        (Some(finding), _) => finding,
+        (_, Err(Inadmissible::AboveCeiling { of, ceiling, .. })) if !line.knows_ceiling(&of, ceiling) => {
+            standing::by_kueues_word(place, served)
+        }
+        (_, Err(cause)) => obstacle(admission.total(&job, name, queue), &cause),
+        _ if place.is_unable_to_dispatch(&setup, queue) => obstacle(BTreeMap::new(), &Inadmissible::MultiKueueOff),
+        _ => line.compete(&setup, manager),
+    };
+    Finding { queue: Some(name.to_owned()), ..finding }
+}
+
+/// Where the namespace's labels cannot be read, its queues are taken to admit it unless Kueue says that they do not.
+fn setup_for<'a>(place: &'a Place, served: &Json) -> Cow<'a, Setup> {
+    let mut setup = Cow::Borrowed(&place.view.setup);
+    if !place.view.sees(Hidden::Namespace)
+        && standing::by_kueues_word(place, served).reason != Reason::NamespaceNotSelected
+    {
+        setup.to_mut().queues.values_mut().for_each(|queue| Arc::make_mut(queue).namespace_selector = json!({}));
+    }
+    setup
+}
+
+impl Place {
+    fn is_unable_to_dispatch(&self, setup: &Setup, queue: &ClusterQueue) -> bool {
+        queue.checks.keys().any(|check| self.is_multikueue(check))
+            && setup.kueue.as_ref().is_some_and(|it| it.multikueue_origin.is_none())
+    }
+}
+
+impl<'a> Line<'a> {
+    fn beyond_the_model(&self) -> Option<Finding> {
+        let (name, view) = (self.name, &self.place.view);
+        if let Some(active) =
+            view.object("ClusterQueue", name)?.condition("Active").filter(|it| it["status"] == "False")
+        {
+            let finding = Finding::new(
+                Reason::QueueInactive,
+                format!("ClusterQueue {name} is inactive. {}", active.text(&["message"])),
+            );
+            return Some(finding.until(format!("when ClusterQueue {name} is active")));
+        }
+        let cause = match self.job.unrepresented {
+            None if self.queue.share.has_effective_quotas => "its queue has effective quotas",
+            None if view.setup.is_concurrent(self.queue) => "its queue tries every flavor at once",
+            cause => cause?,
+        };
+        let said = standing::by_kueues_word(self.place, self.served);
+        let unknown =
+            || Finding::new(Reason::Unknown, format!("What Kueue does with it cannot be worked out: {cause}."));
+        Some(if said.reason == Reason::Unknown { unknown() } else { said })
+    }
+
+    /// Without the other queues of its cohort, only a borrowing limit bounds what a queue may hold.
+    fn knows_ceiling(&self, of: &FlavorResource, ceiling: amount::Amount) -> bool {
+        let limit = self.queue.share.quotas.get(of).and_then(|quota| Some(quota.nominal + quota.borrowing_limit?));
+        self.place.view.sees(Hidden::Cohort) || limit == Some(ceiling)
+    }
+
+    fn is_sure(&self) -> bool {
+        let view = &self.place.view;
+        // Fair sharing changes whom a job may preempt, and which queue goes first.
+        let is_modelled =
+            view.setup.kueue.as_ref().is_some_and(|it| it.fair_sharing.is_none() || it.reclaims_within_nominal);
+        let knows_rules = is_modelled || self.queue.share.parent.is_none();
+        let knows_size = view.sees(Hidden::LimitRanges) || !is_new(self.served);
+        knows_rules
+            && knows_size
+            && !self.queue.orders_by_usage
+            && [Hidden::Namespace, Hidden::Cohort, Hidden::Workloads].iter().all(|it| view.sees(*it))
+    }
+
+    fn jobs(&self, workloads: &[&Workload]) -> Vec<JobRef> {
+        self.scene.jobs_of(self.place, workloads)
+    }
+
+    /// Plays the job's cohort tree, with what a remedy ends and what the manager sends or preempts.
+    fn compete(&self, setup: &Setup, manager: Option<&Finding>) -> Finding {
+        let (view, job) = (&self.place.view, self.job);
+        let preempted = manager.filter(|manager| manager.reason == Reason::Preempts).map_or(&[][..], |it| &it.jobs[..]);
+        let leaving: BTreeSet<_> = self.scene.ending.iter().chain(preempted).map(JobRef::full_name).collect();
+        let is_left = |it: &&Workload| {
+            it.full_name() != job.full_name() && (it.reservation.is_some() || !leaving.contains(&it.full_name()))
+        };
+        let (holders, present): (Vec<_>, Vec<_>) =
+            view.workloads.iter().map(|it| &**it).filter(is_left).partition(|it| it.reservation.is_some());
+        let staying: HashSet<_> =
+            holders.iter().chain(&present).map(|it| it.full_name()).filter(|it| !leaving.contains(it)).collect();
+        let arriving =
+            manager.iter().flat_map(|manager| &manager.dispatched).filter(|it| !staying.contains(&it.full_name()));
+        let waiting: Vec<_> = present.iter().copied().chain(arriving).map(|it| (it, it.priority)).collect();
+
+        let mut admission = Admission::new(setup, setup, holders.iter().copied());
+        let obstacles = admission.obstacles(&waiting);
+        let ahead = self.ahead(&admission, &waiting, &obstacles);
+        let (mut queued, mut outside) =
+            (Vec::from_iter(holders.iter().map(|it| (*it, it.priority))), Outside { arriving: Vec::new(), leaving });
+        for (position, entry) in waiting.iter().enumerate().filter(|(position, _)| obstacles[*position].is_none()) {
+            if position < present.len() { queued.push(*entry) } else { outside.arriving.push(*entry) }
+        }
+        if is_new(self.served) {
+            outside.arriving.push((job, job.priority))
+        } else {
+            queued.push((job, job.priority))
+        }
+        let (contested, fair_sharing) =
+            (BTreeSet::from([self.name.to_owned()]), setup.kueue.as_ref().and_then(|it| it.fair_sharing));
+        let mut contests = Contest::all(queued.into_iter(), &contested, &mut admission, fair_sharing, &outside);
+        contests.iter_mut().for_each(|contest| self.add_hidden_usage(contest));
+        let Some((contest, prospects)) =
+            contests.first().and_then(|it| Some((it, Prospects::new(it, job, self.scene.is_changed)?)))
+        else {
+            return Finding::new(Reason::Unknown, "Kueue's scheduler does not look at it.");
+        };
+        let forecast = prospects.forecast();
+
+        // A head that waits has been tried already, whatever the model makes of it.
+        let is_stuck = |(workload, never_fits): &(&Workload, bool)| {
+            *never_fits || (self.scene.is_as_read() && present.iter().any(|it| std::ptr::eq(*it, *workload)))
+        };
+        let is_behind =
+            self.queue.is_strict_fifo && !ahead.is_empty() && (!forecast.always_starts || ahead.iter().any(is_stuck));
+        let mut finding = match &forecast.start {
+            _ if is_behind => self.behind(&ahead),
+            _ if !view.sees(Hidden::Cohort) => self.without_cohort(forecast.start.as_ref()),
+            Some(start) => {
+                self.blocked(&holders, &outside.leaving).unwrap_or_else(|| self.starting(contest, &forecast, start))
+            }
+            None => self.short(contest, &prospects, &forecast),
+        };
+        if finding.fixes.is_empty() && finding.passage != Passage::Always && finding.reason != Reason::Unknown {
+            let sets = prospects.in_the_way(remedies::ALTERNATIVES).into_iter().map(|set| self.jobs(&set));
+            finding.fixes = sets.map(ending).collect();
+        }
+        if finding.reason == Reason::QuotaInUse {
+            finding.jobs = finding.fixes.iter().filter_map(|fix| fix.ending()).flatten().cloned().collect();
+        }
+        if finding.fixes.is_empty() && finding.reason == Reason::QuotaInUse {
+            finding = finding.until("when other jobs end");
+        }
+        let is_dispatched =
+            |it: &&Workload| setup.queue_of(it).is_some_and(|(_, queue)| setup.multikueue_check(queue).is_some());
+        let copy = |it: &Workload| Workload { reservation: None, created: self.scene.now, is_copy: true, ..it.clone() };
+        finding.dispatched = forecast.admitted.iter().copied().filter(is_dispatched).map(copy).collect();
+        let counts = |(_, never_fits): &&(&Workload, bool)| self.queue.is_strict_fifo || !never_fits;
+        finding.position = (view.sees(Hidden::Workloads) && !self.queue.orders_by_usage)
+            .then(|| ahead.iter().filter(counts).count() + 1);
+        finding.is_sure &= self.is_sure();
+        finding
+    }
+
+    /// The jobs before this one in its queue's line, each with whether it can never fit.
+    fn ahead<'w>(
+        &self,
+        admission: &Admission<'_>,
+        waiting: &[(&'w Workload, i32)],
+        obstacles: &[Option<Inadmissible>],
+    ) -> Vec<(&'w Workload, bool)> {
+        let place = |it: &Workload| (Reverse(it.priority), it.created, it.uid.clone());
+        let is_in_line =
+            |it: &Workload| admission.sees(it) && admission.line_of(it).is_ok_and(|(name, _)| name == self.name);
+        let ahead = waiting.iter().zip(obstacles).filter_map(|((other, _), obstacle)| match obstacle {
+            _ if place(other) >= place(self.job) || !is_in_line(other) => None,
+            // Kueue sets aside a job from a namespace that the queue refuses.
+            Some(Inadmissible::NamespaceRefused { .. }) => None,
+            None | Some(Inadmissible::BehindHead(_)) => Some((*other, false)),
+            Some(_) => Some((*other, true)),
+        });
+        let mut ahead: Vec<_> = ahead.collect();
+        ahead.sort_by_cached_key(|(other, _)| place(other));
+        ahead
+    }
+
+    /// What the queues' statuses show in use beyond the Workloads that could be read.
+    fn add_hidden_usage(&self, contest: &mut Contest<'_>) {
+        let view = &self.place.view;
+        let members = if view.sees(Hidden::Workloads) { Vec::new() } else { view.members(self.name) };
+        for name in members {
+            let (Some(node), Some(load)) = (contest.tree.node(name), view.loads.get(name)) else { continue };
+            for (of, reserved) in load.reserved.iter().flatten() {
+                let Some(slot) = contest.tree.slot(of) else { continue };
+                contest.tree.take(node, &[(slot, (reserved - contest.tree.used(node, slot)).max(0))]);
+            }
+        }
+    }
+
+    fn behind(&self, ahead: &[(&Workload, bool)]) -> Finding {
+        let jobs = self.jobs(&Vec::from_iter(ahead.iter().map(|(workload, _)| *workload)));
+        let never = jobs.iter().zip(ahead).find(|(_, (_, never_fits))| *never_fits);
+        let never = never.map(|(job, _)| format!(" {job} can never fit.")).unwrap_or_default();
+        let verb = if jobs.len() == 1 { "is" } else { "are" };
+        let message = format!("{} is StrictFIFO, and {} {verb} ahead of it.{never}", self.name, all_of(&jobs));
+        Finding { jobs: jobs.clone(), ..Finding::new(Reason::BehindHead, message).fixed_by(ending(jobs)) }
+    }
+
+    /// With `blockAdmission`, the jobs whose pods must be ready before Kueue admits another.
+    fn blocked(&self, holders: &[&Workload], leaving: &BTreeSet<FullName<'_>>) -> Option<Finding> {
+        let unready = holders.iter().copied().filter(|it| it.pods != Pods::Ready && !leaving.contains(&it.full_name()));
+        let jobs =
+            if self.place.view.setup.blocks_admission() { self.jobs(&Vec::from_iter(unready)) } else { Vec::new() };
+        let message = format!(
+            "It has room, but with blockAdmission nothing is admitted until the pods of {} are ready.",
+            all_of(&jobs)
+        );
+        (!jobs.is_empty()).then(|| Finding {
+            jobs: jobs.clone(),
+            ..Finding::new(Reason::AdmissionBlocked, message).fixed_by(ending(jobs))
+        })
+    }
+
+    /// The model holds the job's own queue, and none of the others that it shares quota with.
+    fn without_cohort(&self, start: Option<&Start<'_>>) -> Finding {
+        let is_own = start.is_some_and(|start| !start.borrows && start.victims.is_empty() && !start.is_placed);
+        if is_new(self.served) && is_own && self.queue.preemption.reclaim == Policy::Any {
+            let message =
+                format!("It is within the nominal quota of {}, which takes back what it has lent.", self.name);
+            return Finding::new(Reason::Fits, message).passing();
+        }
+        let said = standing::by_kueues_word(self.place, self.served);
+        // What is in its way cannot be told, so none of the jobs that were read is named.
+        if said.fixes.is_empty() { said.until("when its cohort has room") } else { said }
+    }
+
+    fn quota_at(&self, contest: &Contest<'_>, slot: QuotaSlot) -> Option<&'a FlavorResource> {
+        self.queue.share.quotas.keys().find(|of| contest.tree.slot(of) == Some(slot))
+    }
+
+    fn starting(&self, contest: &Contest<'_>, forecast: &Forecast<'_>, start: &Start<'_>) -> Finding {
+        let usage =
+            start.usage.iter().filter_map(|(slot, amount)| Some((self.quota_at(contest, *slot)?.clone(), *amount)));
+        let usage: Vec<_> = usage.collect();
+        let is_preempting = standing::by_kueues_word(self.place, self.served).reason == Reason::Preempts;
+        let stopping =
+            contest.holders.iter().filter(|holder| is_preempting && holder.is_evicted).map(|holder| holder.workload);
+        let jobs = self.jobs(&if start.victims.is_empty() { stopping.collect() } else { start.victims.clone() });
+        let flavors = listed(BTreeSet::from_iter(usage.iter().map(|(of, _)| &of.flavor)), usize::MAX);
+        let on = if flavors.is_empty() { flavors } else { format!(" on {flavors}") };
+        let by = if start.borrows { ", by borrowing" } else { "" };
+        let (reason, mut message) = match jobs.is_empty() {
+            true => (Reason::Fits, format!("It fits in {}{on}{by}.", self.name)),
+            false => (
+                Reason::Preempts,
+                format!("It fits in {}{on}{by}, once it has preempted {}.", self.name, all_of(&jobs)),
+            ),
+        };
+        let is_further =
+            |it: &&Workload| !start.victims.is_empty() && start.victims.iter().all(|own| !std::ptr::eq(*own, *it));
+        let preempted_in_turn =
+            self.jobs(&Vec::from_iter(forecast.preempted_in_turn.iter().copied().filter(is_further)));
+        if !preempted_in_turn.is_empty() {
+            message += &format!(" In turn, {} may be preempted.", all_of(&preempted_in_turn));
+        }
+        if !forecast.always_starts {
+            message += " Another job may take that quota from it.";
+        }
+        let checks: Vec<_> = self.queue.checks_for(&usage).filter(|check| !self.place.is_multikueue(check)).collect();
+        if start.is_placed && !is_new(self.served) && self.scene.is_as_read() {
+            let message =
+                "Its quota is free, so it waits for room on the nodes. Placement on nodes is not worked out here.";
+            return Finding::new(Reason::Unknown, message).until("when the nodes have room for its pods");
+        }
+        if start.is_placed {
+            message += " Whether the nodes have room for it is not known.";
+        }
+        if !checks.is_empty() {
+            let checks = listed(checks, usize::MAX);
+            let finding = Finding::new(
+                Reason::AdmissionCheck,
+                format!("{message} It must then pass the AdmissionCheck {checks}."),
+            );
+            return Finding { jobs, ..finding.until(format!("when the AdmissionCheck {checks} passes")) };
+        }
+        let passage = if forecast.always_starts { Passage::Always } else { Passage::Sometimes };
+        Finding {
+            jobs,
+            preempted_in_turn,
+            passage,
+            is_sure: forecast.always_starts && !start.is_placed,
+            ..Finding::new(reason, message)
+        }
+    }
+
+    fn short(&self, contest: &Contest<'_>, prospects: &Prospects<'_, '_>, forecast: &Forecast<'_>) -> Finding {
+        if !forecast.kept_for.is_empty() {
+            let jobs = self.jobs(&forecast.kept_for);
+            let message = format!(
+                "Kueue keeps the quota that it needs for {}, first in a StrictFIFO queue of its cohort.",
+                all_of(&jobs)
+            );
+            return Finding { jobs, ..Finding::new(Reason::BehindHead, message) };
+        }
+        let shortage = prospects.shortage().and_then(|it| Some((self.quota_at(contest, it.slot)?, it)));
+        let Some((of, Shortage { slot, wanted, free })) = shortage else {
+            return Finding::new(Reason::QuotaInUse, "Other waiting jobs take the free quota first.");
+        };
+        let (tree, node, name) = (&contest.tree, prospects.node(), self.name);
+        let amount = |amount| self.scene.amount(&of.resource, amount);
+        let flavor = if self.queue.flavors().count() > 1 { format!(" on {}", of.flavor) } else { String::new() };
+        let needed = if self.scene.is_headline(&of.resource) {
+            String::new()
+        } else {
+            format!(", and it needs {}", amount(wanted))
+        };
+        let free_now = match free {
+            0 if needed.is_empty() => format!("None is free{flavor}."),
+            _ => format!("{} {} free{flavor}{needed}.", amount(free), if free == ONE { "is" } else { "are" }),
+        };
+        let (used, nominal) = (tree.used(node, slot), tree.quota(node, slot));
+        let borrowers = self.place.view.members(name).into_iter().filter(|other| *other != name);
+        let borrowers: Vec<_> =
+            borrowers.filter(|other| tree.node(other).is_some_and(|other| tree.borrows(other, slot))).collect();
+        let who = match borrowers[..] {
+            [one] => format!("{one} has"),
+            [_, _] | [_, _, _] => format!("{} have", all_of(&borrowers)),
+            _ => format!("{} have", counted(borrowers.len(), "queue")),
+        };
+        let lent = format!("{who} borrowed {} of {name}'s", amount((nominal - used - free).max(0)));
+        let cause = match self.queue.preemption.reclaim {
+            _ if borrowers.is_empty() => {
+                format!("{name} uses {}, and its nominal quota is {}.", amount(used), amount(nominal))
+            }
+            _ if nominal - used <= free => {
+                format!(
+                    "{name} uses {}, and its nominal quota is {}. {who} borrowed from the cohort.",
+                    amount(used),
+                    amount(nominal)
+                )
+            }
+            Policy::Never => format!("{lent}, and {name} does not reclaim."),
+            _ if used + wanted > nominal => {
+                format!("{lent}, and this job cannot reclaim them, since it would have to borrow too.")
+            }
+            // The borrowers' jobs could not be read, so the model had none to preempt.
+            Policy::Any if !self.place.view.sees(Hidden::Workloads) && is_new(self.served) => {
+                return Finding::new(Reason::Preempts, format!("{lent}, and it would preempt to take them back."))
+                    .passing();
+            }
+            Policy::Any => format!("{lent}, and Kueue finds no job there that it may preempt."),
+            _ => format!("{lent}, and {name} reclaims only from jobs of a lower priority."),
+        };
+        Finding::new(Reason::QuotaInUse, format!("{free_now} {cause}"))
+    }
+}
