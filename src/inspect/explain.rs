@@ -15,7 +15,7 @@ mod text;
 
 pub use self::answer::Explanation;
 use self::answer::{ClusterAnswer, Finding, JobState, Passage, Reason, Remedy};
-use self::scene::{Route, Scene, Stage};
+use self::scene::{Route, Scene, Stage, cannot_read, record};
 
 /// What becomes of a job from one cluster to which it was or could be submitted.
 struct Course {
@@ -66,25 +66,35 @@ impl Course {
 }
 
 /// A job that is not submitted yet has one scene for each cluster that stands alone. Nothing if there is no scene.
-fn explain(scenes: &[Scene]) -> Option<Explanation> {
+///
+/// `unread` has each further cluster that might start such a job, and why it gave no answer.
+fn explain(scenes: &[Scene], unread: &[(String, String)]) -> Option<Explanation> {
     let (first, mut courses) = (scenes.first()?, Vec::from_iter(scenes.iter().map(Course::of)));
     let starting = courses.iter().filter(|course| course.state == JobState::WouldStart);
     let (state, certain) = match starting.map(|course| course.is_certain).max() {
         Some(is_certain) => (JobState::WouldStart, is_certain),
-        None => (courses.first()?.state, courses.iter().all(|course| course.is_certain)),
+        None => (courses.first()?.state, unread.is_empty() && courses.iter().all(|course| course.is_certain)),
     };
+    let is_copy = state == JobState::Waiting && record(&first.home.workload).is_some_and(|job| job.is_copy);
+    let of_copy =
+        is_copy.then(|| "This is a manager's copy, and the manager may start the job on another worker.".to_owned());
+    let unknown = unread.iter().map(|(name, _)| ClusterAnswer {
+        name: name.clone(),
+        finding: Finding::new(Reason::Unknown, "It could not be read."),
+        kueue_message: None,
+    });
     let remedies = courses.iter_mut().filter(|course| course.state == state).flat_map(|it| it.remedies.drain(..));
     let remedies: Vec<_> = remedies.collect();
     let mut explanation = Explanation {
         format: 1,
         state,
-        certain,
+        certain: certain && !is_copy,
         job: first.job.clone(),
         summary: String::new(),
-        clusters: courses.into_iter().flat_map(|course| course.clusters).collect(),
+        clusters: courses.into_iter().flat_map(|course| course.clusters).chain(unknown).collect(),
         evicted: standing::eviction(first),
-        notes: first.notes.clone(),
-        unread: scenes.iter().flat_map(Scene::unread).collect(),
+        notes: first.notes.iter().cloned().chain(of_copy).collect(),
+        unread: scenes.iter().flat_map(Scene::unread).chain(unread.iter().map(cannot_read)).collect(),
         conclusion: String::new(),
         remedies,
     };

@@ -11,7 +11,7 @@ use super::scene::{Place, Scene, Stage, record, renewed};
 use super::{explain, fixes};
 use crate::cluster::{Cluster, Detail, Error, Kind, Query, Recency, group_of};
 use crate::inspect::{Target, read_each};
-use crate::kueue::{frameworks, lifecycle};
+use crate::kueue::{frameworks, lifecycle, selector};
 use crate::role::Role;
 use crate::scheduler::workload::Time;
 use crate::snapshot::cohort::{CohortView, Hidden, get, if_permitted, list, served};
@@ -168,8 +168,13 @@ async fn of_job(cluster: &Cluster, namespace: &str, mut job: Json) -> Result<Fou
         let query = Query::new(Kind::new("v1", "Pod"), Detail::Metadata)
             .in_namespace(Some(namespace))
             .labelled(Vec::from_iter(labels).join(","));
-        let pods =
+        let mut pods =
             if job["kind"] == "Deployment" { list(cluster, query).await?.unwrap_or_default() } else { Vec::new() };
+        pods.retain(|pod| {
+            let labels =
+                pod.entries(&["metadata", "labels"]).map(|(key, value)| (key.clone(), value.text(&[]).to_owned()));
+            selector::matches(job.at(&["spec", "selector"]), &labels.collect())
+        });
         let is_chosen = |kind: &str, name: &str| {
             (job["kind"] == kind && job["metadata"]["name"] == name)
                 || (kind == "Pod" && pods.iter().any(|pod| pod["metadata"]["name"] == name))
@@ -183,6 +188,7 @@ fn now() -> Time {
     jiff::Timestamp::now().as_second()
 }
 
+/// An exec plugin's own words may hold a credential, so only an error on standard error has them.
 fn cannot_read(target: &Target, error: &Error) -> Unanswered {
     Unanswered::Unreadable(format!("Cannot read {}: {error:#}.", target.cluster.name()))
 }
@@ -204,7 +210,7 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
             match result {
                 Ok(Found::Nothing) => {}
                 Ok(some) => found.push((target, some)),
-                Err(error) => failures.push((target.cluster.name().to_owned(), format!("{error:#}"))),
+                Err(error) => failures.push((target.cluster.name().to_owned(), error.to_string())),
             }
         }
         let mut found = found.into_iter();
@@ -228,7 +234,7 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
         read.map_err(|error| cannot_read(home, &error))?;
         scene.read_workers(workers).await;
         scene.read_pods(home, workers).await;
-        return explain(&[scene]).ok_or_else(|| Unanswered::Unreadable("No cluster was read.".to_owned()));
+        return explain(&[scene], &[]).ok_or_else(|| Unanswered::Unreadable("No cluster was read.".to_owned()));
     }
     let answered = targets
         .iter()
@@ -262,10 +268,12 @@ pub async fn drafted(targets: &[Target], draft: &Draft, namespace: &str) -> Resu
     for scene in &mut scenes {
         scene.read_workers(workers).await;
     }
-    let messages = Vec::from_iter(failures.iter().map(|(home, error)| cannot_read(home, error).to_string()));
-    let mut explanation = explain(&scenes).ok_or_else(|| Unanswered::Unreadable(messages.join(" ")))?;
-    explanation.unread.extend(messages);
-    Ok(explanation)
+    let unread =
+        Vec::from_iter(failures.iter().map(|(home, error)| (home.cluster.name().to_owned(), error.to_string())));
+    explain(&scenes, &unread).ok_or_else(|| {
+        let messages = failures.iter().map(|(home, error)| cannot_read(home, error).to_string());
+        Unanswered::Unreadable(Vec::from_iter(messages).join(" "))
+    })
 }
 
 /// The value of a job's class, or of the cluster's default one.
@@ -409,7 +417,7 @@ impl Scene {
         for (worker, result) in workers.iter().zip(results) {
             match result {
                 Ok(place) => self.workers.push(place),
-                Err(error) => self.failures.push((worker.cluster.name().to_owned(), format!("{error:#}"))),
+                Err(error) => self.failures.push((worker.cluster.name().to_owned(), error.to_string())),
             }
         }
     }
@@ -442,7 +450,8 @@ impl Scene {
         };
         let query = Query::new(Kind::new("v1", "Pod"), Detail::Full).in_namespace(Some(&job.namespace));
         if let Err(error) = cluster.scan(&query, keep).await {
-            self.failures.push((format!("its pods on {}", cluster.name()), format!("{error:#}")));
+            self.are_pods_unread = true;
+            self.failures.push((format!("its pods on {}", cluster.name()), error.to_string()));
         }
         self.pending_pods = pending;
     }

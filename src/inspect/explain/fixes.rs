@@ -6,12 +6,11 @@ use serde_json::{Value as Json, json};
 
 use super::answer::{Action, Finding, Reason, Resubmission, Step};
 use super::scene::{Place, Scene, record};
-use crate::impact::figure;
 use crate::kueue::lifecycle::QUEUE_LABEL;
 use crate::kueue::objects::Reference;
 use crate::kueue::selector::{self, NAMESPACE_NAME};
 use crate::scheduler::admission::{Admission, Inadmissible};
-use crate::scheduler::amount::{Amount, Amounts, FlavorResource};
+use crate::scheduler::amount::{self, Amount, Amounts, FlavorResource};
 use crate::scheduler::queues::Policy;
 use crate::scheduler::setup::Setup;
 use crate::snapshot::cohort::Hidden;
@@ -240,7 +239,7 @@ impl Obstacle<'_> {
 
     /// Adds the resource to each flavor of a group that the job uses.
     fn cover(&self, queue: &str, resource: &str) -> Step {
-        let quota = figure(self.total.get(resource).copied().unwrap_or_default());
+        let quota = amount::text(self.total.get(resource).copied().unwrap_or_default());
         let clause = format!("with a nominal quota of {quota} {resource} in {queue}{}", self.on());
         self.patch("ClusterQueue", queue, clause, |object| {
             let groups = object.items(&["spec", "resourceGroups"]).enumerate();
@@ -256,7 +255,8 @@ impl Obstacle<'_> {
     /// A queue's ceiling rises by as much as its nominal quota does.
     fn raise(&self, queue: &str, of: &FlavorResource, ceiling: Amount) -> Step {
         let nominal = self.place.view.setup.queues.get(queue).map_or(0, |queue| queue.share.nominal(of));
-        let quota = figure(nominal + (self.total.get(&of.resource).copied().unwrap_or_default() - ceiling).max(0));
+        let quota =
+            amount::text(nominal + (self.total.get(&of.resource).copied().unwrap_or_default() - ceiling).max(0));
         let clause =
             format!("with a nominal quota of {quota} {} of {} in {queue}{}", of.resource, of.flavor, self.on());
         self.patch("ClusterQueue", queue, clause, |object| {

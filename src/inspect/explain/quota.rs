@@ -49,6 +49,10 @@ pub fn judge(scene: &Scene, place: &Place, served: &Json, manager: Option<&Findi
             return obstacle(BTreeMap::new(), &Inadmissible::Missing(queue));
         }
         _ if !view.sees(Hidden::Queue) => return standing::by_kueues_word(place, served),
+        // A manager needs no Topology, and without its connections the model does not take it for a manager.
+        Err(Inadmissible::Inactive { lacks, .. }) if lacks.kind == "Topology" && !view.sees(Hidden::Connections) => {
+            return standing::by_kueues_word(place, served);
+        }
         Err(cause) => return obstacle(BTreeMap::new(), &cause),
         Ok(line) => line,
     };
@@ -153,7 +157,8 @@ impl<'a> Line<'a> {
         for (position, entry) in waiting.iter().enumerate().filter(|(position, _)| obstacles[*position].is_none()) {
             if position < present.len() { queued.push(*entry) } else { outside.arriving.push(*entry) }
         }
-        if is_new(self.served) {
+        // Kueue goes on admitting between two changes, so other jobs may get all their turns before this one.
+        if is_new(self.served) || self.scene.changes > 1 {
             outside.arriving.push((job, job.priority))
         } else {
             queued.push((job, job.priority))
@@ -163,7 +168,7 @@ impl<'a> Line<'a> {
         let mut contests = Contest::all(queued.into_iter(), &contested, &mut admission, fair_sharing, &outside);
         contests.iter_mut().for_each(|contest| self.add_hidden_usage(contest));
         let Some((contest, prospects)) =
-            contests.first().and_then(|it| Some((it, Prospects::new(it, job, self.scene.is_changed)?)))
+            contests.first().and_then(|it| Some((it, Prospects::new(it, job, self.scene.changes > 0)?)))
         else {
             return Finding::new(Reason::Unknown, "Kueue's scheduler does not look at it.");
         };

@@ -31,11 +31,12 @@ pub struct Scene {
     pub failures: Vec<(String, String)>,
     /// For each pod of an admitted job that has not started, its name and what Kubernetes says of it.
     pub pending_pods: Vec<(String, String)>,
+    pub are_pods_unread: bool,
     pub notes: Vec<String>,
     /// The jobs that a remedy takes to have ended.
     pub ending: Vec<JobRef>,
-    /// Whether a remedy has changed anything else.
-    pub is_changed: bool,
+    /// How many other steps a remedy has made.
+    pub changes: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,6 +84,11 @@ pub fn renewed(workload: &Json, now: Time) -> Json {
     renewed
 }
 
+/// For a cluster's name, and why it gave no answer.
+pub fn cannot_read((name, cause): &(String, String)) -> String {
+    format!("Cannot read {name}: {cause}.")
+}
+
 pub fn is_new(workload: &Json) -> bool {
     workload.at(&["metadata", "uid"]).is_null()
 }
@@ -126,7 +132,7 @@ impl Place {
 
 impl Scene {
     pub fn is_as_read(&self) -> bool {
-        !self.is_changed && self.ending.is_empty()
+        self.changes == 0 && self.ending.is_empty()
     }
 
     /// The job's Workload on a cluster, or the copy that it would get there.
@@ -240,12 +246,12 @@ impl Scene {
             });
             format!("Not seen on {}: {}.", place.name, listed(parts, usize::MAX))
         });
-        hidden.chain(self.failures.iter().map(|(name, cause)| format!("Cannot read {name}: {cause}."))).collect()
+        hidden.chain(self.failures.iter().map(cannot_read)).collect()
     }
 
     /// Makes a step in the model. False if the model cannot follow it.
     pub fn apply(&mut self, action: &Action) -> bool {
-        self.is_changed |= !matches!(action, Action::JobsEnd { .. });
+        self.changes += usize::from(!matches!(action, Action::JobsEnd { .. }));
         match action {
             Action::Other => return false,
             Action::JobsEnd { jobs } => {

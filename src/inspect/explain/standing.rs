@@ -185,7 +185,8 @@ fn admitted(scene: &Scene, workload: &Json, queue: &str) -> Finding {
             let flavors = assignments.flat_map(|it| it.entries(&["flavors"])).filter_map(|(_, flavor)| flavor.as_str());
             let flavors = listed(BTreeSet::from_iter(flavors), usize::MAX);
             let on = if flavors.is_empty() { flavors } else { format!(", on {flavors}") };
-            return Finding::new(Reason::Admitted, format!("It holds quota in {queue}{on}.")).passing();
+            let finding = Finding::new(Reason::Admitted, format!("It holds quota in {queue}{on}.")).passing();
+            return Finding { is_sure: !scene.are_pods_unread, ..finding };
         }
     };
     Finding::new(Reason::PodsPending, message).until("when Kubernetes has placed and started its pods")

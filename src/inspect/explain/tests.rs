@@ -228,7 +228,7 @@ impl Case {
         scene.pending_pods.extend(job.pending_pod.iter().map(|said| ("llama-0".to_owned(), said.clone())));
         if job.drafts.is_none() && job.unqueued.is_none() {
             scene.set_workload(home, scene.home.workload.clone());
-            return explain(&[scene]).unwrap();
+            return explain(&[scene], &[]).unwrap();
         }
         let labels = json!({QUEUE_LABEL: job.drafts.as_ref().filter(|name| !name.is_empty())});
         let spec = json!({"parallelism": job.gpus.unwrap_or(8), "template": job.template()});
@@ -239,7 +239,8 @@ impl Case {
             (job.missing_class.clone(), merged(draft.workload.take(), job.workload.as_ref()));
         scene.set_draft(home, "ml", draft, if job.unqueued.is_some() { Stage::WithoutWorkload } else { Stage::Draft });
         scene.default_queue();
-        explain(&[scene]).unwrap()
+        let silent = self.unread.iter().filter(|name| !self.multikueue && *name != home);
+        explain(&[scene], &Vec::from_iter(silent.map(|name| (name.clone(), "no answer".to_owned())))).unwrap()
     }
 
     fn faults(&self) -> Vec<String> {

@@ -7,10 +7,10 @@ use console::measure_text_width;
 use super::answer::{Action, ClusterAnswer, Explanation, JobRef, JobState, Passage, Reason, Step};
 use super::scene::{Scene, record, renewed};
 use super::standing::changed_at;
-use crate::impact::{figure, headline};
+use crate::impact::headline;
 use crate::inspect::terminal::{Terminal, Tone, safe};
 use crate::kueue::api::time;
-use crate::scheduler::amount::{Amount, Amounts};
+use crate::scheduler::amount::{self, Amount, Amounts};
 use crate::syntax::json::Lookup;
 use crate::syntax::prose::{listed, span};
 
@@ -77,7 +77,7 @@ impl Scene {
 
     /// With its resource, unless the first line has named that.
     pub fn amount(&self, resource: &str, amount: Amount) -> String {
-        if self.is_headline(resource) { figure(amount) } else { format!("{} {resource}", figure(amount)) }
+        if self.is_headline(resource) { amount::text(amount) } else { format!("{} {resource}", amount::text(amount)) }
     }
 }
 
@@ -85,7 +85,7 @@ impl Explanation {
     pub(super) fn summarise(&self, scene: &Scene) -> String {
         let (job, workload, requests) =
             (format!("{} {}", self.job.kind, self.job), &scene.home.workload, scene.requests());
-        let size = headline(&requests).map(|(resource, amount)| format!("{} {resource}", figure(amount)));
+        let size = headline(&requests).map(|(resource, amount)| format!("{} {resource}", amount::text(amount)));
         let [with, r#for] =
             ["with", "for"].map(|word| size.as_ref().map(|size| format!(" {word} {size}")).unwrap_or_default());
         let since = |condition: &str| match workload.holds(condition) {

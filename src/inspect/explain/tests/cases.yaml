@@ -87,6 +87,13 @@ a held queue is resumed, and then quota must be freed:
   says: ['It starts with stop_policy = "None" for ClusterQueue research, when ml/a ends']
   json: {/remedies/0/steps/0/action: patch, /remedies/0/steps/1/action: jobs_end}
 
+another job gets in between two changes:
+  objects: {ClusterQueue research: {stopPolicy: Hold, borrowingLimit: 0}}
+  jobs: [{names: small, waits: research}]
+  job: {waits: research, gpus: 20, priority: 5}
+  answer: waiting, us queue_held
+  says: ["nominal quota of 20 nvidia.com/gpu of h100 in research, after ml/small, which would go first."]
+
 a LocalQueue is held:
   objects: {LocalQueue ml/research: {stopPolicy: HoldAndDrain}}
   job: {waits: research}
@@ -349,6 +356,21 @@ what the manager preempts frees a worker:
   jobs: [{names: a, runs: batch, gpus: 32}, {names: b, runs: batch, gpus: 32, "on": eu}]
   job: {drafts: research}
   answer: would_start, mgr preempts, us quota_in_use, eu fits
+
+a cluster that did not answer might start it:
+  unread: [eu]
+  jobs: [{names: a, runs: batch, gpus: 32}]
+  job: {drafts: research}
+  answer: would_wait, us quota_in_use, eu unknown
+  says: [Whether Job ml/llama would start, "Cannot read eu: no answer."]
+  json: {/certain: false}
+
+a copy is not the whole job:
+  jobs: [{names: a, runs: batch, gpus: 32}]
+  job: {waits: research, workload: {metadata: {labels: {kueue.x-k8s.io/multikueue-origin: multikueue}}}}
+  answer: waiting, us quota_in_use
+  says: [This is a manager's copy]
+  json: {/certain: false}
 
 the workers were not named:
   multikueue: true
