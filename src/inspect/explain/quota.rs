@@ -157,8 +157,9 @@ impl<'a> Line<'a> {
         for (position, entry) in waiting.iter().enumerate().filter(|(position, _)| obstacles[*position].is_none()) {
             if position < present.len() { queued.push(*entry) } else { outside.arriving.push(*entry) }
         }
-        // Kueue goes on admitting between two changes, so other jobs may get all their turns before this one.
-        if is_new(self.served) || self.scene.changes > 1 {
+        // Other jobs may get all their turns before this one. Kueue goes on admitting between two changes, and while it
+        // spends a cycle on each job ahead that can never fit.
+        if is_new(self.served) || self.scene.changes > 1 || ahead.iter().any(|(_, never_fits)| *never_fits) {
             outside.arriving.push((job, job.priority))
         } else {
             queued.push((job, job.priority))

@@ -92,7 +92,13 @@ another job gets in between two changes:
   jobs: [{names: small, waits: research}]
   job: {waits: research, gpus: 20, priority: 5}
   answer: waiting, us queue_held
-  says: ["nominal quota of 20 nvidia.com/gpu of h100 in research, after ml/small, which would go first."]
+  says: ["nominal quota of 20 nvidia.com/gpu of h100 in research, after ml/small, which would go first"]
+
+another queue gets in while Kueue looks at a job ahead that can never fit:
+  jobs: [{names: a b, runs: batch, gpus: 16}, {names: huge, waits: research, gpus: 99}, {names: other, waits: batch}]
+  job: {waits: research, gpus: 16}
+  answer: waiting, us quota_in_use
+  says: ["when ml/a ends, after ml/other, which would go first"]
 
 a LocalQueue is held:
   objects: {LocalQueue ml/research: {stopPolicy: HoldAndDrain}}
