@@ -167,9 +167,9 @@ impl Assessor {
     }
 
     /// Notes that a resource has been planned. Gives how many queues the designs have, which is what judging them costs.
-    pub async fn note_planned(&self, id: String, is_known: bool) -> usize {
+    pub async fn note_planned(&self, id: String, is_known: bool, has_refreshed: bool) -> usize {
         let mut run = self.run.lock().await;
-        run.flaws.note_planned(id, is_known);
+        run.flaws.note_planned(id, is_known, has_refreshed);
         run.impact.setups.values().map(|design| design.after.queues.len()).sum()
     }
 

@@ -28,6 +28,8 @@ pub struct RunFlaws {
     edited: BTreeSet<Reference>,
     /// By id, the resources that have been planned, and whether all their values are known.
     planned: BTreeMap<String, bool>,
+    /// Some resource came without a refresh, as in an apply, which visits only those that change.
+    is_partial: bool,
     /// Unset when a change has come since they were found.
     found: Option<Vec<Flaw>>,
     told: BTreeSet<(FlawKind, Reference, String)>,
@@ -50,7 +52,8 @@ impl RunFlaws {
         }
     }
 
-    pub fn note_planned(&mut self, id: String, is_known: bool) {
+    pub fn note_planned(&mut self, id: String, is_known: bool, has_refreshed: bool) {
+        self.is_partial |= !id.is_empty() && !has_refreshed;
         self.planned.insert(id, is_known);
     }
 
@@ -130,10 +133,13 @@ impl RunFlaws {
             let ids = if self.edited.contains(object) { None } else { ids };
             ids.into_iter().flatten().map(|id| self.planned.get(id).copied()).collect::<Vec<_>>()
         };
-        // A queue's flavors are planned before it. If they are not, another state has this fleet's name too, and what
-        // bears that name may never come.
+        // The install and a queue's flavors are planned before that queue, or beside it. If they have not been, another
+        // state has this fleet's name too, and what bears that name may never come.
         let is_name_shared = flavors.iter().any(|flavor| resources_of(flavor).contains(&None));
-        let is_settled = |party: &Reference| resources_of(party).into_iter().all(|it| it.unwrap_or(is_name_shared));
+        let is_settled = |party: &Reference| {
+            let never_comes = !self.is_partial && (is_name_shared || *party == design::controller());
+            resources_of(party).into_iter().all(|is_known| is_known.unwrap_or(never_comes))
+        };
         untold.retain(|flaw| flaw.parties.iter().all(is_settled));
         untold
     }
@@ -176,15 +182,12 @@ fn warning(flaws: &[Flaw]) -> Option<Diagnostic> {
     // Terraform shows only the first of the warnings that share a summary.
     let subjects: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.subject.name).collect();
     let summary = format!("{} ({})", flaws.first()?.kind.summary(), listed(subjects, 3));
-    let (mut paragraphs, mut advice) = (Vec::new(), Vec::new());
-    for flaw in flaws.iter().take(MOST_OF_A_KIND) {
-        paragraphs.push(format!("On {}: {}", named(&flaw.clusters), flaw.text));
-        if !advice.contains(&flaw.advice) {
-            advice.push(flaw.advice.clone());
-        }
+    let (shown, mut paragraphs) = (flaws.get(..MOST_OF_A_KIND).unwrap_or(flaws), Vec::new());
+    for alike in shown.chunk_by(|a, b| a.advice == b.advice) {
+        paragraphs.extend(alike.iter().map(|flaw| format!("On {}: {}", named(&flaw.clusters), flaw.text)));
+        paragraphs.extend(alike.first().map(|flaw| flaw.advice.clone()));
     }
-    let more = flaws.len().saturating_sub(MOST_OF_A_KIND);
-    paragraphs.extend((more > 0).then(|| format!("And {more} more like these.")));
-    paragraphs.push(advice.join(" "));
+    let more = flaws.len() - shown.len();
+    paragraphs.extend((more > 0).then(|| format!("There are {more} more like these.")));
     Some(Diagnostic::warning(summary, paragraphs.join("\n\n")))
 }

@@ -19,7 +19,11 @@ pub use flaw::{Flaw, FlawKind, controller};
 pub use no_effect::needs_settings;
 pub use supply::{asks_more_of_nodes, needs_nodes};
 
+<<<<<<< HEAD
 use super::amount::{Amount, FlavorResource, ONE, UNLIMITED};
+=======
+use super::amount::{Amount, FlavorResource, ONE, is_unlimited};
+>>>>>>> 97425be (Hold the design warnings to the real Kueue, and mend what a review found)
 use super::quota::Tree;
 use super::setup::Setup;
 use crate::cluster::Nodes;
@@ -144,6 +148,11 @@ impl<'a> Examined<'a> {
         });
         with_cohorts.collect()
     }
+}
+
+/// Whether a quota gives something, and is not written to mean that there is no limit.
+fn is_limit(quota: Amount) -> bool {
+    quota > 0 && !is_unlimited(quota)
 }
 
 fn is_device(resource: &str) -> bool {

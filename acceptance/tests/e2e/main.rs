@@ -9,6 +9,7 @@ mod compatibility;
 mod configuration;
 mod cost;
 mod credentials;
+mod designs;
 mod destroy;
 mod discover;
 mod drift;
@@ -49,6 +50,7 @@ fn main() -> std::process::ExitCode {
         configuration::tests(),
         cost::tests(),
         credentials::tests(),
+        designs::tests(),
         destroy::tests(),
         discover::tests(),
         drift::tests(),

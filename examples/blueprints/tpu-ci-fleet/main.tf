@@ -9,6 +9,12 @@ module "fleet" {
   jobset_version = var.jobset_version
   multikueue     = true
 
+  config = yamlencode({
+    integrations = { frameworks = ["batch/job"] }
+    # Without this gate, every worker that is offered a job preempts for it.
+    featureGates = { MultiKueueOrchestratedPreemption = true }
+  })
+
   # Long enough for a node pool to scale up and pull a large image.
   wait_for_pods_ready = { enabled = true, timeout = "3h" }
 

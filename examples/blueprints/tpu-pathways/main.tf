@@ -3,11 +3,21 @@ provider "kueue" {
   clusters = var.clusters
 }
 
+locals {
+  multikueue = anytrue([for cluster in var.clusters : try(cluster.role, null) == "manager"])
+}
+
 module "fleet" {
   source         = "../../modules/fleet"
   kueue_version  = var.kueue_version
   jobset_version = var.jobset_version
-  multikueue     = anytrue([for cluster in var.clusters : try(cluster.role, null) == "manager"])
+  multikueue     = local.multikueue
+
+  config = yamlencode({
+    integrations = { frameworks = ["batch/job"] }
+    # Without this gate, every worker that is offered a job preempts for it.
+    featureGates = local.multikueue ? { MultiKueueOrchestratedPreemption = true } : {}
+  })
 }
 
 module "queue" {

@@ -37,11 +37,11 @@ impl<'a> DesignTurn<'a> {
     pub async fn warnings(self, id: String, is_known: bool) -> Diagnostics {
         let InCall { session, call } = self.0;
         let (turns, assessor, context) = (&session.design_turns, &session.assessor, &session.context);
-        let queues = assessor.note_planned(id, is_known).await;
+        let queues = assessor.note_planned(id, is_known, session.refreshed.load(Relaxed)).await;
         drop(self);
         let is_left_to_others = || queues > MANY_QUEUES && turns.to_come.load(Relaxed) > 0;
         let has_flaws = || assessor.has_flaws(&context.fleet, &context.clusters);
-        // Terraform plans each resource again during an apply. The user has seen those warnings.
+        // Terraform plans each resource again during an apply, whose writes a warning must not hold up.
         while !call.run.is_applying() && !is_left_to_others() {
             if !has_flaws().await {
                 return assessor.tell_unread().await;

@@ -62,6 +62,13 @@
     - {ClusterQueue a: {admissionChecks: [p]}, AdmissionCheck p: {controllerName: kueue.x-k8s.io/provisioning-request}}
     - nodes: [{pool: a}]
     - nodes: []
+- name: a held queue that still lends
+  design:
+    nodes: [{gpu: 12}]
+    ClusterQueue a: {cohortName: ml, groups: [f gpu=8], stopPolicy: Hold}
+    ClusterQueue b: {cohortName: ml, groups: [f gpu=8], preemption: {reclaimWithinCohort: Any}}
+  flaws: [AboveNodes f]
+  cures: [{ClusterQueue a: {groups: [f gpu=8/-/4]}}, {ClusterQueue b: {stopPolicy: Hold}}]
 - name: two flavors on the same nodes
   design:
     nodes: [{pool: a, zone: z, gpu: 8}]
@@ -75,6 +82,14 @@
   design: {nodes: [{cpu: 64}], ClusterQueue a: {groups: [f cpu=96]}}
   flaws: [AboveNodes f]
   cures: [{ClusterQueue a: {groups: [f cpu=10000]}}, {ClusterQueue a: {groups: [f cpu=96, g gpu=1]}}]
+- name: more devices than the nodes, where Kueue places the pods
+  design:
+    nodes: [{pool: a, gpu: 8}]
+    Topology t: {levels: [{nodeLabel: pool}]}
+    ResourceFlavor f: {nodeLabels: {pool: a}, topologyName: t}
+    ClusterQueue a: {groups: [f gpu=16]}
+  flaws: [AboveNodes f]
+  cures: [{ClusterQueue a: {groups: [f gpu=999999]}}]
 - name: a flavor whose nodes lack the device
   design:
     nodes: [{pool: a}, {pool: b, gpu: 8}]
@@ -259,7 +274,7 @@
   cures: [{Cohort x: {groups: [f memory=1Gi/0 gpu=2]}}]
 - name: a parent one letter from another cohort
   design: {Cohort company: {}, Cohort x: {parentName: compnay}, Cohort y: {parentName: compnay}}
-  flaws: [OddCohort company]
+  flaws: [OddCohort compnay]
   says: Did you mean "company"?
   cures: [{Cohort compnay: {}}, {Cohort company: null}]
 - name: two cohorts that nothing declares

@@ -16,7 +16,10 @@ pub fn kinds_for_admission(setup: &Setup) -> Vec<&'static str> {
         queue.namespace_selector.as_object().is_some_and(|selector| !selector.is_empty())
             || setup.kueue.as_ref().is_some_and(|kueue| kueue.jobs.has_selector)
     };
-    let mut kinds = Vec::from_iter(setup.queues.values().any(|queue| queue.share.parent.is_some()).then_some("Cohort"));
+    let has_in_cohort = |dispatches: bool| {
+        setup.queues.values().any(|it| it.share.parent.is_some() && setup.multikueue_check(it).is_some() == dispatches)
+    };
+    let mut kinds = Vec::from_iter((has_in_cohort(true) && has_in_cohort(false)).then_some("Cohort"));
     if setup.queues.values().any(is_choosy) {
         kinds.extend(["LocalQueue", "Namespace"]);
     }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Examined, ExaminedFleet, Flaw, FlawKind, UNLIMITED, controller, is_device, number, so_much};
+use super::{Examined, ExaminedFleet, Flaw, FlawKind, controller, is_device, number, so_much};
 use crate::kueue::accelerators::TPU_LABEL;
 use crate::kueue::objects::Reference;
-use crate::scheduler::amount::FlavorResource;
+use crate::scheduler::amount::{FlavorResource, is_unlimited};
 use crate::scheduler::pod_set::FlavorSpec;
 use crate::scheduler::queues::{ClusterQueue, Policy};
 use crate::scheduler::workload::LocalQueueName;
@@ -139,7 +139,9 @@ impl Route<'_, '_> {
             self.from.name,
             listed(&hasty, 5),
         );
-        let advice = "Turn on the gate `MultiKueueOrchestratedPreemption` on the manager and on every worker.";
+        let advice = "Turn on the gate `MultiKueueOrchestratedPreemption` on the manager and on every worker, which needs \
+                      Kueue 0.17. From 0.19, the incremental dispatcher with `stepSize: 1` prevents it too, and gives each \
+                      worker five minutes before it tries the next.";
         let flaw = Flaw::new(FlawKind::PreemptsInVain, Reference::queue(self.from.name), text, advice);
         (!hasty.is_empty()).then(|| flaw.with([controller()]))
     }
@@ -147,7 +149,7 @@ impl Route<'_, '_> {
     /// The manager's quota is the sum, and the manager does not ask where a job would stay within its worker's part.
     fn borrows_on_worker(&self) -> Option<Flaw> {
         let mut limited = self.from.usable();
-        limited.retain(|of| self.from.queue.share.nominal(of) < UNLIMITED);
+        limited.retain(|of| !is_unlimited(self.from.queue.share.nominal(of)));
         let has_devices = limited.first().is_some_and(|of| is_device(&of.resource));
         limited.into_iter().filter(|of| is_device(&of.resource) == has_devices).find_map(|of| {
             let nominal = |worker: &Placed<'_, '_>| worker.queue.share.nominal(of);
@@ -186,7 +188,7 @@ impl Route<'_, '_> {
             return None;
         }
         let usable = self.from.usable();
-        let limited = || usable.iter().filter(|of| queue.share.nominal(of) < UNLIMITED);
+        let limited = || usable.iter().filter(|of| !is_unlimited(queue.share.nominal(of)));
         let place = |of: &FlavorResource| queue.flavors().position(|flavor| flavor == of.flavor);
         let (first, second) = limited().find_map(|first| {
             let spec = on.setup.flavors.get(&first.flavor)?;

@@ -85,9 +85,9 @@ impl FlawKind {
         }
     }
 
-    /// Whether no job of the queue gets to run.
+    /// Whether no job of the queue gets to run. A cycle is left out, since to find one takes a list of every Cohort.
     pub fn admits_nothing(self) -> bool {
-        matches!(self, Self::NoNamespace | Self::CohortCycle | Self::NotDispatched | Self::NoWorker)
+        matches!(self, Self::NoNamespace | Self::NotDispatched | Self::NoWorker)
     }
 }
 

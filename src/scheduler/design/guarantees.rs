@@ -20,9 +20,10 @@ pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
             _ => None,
         });
         let (of, basic) = borrowing.min_by_key(|(of, _)| !is_device(&of.resource))?;
+        let unless = if on.setup.kueue.is_none() { ", unless fair sharing is on" } else { "" };
         let text = format!(
             "ClusterQueue {name} has no {0} of its own in the flavor {1}. A job that asks for {0} borrows, and so \
-             cannot reclaim the {2} that the queue has lent.",
+             cannot reclaim the {2} that the queue has lent{unless}.",
             basic.resource, basic.flavor, of.resource
         );
         let advice = format!("Give the queue a quota of {}.", basic.resource);
@@ -76,7 +77,7 @@ fn words(cause: &Shortfall) -> Option<(&'static str, &'static str)> {
         Shortfall::ReclaimsByPriority => Some(("it reclaims only from jobs of lower priority", RECLAIM)),
         Shortfall::ReclaimsByShare => Some((
             "under fair sharing, what its neighbours borrow counts against it",
-            "Turn on the gate `FairSharingPreemptWithinNominal`, or set a `lending_limit` of 0.",
+            "Turn on the gate `FairSharingPreemptWithinNominal`, which needs Kueue 0.17, or set a `lending_limit` of 0.",
         )),
         _ => None,
     }

@@ -1,6 +1,6 @@
 //! Settings that do nothing, or that undo each other.
 
-use super::{Examined, ExaminedFleet, Flaw, FlawKind, UNLIMITED, controller, is_device};
+use super::{Examined, ExaminedFleet, Flaw, FlawKind, controller, is_device, is_limit};
 use crate::kueue::objects::Reference;
 use crate::scheduler::amount::ONE;
 use crate::scheduler::pod_set::FlavorSpec;
@@ -85,7 +85,7 @@ fn hidden_operand((resource, prefix): (&str, &str)) -> Flaw {
 fn uncounted_quotas(setup: &Setup, kueue: &KueueSettings) -> Vec<Flaw> {
     let mut found = Vec::new();
     for (name, queue) in &setup.queues {
-        let limits = queue.share.quotas.iter().filter(|(_, quota)| (1..UNLIMITED).contains(&quota.nominal));
+        let limits = queue.share.quotas.iter().filter(|(_, quota)| is_limit(quota.nominal));
         // Kueue counts pods itself, and adds the devices that a job claims after it has dropped the rest.
         let mut requested = limits.map(|(of, _)| of.resource.as_str()).filter(|it| *it != "pods");
         let is_claimed = |resource: &str| kueue.counts_claims && is_device(resource);

@@ -79,9 +79,8 @@ fn odd_cohort(setup: &Setup, members: &Members<'_>, name: &str) -> Option<Flaw> 
     } else {
         format!("The cohort {name:?} ({}) shares no quota with {meant:?}. Did you mean {meant:?}?", listed(own, 3))
     };
-    // The flaw stays the same if the other comes to have fewer members.
-    let flaw = Flaw::new(FlawKind::OddCohort, Reference::new("Cohort", name.min(meant)), text, CORRECT_OR_DECLARE);
-    Some(flaw.about(name.max(meant)).with(own.iter().chain(others).cloned()))
+    let flaw = Flaw::new(FlawKind::OddCohort, Reference::new("Cohort", name), text, CORRECT_OR_DECLARE);
+    Some(flaw.with(own.iter().chain(others).cloned()))
 }
 
 /// Whether two names differ on purpose, as `team-a` and `team-b`, `v5e` and `v6e`, or `gpu` and `tpu` do.

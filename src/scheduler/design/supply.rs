@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Examined, Flaw, FlawKind, UNLIMITED, is_device, number, so_much};
+use super::{Examined, Flaw, FlawKind, is_device, is_limit, number, so_much};
 use crate::cluster::{NodeSpec, Nodes, Taint};
 use crate::kueue::accelerators;
 use crate::kueue::objects::Reference;
 use crate::scheduler::amount::Amount;
 use crate::scheduler::pod_set::FlavorSpec;
-use crate::scheduler::queues::{CheckController, Share, StopPolicy};
+use crate::scheduler::queues::{CheckController, ClusterQueue, Share, StopPolicy};
 use crate::scheduler::setup::Setup;
 use crate::syntax::prose::listed;
 use crate::syntax::suggest;
@@ -47,7 +47,7 @@ pub fn asks_more_of_nodes(before: &Setup, after: &Setup) -> bool {
 
 /// By flavor, for those in use whose nodes should be there.
 fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
-    let (mut shares, mut on_demand) = (BTreeMap::<Reference, (&Share, bool)>::new(), BTreeSet::new());
+    let (mut shares, mut on_demand) = (BTreeMap::<Reference, (&Share, bool, bool)>::new(), BTreeSet::new());
     for tree in setup.trees().into_values() {
         let queues = || tree.iter().filter_map(|name| setup.queues.get_key_value(*name));
         // A manager's quota stands for its workers' nodes.
@@ -55,7 +55,12 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
             continue;
         }
         let has_devices = queues().any(|(_, queue)| queue.share.quotas.keys().any(|of| is_device(&of.resource)));
+<<<<<<< HEAD
         let mut open = Vec::new();
+=======
+        let is_open = |queue: &ClusterQueue| queue.stop_policy == StopPolicy::None && !queue.is_terminating;
+        let has_open_queue = queues().any(|(_, queue)| is_open(queue));
+>>>>>>> 97425be (Hold the design warnings to the real Kueue, and mend what a review found)
         for (name, queue) in queues() {
             for (check, only) in &queue.checks {
                 // A check that is not there yet may turn out to bring nodes.
@@ -63,10 +68,21 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
                     on_demand.extend(queue.flavors().filter(|flavor| only.is_empty() || only.contains(*flavor)));
                 }
             }
+<<<<<<< HEAD
             // Kueue neither uses nor lends the quota of a queue that is stopped.
             if queue.stop_policy == StopPolicy::None && !queue.is_terminating {
                 shares.insert(Reference::queue(name), (&queue.share, has_devices));
                 open.push(name.as_str());
+=======
+            if has_open_queue {
+                shares.insert(Reference::queue(name), (&queue.share, has_devices, is_open(queue)));
+            }
+        }
+        if has_open_queue {
+            let cohorts = setup.cohorts_around(&tree).into_iter();
+            for (name, cohort) in cohorts.filter_map(|name| setup.cohorts.get_key_value(name)) {
+                shares.insert(Reference::new("Cohort", name), (cohort, has_devices, true));
+>>>>>>> 97425be (Hold the design warnings to the real Kueue, and mend what a review found)
             }
         }
         let cohorts = setup.cohorts_around(&open).into_iter();
@@ -75,17 +91,20 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
         }
     }
     let mut demands = BTreeMap::new();
-    for (owner, (share, has_devices)) in shares {
-        // Where devices are shared out, the rest is commonly set so high that only they limit a job.
-        let limits = share
-            .quotas
-            .iter()
-            .filter(|(of, quota)| (1..UNLIMITED).contains(&quota.nominal) && (is_device(&of.resource) || !has_devices));
-        for (of, quota) in limits.filter(|(of, _)| !on_demand.contains(of.flavor.as_str())) {
+    for (owner, (share, has_devices, is_open)) in shares {
+        for (of, quota) in &share.quotas {
+            // A queue that is stopped admits nothing, and goes on lending.
+            let usable =
+                if is_open { quota.nominal } else { quota.nominal.min(quota.lending_limit.unwrap_or(Amount::MAX)) };
+            // Where devices are shared out, the rest is commonly set so high that only they limit a job.
+            if !is_limit(usable) || (has_devices && !is_device(&of.resource)) || on_demand.contains(of.flavor.as_str())
+            {
+                continue;
+            }
             let Some(flavor) = setup.flavors.get(&of.flavor).filter(|flavor| !flavor.is_autoscaled) else { continue };
             let levels = flavor.topology_name.as_ref().and_then(|name| setup.topologies.get(name));
             let demand = demands.entry(&*of.flavor).or_insert(Demand { flavor, levels, quotas: BTreeMap::new() });
-            demand.quotas.entry(&of.resource).or_default().insert(owner.clone(), quota.nominal);
+            demand.quotas.entry(&of.resource).or_default().insert(owner.clone(), usable);
         }
     }
     demands
@@ -98,25 +117,29 @@ pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
     if everything.nodes == 0 {
         return Vec::new();
     }
-    let (mut found, mut demands) = (Vec::new(), Vec::from_iter(demands(on.setup)));
-    demands.retain(|(name, demand)| {
-        let flaw = demand.no_node(name, nodes).or_else(|| demand.no_usable_node(name, nodes));
-        flaw.map(|flaw| found.push(flaw.with(demand.owners()))).is_none()
-    });
+    let (mut found, mut served) = (Vec::new(), Vec::new());
+    for (name, demand) in demands(on.setup) {
+        match demand.no_node(name, nodes).or_else(|| demand.no_usable_node(name, nodes)) {
+            Some(flaw) => found.push(flaw.with(demand.owners())),
+            None => served.push((name, demand)),
+        }
+    }
     // The nodes of a flavor include those of each flavor that has its labels and more, so those are judged first.
-    demands.sort_by_key(|(_, demand)| Reverse(demand.flavor.node_labels.len()));
+    served.sort_by_key(|(_, demand)| Reverse(demand.flavor.node_labels.len()));
     let (counts_claims, mut exceeded) = (on.setup.kueue.as_ref().is_some_and(|it| it.counts_claims), BTreeSet::new());
-    for (name, demand) in &demands {
+    for (name, demand) in &served {
         let allocatable = nodes.sum(&demand.flavor.node_labels).allocatable;
-        let within: Vec<_> = demands.iter().filter(|(_, other)| demand.includes(other)).collect();
+        let within: Vec<_> = served.iter().filter(|(_, other)| demand.includes(other)).collect();
         for resource in demand.quotas.keys().copied() {
             let held = allocatable.get(resource).copied().unwrap_or_default();
             // What no node lists is made up by a transformation, or published through DRA, and its count is not known.
             let is_counted = held > 0 || (!counts_claims && everything.allocatable.get(resource) > Some(&0));
-            if is_counted && !within.iter().any(|(flavor, _)| exceeded.contains(&(*flavor, resource))) {
-                let flaw = above_nodes(name, &within, resource, held);
-                exceeded.extend(flaw.is_some().then_some((*name, resource)));
-                found.extend(flaw);
+            if is_counted
+                && !within.iter().any(|(flavor, _)| exceeded.contains(&(*flavor, resource)))
+                && let Some(flaw) = above_nodes(name, &within, resource, held)
+            {
+                exceeded.insert((*name, resource));
+                found.push(flaw);
             }
         }
     }
@@ -127,7 +150,9 @@ fn above_nodes(name: &str, within: &[&(&str, Demand<'_>)], resource: &str, held:
     let (mut flavors, mut owners) = (Vec::new(), BTreeMap::<&Reference, Amount>::new());
     for (flavor, demand) in within {
         let limits = demand.quotas.get(resource).into_iter().flatten();
-        for (owner, quota) in limits.filter(|(_, it)| is_device(resource) || **it / NO_LIMIT_FROM < held) {
+        // With a topology, Kueue admits only what it can place, so a quota of devices too is often written as no limit.
+        let always_counts = held == 0 || (is_device(resource) && demand.flavor.topology_name.is_none());
+        for (owner, quota) in limits.filter(|(_, it)| always_counts || **it / NO_LIMIT_FROM < held) {
             *owners.entry(owner).or_default() += quota;
             flavors.push(*flavor);
         }

@@ -53,8 +53,8 @@ resource "kueue_cohort" "undecided" {
 pub fn the_plan_finds_mistakes_in_yaml_and_between_objects(lab: &Lab) -> Result<()> {
     let wiring = format!("resource \"kueue_multikueue\" \"this\" {{\n  depends_on = [{KUEUE}]\n}}\n");
     let typed = queues("  cohort = \"ml\"\n  multikueue = \"multikueue\"\n  depends_on = [kueue_multikueue.this]");
-    let main =
-        kueue("") + &wiring + &flavor("") + &typed + &manifests("yaml", YAML, &format!("depends_on = [{FLAVOR}]"));
+    let yaml = manifests("yaml", YAML, &format!("on_manager = false\ndepends_on = [{FLAVOR}]"));
+    let main = kueue("") + &wiring + &flavor("") + &typed + &yaml;
     let tf = lab.terraform(&main)?;
     let plan = |from: &str, to: &str| {
         ensure!(main.contains(from), "the configuration has no {from}");
