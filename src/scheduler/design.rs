@@ -19,11 +19,7 @@ pub use flaw::{Flaw, FlawKind, controller};
 pub use no_effect::needs_settings;
 pub use supply::{asks_more_of_nodes, needs_nodes};
 
-<<<<<<< HEAD
-use super::amount::{Amount, FlavorResource, ONE, UNLIMITED};
-=======
 use super::amount::{Amount, FlavorResource, ONE, is_unlimited};
->>>>>>> 97425be (Hold the design warnings to the real Kueue, and mend what a review found)
 use super::quota::Tree;
 use super::setup::Setup;
 use crate::cluster::Nodes;

@@ -55,12 +55,8 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
             continue;
         }
         let has_devices = queues().any(|(_, queue)| queue.share.quotas.keys().any(|of| is_device(&of.resource)));
-<<<<<<< HEAD
-        let mut open = Vec::new();
-=======
         let is_open = |queue: &ClusterQueue| queue.stop_policy == StopPolicy::None && !queue.is_terminating;
         let has_open_queue = queues().any(|(_, queue)| is_open(queue));
->>>>>>> 97425be (Hold the design warnings to the real Kueue, and mend what a review found)
         for (name, queue) in queues() {
             for (check, only) in &queue.checks {
                 // A check that is not there yet may turn out to bring nodes.
@@ -68,12 +64,6 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
                     on_demand.extend(queue.flavors().filter(|flavor| only.is_empty() || only.contains(*flavor)));
                 }
             }
-<<<<<<< HEAD
-            // Kueue neither uses nor lends the quota of a queue that is stopped.
-            if queue.stop_policy == StopPolicy::None && !queue.is_terminating {
-                shares.insert(Reference::queue(name), (&queue.share, has_devices));
-                open.push(name.as_str());
-=======
             if has_open_queue {
                 shares.insert(Reference::queue(name), (&queue.share, has_devices, is_open(queue)));
             }
@@ -82,12 +72,7 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
             let cohorts = setup.cohorts_around(&tree).into_iter();
             for (name, cohort) in cohorts.filter_map(|name| setup.cohorts.get_key_value(name)) {
                 shares.insert(Reference::new("Cohort", name), (cohort, has_devices, true));
->>>>>>> 97425be (Hold the design warnings to the real Kueue, and mend what a review found)
             }
-        }
-        let cohorts = setup.cohorts_around(&open).into_iter();
-        for (name, cohort) in cohorts.filter_map(|name| setup.cohorts.get_key_value(name)) {
-            shares.insert(Reference::new("Cohort", name), (cohort, has_devices));
         }
     }
     let mut demands = BTreeMap::new();
