@@ -145,7 +145,7 @@ impl Assessor {
         // With no site, the queues' statuses have shown that there is no job to harm in any order.
         if !survey.sites.by_cluster.is_empty() {
             let Assessment { orders, clusters, .. } = &mut *run;
-            first = orders.add_jobs(&mut prediction, (proposal, &edited), clusters).await;
+            first = orders.add_jobs(&mut prediction, (proposal, &edited, &survey.sites), clusters).await;
         }
         let named = run.add_jobs(prediction, &survey.sites);
         found.extend(verdict.on_deleted_queues());
@@ -160,7 +160,7 @@ impl Assessor {
         if found.has_errors() {
             run.refuse(&edited, named);
         } else {
-            run.orders.accept(proposal, &edited);
+            run.orders.accept(proposal, &edited, &survey.sites);
             run.accept(edited);
         }
         found

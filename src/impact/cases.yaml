@@ -853,6 +853,29 @@ a topology job also draws on a flavor that only counts:
   jobs: [{names: w, waits: a, pod_set: {topologyRequest: {required: rack}}}]
   change: {LocalQueue a: null}
   effects: {stranded: w}
+the pod sets of one group need one flavor that holds them all:
+  objects:
+    Topology racks: {levels: [{nodeLabel: rack}]}
+    ResourceFlavor gpu: {topologyName: racks, nodeLabels: {pool: a}}
+    ResourceFlavor more: {topologyName: racks, nodeLabels: {pool: b}}
+    ClusterQueue a: {quota: {gpu: 8, more: 4}}
+  jobs:
+    - names: grouped
+      waits: a
+      workload:
+        spec:
+          podSets:
+            - &leader
+              name: leader
+              count: 4
+              template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}
+              topologyRequest: {required: rack, podSetGroupName: all}
+            - {<<: *leader, name: workers}
+    - names: apart
+      waits: a
+      workload: {spec: {podSets: [*leader, {<<: *leader, name: workers, topologyRequest: {required: rack}}]}}
+  change: {ClusterQueue a: {quota: {gpu: 4}}}
+  effects: {stranded: grouped}
 
 # Partial admission, elastic jobs and devices
 

@@ -2,6 +2,7 @@
 
 mod changed;
 mod notice;
+mod overhead;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -73,6 +74,9 @@ pub async fn find(
                 let cause = format!("The provider cannot follow what Kueue does with such a job: {why}.");
                 doubts.note(&subject.name, cause, cluster, [job_of(workload, cluster, sites)]);
             }
+        }
+        for (cluster, workload) in overhead::unseen(clusters, sites).await {
+            doubts.note(&subject.name, overhead::CAUSE.to_owned(), cluster, [job_of(workload, cluster, sites)]);
         }
     }
     (doubts, unread)
@@ -147,7 +151,10 @@ async fn on_cluster(
             question.doubts.insert(Doubt { why, reach: Reach::default() }, BTreeSet::new());
         }
     }
-    let devices = if is_about_devices { device_resources(cluster).await } else { None };
+    let mut devices = if is_about_devices { device_resources(cluster).await } else { None };
+    if let Some(devices) = &mut devices {
+        devices.extend(subjects.iter().flat_map(Subject::device_resources).map(str::to_owned));
+    }
 
     let (before, loads) = (reading.setup.clone(), reading.loads.clone());
     let setups: [&Setup; 2] = [&before, site.map_or(&before, |site| &site.after)];

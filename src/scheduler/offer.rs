@@ -121,16 +121,29 @@ impl Offer<'_> {
         // What earlier pod sets took, each on the first flavor that could hold it.
         let mut taken = BTreeMap::new();
         let mut request = QuotaRequest::new();
+        // The pod sets of one `podSetGroupName` ask together, for flavors that suit them all.
+        let mut bundles = Vec::<(Vec<&PodSet>, Amounts)>::new();
         for (pod_set, per_pod) in self.workload.pod_sets.iter().zip(per_pod) {
             let asked = self.amounts(per_pod, count(pod_set))?;
-            let mut has_place = pod_set.topology.is_none() || pod_set.count == 0;
+            let is_its = |other: &&PodSet| pod_set.group.is_some() && other.group == pod_set.group;
+            match bundles.iter_mut().find(|(pod_sets, _)| pod_sets.iter().any(is_its)) {
+                Some((pod_sets, total)) => {
+                    pod_sets.push(pod_set);
+                    amount::add(total, asked);
+                }
+                None => bundles.push((vec![pod_set], asked)),
+            }
+        }
+        for (pod_sets, asked) in bundles {
+            let mut has_place = pod_sets.iter().all(|it| it.topology.is_none() || it.count == 0);
             for group in &self.queue.groups {
                 let part: Vec<_> = asked.iter().filter(|(resource, _)| group.resources.contains(*resource)).collect();
                 if part.is_empty() {
                     continue;
                 }
                 let (mut choices, mut first, mut refusal) = (Vec::new(), None, no_flavor());
-                for flavor in group.flavors.iter().filter(|it| is_allowed(it) && self.suits(pod_set, group, it)) {
+                let suits = |flavor: &str| pod_sets.iter().all(|pod_set| self.suits(pod_set, group, flavor));
+                for flavor in group.flavors.iter().filter(|it| is_allowed(it) && suits(it)) {
                     let wanted: Wanted =
                         part.iter().map(|(it, amount)| (FlavorResource::new(flavor, it), **amount)).collect();
                     if self.excess(&wanted, &BTreeMap::new()).is_none() {

@@ -18,11 +18,16 @@ pub struct PodSet {
     pub count: u32,
     /// The fewest pods that partial admission may shrink it to.
     pub min_count: u32,
+    /// Whether it has a `minCount` at all, which finished pods may have brought `count` down to.
+    pub is_partial: bool,
     pub pod: PodSize,
     /// The whole set's requests as Kueue recorded them, which includes what its RuntimeClass and device claims add.
     pub recorded: Option<Box<[(String, Amount)]>>,
     /// The levels that it names, if it asks for a topology.
     pub topology: Option<Box<[String]>>,
+    pub is_sliced: bool,
+    /// The sets of one group are given the same flavors.
+    pub group: Option<String>,
     pub has_claims: bool,
     pub runtime_class: Option<String>,
     /// The pods' PriorityClass, or nothing.
@@ -74,9 +79,12 @@ impl PodSet {
         Self {
             count,
             min_count: count,
+            is_partial: false,
             pod: PodSize::new(&spec),
             recorded: None,
             topology: None,
+            is_sliced: false,
+            group: None,
             has_claims: !spec.resource_claims.is_empty(),
             terms: spec.required_terms().into(),
             node_selector: spec.node_selector.into_iter().collect(),
@@ -84,6 +92,11 @@ impl PodSet {
             runtime_class: spec.runtime_class_name,
             priority_class: spec.priority_class_name,
         }
+    }
+
+    /// Its RuntimeClass, unless the pods have its overhead already.
+    pub fn awaited_overhead(&self) -> Option<&str> {
+        if self.pod.overhead.is_empty() { self.runtime_class.as_deref() } else { None }
     }
 
     /// What the whole set asks for. Only Kueue's own record has the devices that it claims.

@@ -152,6 +152,9 @@ fn pod_set(status: &WorkloadStatus, served: PodSetSpec) -> PodSet {
     let mut pod_set = PodSet::new(served.template.spec, count);
     pod_set.min_count = served.min_count.map_or(count, |least| least.min(count));
     pod_set.recorded = recorded.map(|requests| amount::all(&requests.resources).collect());
+    pod_set.is_partial = served.min_count.is_some();
+    pod_set.is_sliced = served.topology_request.is_sliced();
+    pod_set.group.clone_from(&served.topology_request.pod_set_group_name);
     pod_set.topology = served.topology_request.levels();
     // A job that was admitted at once has no such record, and only its admission shows its devices.
     let mut assignments = status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);

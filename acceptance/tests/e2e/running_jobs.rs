@@ -20,8 +20,16 @@ pub fn tests() -> Vec<Test> {
         ),
         Test::new(promises::queues_get_their_guarantee_and_no_more_than_their_maximum, needs()),
         Test::new(differential::plans_name_the_jobs_that_random_changes_harm, needs()),
-        Test::new(differential::rows::every_row_of_the_table_keeps_its_word, Needs::one().real_controllers().local()),
         Test::new(differential::explained::doing_what_explain_says_starts_the_job, needs()),
+        Test::new(differential::plans_name_the_jobs_that_runs_cut_short_harm, needs()),
+        Test::new(
+            differential::rows::every_row_of_the_table_keeps_its_word,
+            Needs::fleet(1).real_controllers().local(),
+        ),
+        Test::new(
+            stories::close_calls::plans_tell_close_calls_from_false_alarms,
+            Needs::one().real_controllers().local(),
+        ),
         Test::new(differential::rows::every_field_of_every_crd_has_a_row, Needs::offline().upstream()),
         Test::new(
             upgrade::a_busy_fleet_moves_to_the_next_release_in_stages,

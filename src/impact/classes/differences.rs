@@ -10,7 +10,7 @@ use crate::cluster::ObjectId;
 use crate::kueue::config::{Config, Target};
 use crate::marks::WORKER_ANNOTATION;
 use crate::reconcile::observe::diff::FieldChange;
-use crate::release::{Image, Operator};
+use crate::release::{Image, Operator, Version};
 use crate::syntax::json::{Lookup, remove};
 
 const CREATED: &str = "(created)";
@@ -19,6 +19,8 @@ const DOWNGRADE: &str = "(downgrade)";
 const LIBRARY_GATE: &str = "(of Kubernetes)";
 /// An image whose tag names no release. It has no row.
 const UNNAMED: &str = "(unnamed)";
+
+const LABEL_SOURCE: &str = "metrics.customLabels.sourceKind";
 
 /// Kueue's own values, which many files spell out. Writing one, or leaving it out, changes nothing.
 const LEASE_DEFAULTS: [(&str, &str); 2] = [("resourceLock", "leases"), ("resourceName", "c1f6bfd2.kueue.x-k8s.io")];
@@ -43,6 +45,12 @@ pub struct Installed {
 impl Difference {
     fn new(subject: &str, path: &str, to: Json) -> Self {
         Self { subject: subject.to_owned(), path: path.to_owned(), to }
+    }
+
+    /// The extended resource that a DeviceClass comes to stand behind.
+    pub fn device_resource(&self) -> Option<&str> {
+        let is_meant = self.subject == "DeviceClass" && self.path == "spec.extendedResourceName";
+        if is_meant { self.to.as_str() } else { None }
     }
 }
 
@@ -96,8 +104,8 @@ pub fn of_object(id: &ObjectId, after: Option<&Json>, fields: Option<&[FieldChan
         if rows_of(kind).next().is_some() {
             compare(kind, "", &Json::Null, &body, &mut found);
         }
-        // The row of its creation answers for every field that the table has.
-        found.retain(|difference| !difference.path.is_empty() && difference.groups().is_empty());
+        // The row of its creation answers for every field that the table has, but for one that says whom it reaches.
+        found.retain(|one| (!one.path.is_empty() && one.groups().is_empty()) || one.device_resource().is_some());
         found.push(Difference::new(kind, CREATED, json!(true)));
         return found;
     };
@@ -148,7 +156,19 @@ pub fn of_controller(operator: &Operator, before: &Installed, after: &Installed)
         keys
     });
     compare(&subject("Configuration"), "", &from, &to, &mut found);
+    found.retain(|difference| difference.path != LABEL_SOURCE);
+    if crashes_on_gated_pods(after, &new) && !crashes_on_gated_pods(before, &old) {
+        found.push(Difference::new("Configuration", LABEL_SOURCE, json!("ClusterQueue")));
+    }
     found
+}
+
+/// One of Kueue's metrics is declared with the ClusterQueues' custom labels, and recorded without them.
+fn crashes_on_gated_pods(installed: &Installed, config: &Config) -> bool {
+    let mut labels = installed.configuration.items(&["metrics", "customLabels"]);
+    installed.image.version().is_none_or(|version| version >= Version::new(0, 19, 0))
+        && config.gate("CustomMetricLabels")
+        && labels.any(|label| matches!(label.text(&["sourceKind"]), "" | "ClusterQueue"))
 }
 
 /// The rows of the minor releases that a change of image crosses. A patch of a minor that has a row crosses none.

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use crate::cluster::ObjectId;
-use crate::scheduler::queues::{CheckController, ClusterQueue, Policy};
+use crate::scheduler::admission::Admission;
+use crate::scheduler::preemption::{Contest, Outside, trial};
+use crate::scheduler::queues::{CheckController, ClusterQueue, Policy, WorkerConnection};
+use crate::scheduler::settings::FairSharing;
 use crate::scheduler::setup::{Loads, Setup};
 use crate::scheduler::workload::{LocalQueueName, Pods, Workload};
 
@@ -16,21 +19,29 @@ pub enum Trait {
     Running,
     Waiting,
     /// It waits in a queue that may preempt, and some job runs in that queue's cohort tree.
+    Rival,
+    /// It is a rival, and some job of its tree could be admitted or preempt if it were tried first.
     Contested,
+    /// The model cannot tell what Kueue does with it.
+    Unrepresented,
+    /// Some job of its cluster waits whose pods get a scheduling gate: a pod, or an elastic or topology-aware job.
+    BesideGated,
+    /// It may be admitted with fewer pods.
+    Partial,
+    /// It asks for its pods to be placed in slices.
+    Sliced,
     /// It runs, and Kueue has recorded that its pods are not ready.
     Unready,
     Elastic,
-    /// It has a ResourceClaim, or asks for a resource that a DeviceClass stands behind.
+    /// It has a ResourceClaim, or asks for a resource that a DeviceClass stands behind or comes to.
     Devices,
-    /// It has a ResourceClaim, or asks for any extended resource.
-    Accelerated,
     /// Its pods name the RuntimeClass that changes.
     RuntimeClass,
     /// MultiKueue runs it.
     Dispatched,
     /// The manager cannot reach its worker.
     Unreachable,
-    /// Its cluster has a worker whose credentials are not in a Secret.
+    /// Its queue has a worker whose credentials are not in a Secret.
     Secretless,
     FairSharing,
     /// Its queue has admission fair sharing.
@@ -74,6 +85,11 @@ fn has_check(setup: &Setup, queue: &ClusterQueue, test: impl Fn(&CheckController
     queue.checks.keys().filter_map(|name| setup.checks.get(name)).any(|check| test(&check.controller))
 }
 
+/// The names of the MultiKueueClusters to which a queue dispatches.
+fn connections<'s>(setup: &'s Setup, queue: &ClusterQueue) -> &'s [String] {
+    setup.multikueue_check(queue).and_then(|check| setup.connections_of(check)).unwrap_or_default()
+}
+
 impl<'a> Surroundings<'a> {
     /// These queues, and those that share a cohort tree with one of them.
     pub fn trees_of(&self, queues: &BTreeSet<&str>) -> BTreeSet<&'a str> {
@@ -98,26 +114,54 @@ impl<'a> Surroundings<'a> {
         if id.is_namespace() { Some(&id.name) } else { id.namespace.as_deref() }
     }
 
-    /// The queues that the object bears on. An object of a kind that is not known here bears on all.
-    fn place(&self) -> BTreeSet<&'a str> {
+    /// The queues that the object is, leads to or is named by. For a kind that is not known here, all.
+    pub fn own_queues(&self) -> BTreeSet<&'a str> {
         let (kind, name) = self.object.map_or(("", ""), |id| (id.kind.as_str(), id.name.as_str()));
-        let own = self.queues_where(|setup, queue_name, queue| match kind {
+        let local: LocalQueueName = (self.namespace().unwrap_or_default().into(), name.into());
+        self.queues_where(|setup, queue_name, queue| match kind {
             "ClusterQueue" => queue_name == name,
             "Cohort" => setup.ancestors(&queue.share).contains(&name),
-            "LocalQueue" => setup.local_queues.iter().any(|((namespace, local), to)| {
-                (Some(&**namespace), &**local, &*to.cluster_queue) == (self.namespace(), name, queue_name)
-            }),
+            "LocalQueue" => setup.local_queues.get(&local).is_some_and(|to| to.cluster_queue == queue_name),
             "ResourceFlavor" => queue.lists(name),
             "Topology" => {
                 let mut flavors = queue.flavors().filter_map(|flavor| setup.flavors.get(flavor));
                 flavors.any(|flavor| flavor.topology_name.as_deref() == Some(name))
             }
             "AdmissionCheck" => queue.checks.contains_key(name),
-            "ProvisioningRequestConfig" => has_check(setup, queue, provisions),
-            "MultiKueueCluster" | "MultiKueueConfig" => setup.multikueue_check(queue).is_some(),
+            "ProvisioningRequestConfig" => {
+                has_check(setup, queue, |it| matches!(it, CheckController::Provisioning(config) if config == name))
+            }
+            "MultiKueueConfig" => {
+                has_check(setup, queue, |it| matches!(it, CheckController::MultiKueue(config) if config == name))
+            }
+            "MultiKueueCluster" => connections(setup, queue).iter().any(|connection| connection == name),
             _ => true,
-        });
-        if matches!(kind, "ClusterQueue" | "Cohort") { self.trees_of(&own) } else { own }
+        })
+    }
+
+    /// The queues that the object bears on.
+    fn place(&self) -> BTreeSet<&'a str> {
+        let is_in_tree = self.object.is_some_and(|id| matches!(&*id.kind, "ClusterQueue" | "Cohort"));
+        if is_in_tree { self.trees_of(&self.own_queues()) } else { self.own_queues() }
+    }
+
+    /// The trees of these queues in which the order of trying the waiting jobs can matter, since one of them could move.
+    fn unsettled(&self, queues: &BTreeSet<&str>, workloads: &[&Workload]) -> BTreeSet<String> {
+        let ([before, after], mut unsettled) = (self.setups, BTreeSet::new());
+        let contested = self.trees_of(queues).into_iter().map(str::to_owned).collect();
+        let mut admission = Admission::new(after, before, workloads.iter().copied());
+        let modes = after.kueue.as_ref().map_or(vec![None, Some(FairSharing::Both)], |kueue| vec![kueue.fair_sharing]);
+        for mode in modes {
+            let ranked = workloads.iter().map(|workload| (*workload, workload.priority));
+            for contest in Contest::all(ranked, &contested, &mut admission, mode, &Outside::default()) {
+                let trial = trial::run(&contest, &[]);
+                let has_unrepresented = contest.waiting.iter().any(|it| it.workload.unrepresented.is_some());
+                if trial.preempts || !trial.admitted.is_empty() || has_unrepresented {
+                    unsettled.extend(contest.queues.values().map(|(name, _)| (*name).to_owned()));
+                }
+            }
+        }
+        unsettled
     }
 
     /// The queues in which a trait can hold. Nothing if it does not depend on the queue.
@@ -126,18 +170,19 @@ impl<'a> Surroundings<'a> {
             let is_meant = self.object.is_none_or(|id| id.kind != "ResourceFlavor" || id.name == flavor);
             is_meant && setup.flavors.get(flavor).is_some_and(|flavor| flavor.topology_name.is_some())
         };
+        let with_worker = |test: fn(&WorkerConnection) -> bool| {
+            self.queues_where(|setup, _, queue| {
+                connections(setup, queue).iter().filter_map(|name| setup.connections.get(name)).any(test)
+            })
+        };
         Some(match wanted {
-            Trait::Contested => {
+            Trait::Rival | Trait::Contested => {
                 let busy = self.loads.iter().filter(|(_, load)| load.may_have_reserving());
                 let busy = self.trees_of(&busy.map(|(name, _)| name.as_str()).collect());
                 self.queues_where(|_, name, queue| queue.preemption.is_on() && busy.contains(name))
             }
-            Trait::Secretless => {
-                self.queues_where(|setup, _, _| setup.connections.values().any(|worker| worker.secret.is_none()))
-            }
-            Trait::Unreachable => {
-                self.queues_where(|setup, _, _| setup.connections.values().any(|worker| worker.is_down))
-            }
+            Trait::Secretless => with_worker(|worker| worker.secret.is_none()),
+            Trait::Unreachable => with_worker(|worker| worker.is_down),
             Trait::FairSharing => {
                 self.queues_where(|setup, _, _| setup.kueue.as_ref().is_none_or(|kueue| kueue.fair_sharing.is_some()))
             }
@@ -161,21 +206,21 @@ impl<'a> Surroundings<'a> {
 
     /// Whether a trait holds of a job in one of the queues in which it can.
     fn holds(&self, wanted: Trait, workload: &Workload) -> bool {
-        let asks_for = |test: &dyn Fn(&str) -> bool| {
-            let mut sets = workload.pod_sets.iter();
-            sets.any(|set| set.has_claims || set.total().keys().any(|resource| test(resource)))
-        };
         match wanted {
             Trait::Running => workload.is_running(),
-            Trait::Waiting | Trait::Contested => !workload.is_running(),
+            Trait::Waiting | Trait::Rival | Trait::Contested => !workload.is_running(),
+            Trait::Unrepresented => workload.unrepresented.is_some(),
+            Trait::Partial => workload.pod_sets.iter().any(|set| set.is_partial),
+            Trait::Sliced => workload.pod_sets.iter().any(|set| set.is_sliced),
             Trait::Unready => {
                 workload.is_running() && matches!(workload.pods, Pods::Starting | Pods::RecoveringSince(_))
             }
             Trait::Elastic => workload.is_elastic,
             Trait::Devices => {
-                asks_for(&|name| self.device_resources.map_or(name.contains('/'), |all| all.contains(name)))
+                let is_backed =
+                    |name: &String| self.device_resources.map_or(name.contains('/'), |all| all.contains(name));
+                workload.pod_sets.iter().any(|set| set.has_claims || set.total().keys().any(is_backed))
             }
-            Trait::Accelerated => asks_for(&|name| name.contains('/')),
             Trait::RuntimeClass => {
                 let class = self.object.map(|id| id.name.as_str());
                 workload.pod_sets.iter().any(|set| set.runtime_class.as_deref() == class)
@@ -216,7 +261,18 @@ impl Reach {
             let in_line = around.setups.into_iter().filter_map(|setup| Some(setup.queue_of(workload)?.0));
             in_line.chain(workload.reserved_in()).any(|name| queues.contains(name))
         };
-        let queues = self.queues(around);
+        let mut queues = self.queues(around);
+        if self.traits.contains(&Trait::Contested) {
+            let unsettled = around.unsettled(&queues, workloads);
+            queues.retain(|name| unsettled.contains(*name));
+        }
+        if self.traits.contains(&Trait::BesideGated) {
+            let placing = around.queues_with(Trait::Topology).unwrap_or_default();
+            let is_gated = |one: &Workload| one.is_of_pods() || one.is_elastic || is_in(&placing, one);
+            if !workloads.iter().any(|one| !one.is_running() && is_gated(one)) {
+                return Vec::new();
+            }
+        }
         let is_reached = |workload: &Workload| {
             let kind = workload.owner.as_ref().map_or("", |owner| &owner.kind);
             is_in(&queues, workload)

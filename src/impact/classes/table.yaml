@@ -21,7 +21,6 @@
       - metrics.enableClusterQueueResources
       - metrics.customLabels.name
       - metrics.customLabels.sourceAnnotationKey
-      - metrics.customLabels.sourceKind
       - metrics.customLabels.sourceLabelKey
       - metrics.customLabels.trackedValues
       - metrics.localQueueMetrics.enable
@@ -162,6 +161,11 @@
       - FinalizeTerminatingPodGroups
       - FinishOrphanedWorkloads
       - SkipAncestorCheckForDeletedWorkloads
+
+- class: harmless
+  why: Only a device mapping's `sources` use it, and Kueue does not start with such a source while the gate is off.
+  rows:
+    Gate: [KueueDRAIntegrationConsumableCapacity, KueueDRAIntegrationPartitionableDevices]
 
 - class: harmless
   why: It is locked on in every release that has it.
@@ -340,25 +344,40 @@
   why: It changes which waiting job is tried first, on which flavor, or whom it preempts.
   reaches: [contested]
   rows:
-    Configuration: [waitForPodsReady.requeuingStrategy.timestamp]
     Gate:
       - FlavorFungibility
       - FlavorFungibilityImplicitPreferenceDefault
       - FlavorFungibilityPreserveScanProgress
       - PrioritizePreemptorWorkloads
-      - PriorityBoost
       - PrioritySortingWithinCohort
-      - ReclaimablePods
       - RecomputeAssignmentUponPreemptionTargetsOverlap
       - SchedulerTimestampPreemptionBuffer
 
 - class: unknown
-  why: It changes whom fair sharing admits first or preempts.
+  why: It changes how old a job counts as, or how much it holds, and so whether another may preempt.
+  reaches: [rival]
+  rows:
+    Configuration: [waitForPodsReady.requeuingStrategy.timestamp]
+    Gate: [ReclaimablePods]
+
+- class: unknown
+  why: It changes the priority of a job that has a boost.
+  reaches: [unrepresented]
+  rows:
+    Gate: [PriorityBoost]
+
+- class: unknown
+  why: It changes whom fair sharing admits first.
   reaches: [contested, fair_sharing]
+  rows:
+    Gate: [FairSharingPrioritizeNonBorrowing]
+
+- class: unknown
+  why: It changes whom fair sharing preempts.
+  reaches: [rival, fair_sharing]
   rows:
     Gate:
       - FairSharingPreemptWithinNominal
-      - FairSharingPrioritizeNonBorrowing
       - FairSharingReevaluatePreemptionCandidates
       - FairSharingRefill
 
@@ -389,12 +408,10 @@
       - TASGroupedPodSetSlicing
       - TASHandleOverlappingFlavors
       - TASLeaderPodSetFeasibility
-      - TASMultiLayerTopology
       - TASNodeFeasibilityForAllLevels
       - TASPartialSlices
       - TASProfileLeastFreeCapacity
       - TASProfileMixed
-      - TASRecomputeAssignmentWithinSchedulingCycle
       - TASRespectNodeAffinityPreferred
       - TASTopologySpreading
     # Without a topology these are modelled.
@@ -410,26 +427,67 @@
   reaches: [topology, running]
   rows:
     Gate:
-      - SkipReassignmentForPodOwnedWorkloads
       - TASFailedNodeReplacement
       - TASFailedNodeReplacementFailFast
       - TASReplaceMultipleFailedNodes
-      - TASReplaceNodeDueToNotReadyOverFixedTime
       - TASReplaceNodeOnNodeTaints
       - TASReplaceNodeOnPodTermination
+
+- class: unknown
+  why: It moves or evicts a job whose node has not been ready for a while, and the provider does not read nodes.
+  reaches: [topology, running]
+  known_to: [false]
+  rows:
+    Gate: [TASReplaceNodeDueToNotReadyOverFixedTime]
+
+- class: unknown
+  why: It changes whether a lone pod on a failed node is given another, and the provider does not read nodes.
+  reaches: [topology, running]
+  kinds: &pods [Deployment, LeaderWorkerSet, Pod, StatefulSet]
+  rows:
+    Gate: [SkipReassignmentForPodOwnedWorkloads]
+
+- class: unknown
+  why: It changes whether a job that loses its nodes to another is placed again at once, and so which is tried first.
+  reaches: [contested, topology]
+  rows:
+    Gate: [TASRecomputeAssignmentWithinSchedulingCycle]
+
+- class: unknown
+  why: Without it Kueue refuses a job that asks for slices at several levels, also in its own updates of that job.
+  reaches: [sliced]
+  known_to: [true]
+  rows:
+    Gate: [TASMultiLayerTopology]
+
+- class: unknown
+  why: It refuses some sizes of slice, also in Kueue's own updates of the jobs that have asked for them.
+  reaches: [sliced]
+  known_to: [false]
+  rows:
+    Gate: [TASValidateWorkloadSliceSize]
 
 - class: unknown
   why: It refuses some requests for a topology, also in Kueue's own updates of the jobs that have made them.
   reaches: [topology]
   known_to: [false]
   rows:
-    Gate: [TASRejectFalseUnconstrainedTopology, TASValidateWorkloadSliceSize]
+    Gate: [TASRejectFalseUnconstrainedTopology]
 
 - class: unknown
   why: It drops support for topology-aware jobs that were submitted under Kueue 0.13 or earlier.
   reaches: [topology]
   rows:
     Release: ["0.17"]
+
+- class: unknown
+  why: >-
+    From 0.19, Kueue crashes each time that it lifts a pod's scheduling gate if a custom label comes from ClusterQueues, as
+    one with no `sourceKind` does. Give each label another `sourceKind`.
+  reaches: [beside_gated]
+  rows:
+    # It differs only where a change brings that about, be it by the gate, the labels or the release.
+    Configuration: [metrics.customLabels.sourceKind]
 
 - class: unknown
   why: It changes what a job's devices count as, or whether they count.
@@ -444,35 +502,32 @@
       - resources.deviceClassMappings.sources.counter.deviceSelector.cel.expression
       - resources.deviceClassMappings.sources.counter.driver
       - resources.deviceClassMappings.sources.counter.name
-    DeviceClass: [(created), spec.config, spec.selectors]
+    DeviceClass: [(created), (deleted), spec.config, spec.extendedResourceName, spec.selectors]
     Gate:
       - DRAExtendedResources
       - DynamicResourceAllocation
       - KueueDRADeviceFeasibility
       - KueueDRAIntegration
-      - KueueDRAIntegrationConsumableCapacity
       - KueueDRAIntegrationDeviceTaints
       - KueueDRAIntegrationExtendedResource
-      - KueueDRAIntegrationPartitionableDevices
       - KueueDRAIntegrationPrioritizedList
       - KueueDRARejectWorkloadsWhenDRADisabled
     Release: ["0.20"]
 
 - class: unknown
-  why: It changes which devices stand behind a claim or an extended resource.
-  reaches: [accelerated, waiting]
+  why: It changes what the pods of that class count against quota.
+  reaches: [runtime_class, waiting]
   rows:
-    DeviceClass: [(deleted), spec.extendedResourceName]
+    RuntimeClass: [(created), overhead.podFixed]
 
 - class: unknown
-  why: It changes what the pods of that class ask for, where they may run, or whether they can be made.
+  why: It changes where the pods of that class may run, or whether they can be made.
   reaches: [runtime_class]
   rows:
-    RuntimeClass: [(created), (deleted), handler, overhead.podFixed, scheduling.nodeSelector, scheduling.tolerations]
+    RuntimeClass: [(deleted), handler, scheduling.nodeSelector, scheduling.tolerations]
 
 - class: unknown
-  why: Kubernetes may refuse the pods of a job that Kueue admits.
-  reaches: [waiting]
+  why: Kubernetes may refuse the pods of a job that Kueue admits, and those that a running job has yet to make.
   known_to: [null, privileged]
   rows:
     Namespace: [metadata.labels.pod-security.kubernetes.io/enforce]
@@ -601,7 +656,7 @@
 
 - class: unknown
   why: It changes how Kueue finds the Workload of a pod or a group of pods, or whether it manages them.
-  kinds: &pods [Deployment, LeaderWorkerSet, Pod, StatefulSet]
+  kinds: *pods
   rows:
     Configuration:
       - integrations.podOptions.namespaceSelector.matchExpressions.key
@@ -636,10 +691,20 @@
     Gate:
       - ElasticJobsViaWorkloadSlices
       - ElasticJobsViaWorkloadSlicesFlavorChangeFromZero
-      - ElasticJobsViaWorkloadSlicesForProvisioningRequests
       - ElasticJobsViaWorkloadSlicesWithPartialReplicaScaleUp
-      - ElasticJobsViaWorkloadSlicesWithTAS
       - MultiKueueRayInTreeAutoscaling
+
+- class: unknown
+  why: It changes how an elastic job grows on the nodes of a Topology.
+  reaches: [elastic, topology]
+  rows:
+    Gate: [ElasticJobsViaWorkloadSlicesWithTAS]
+
+- class: unknown
+  why: It changes how an elastic job asks for new nodes.
+  reaches: [elastic, provisioned]
+  rows:
+    Gate: [ElasticJobsViaWorkloadSlicesForProvisioningRequests]
 
 - class: unknown
   why: It starts or stops the controller that moves a job between flavors.
@@ -650,7 +715,21 @@
 - class: unknown
   why: It changes the pod sets that Kueue expects of a job, and a job whose Workload no longer matches is suspended.
   rows:
-    Gate: [PartialAdmission, SanitizePodSets]
+    Gate: [SanitizePodSets]
+
+- class: unknown
+  why: Without it a job that may shrink no longer matches its Workload, and is suspended.
+  reaches: [partial]
+  known_to: [true]
+  rows:
+    Gate: [PartialAdmission]
+
+- class: unknown
+  why: With it a Job that may shrink no longer matches its Workload, which does not show that, and is suspended.
+  kinds: [Job]
+  known_to: [false]
+  rows:
+    Gate: [PartialAdmission]
 
 - class: unknown
   why: Without it Kueue may not find a job's Workload, may fail to update one, or may suspend a job that another controls.

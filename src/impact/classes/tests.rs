@@ -120,13 +120,16 @@ fn in_reach<'w>(
     setups: [&Setup; 2],
     workloads: &[&'w Workload],
 ) -> Vec<(String, Vec<&'w Workload>)> {
-    let (id, loads, backed) = (key.contains(' ').then(|| id_of(key)), loads_of(setups[0], workloads), BTreeSet::new());
+    let (id, loads) = (key.contains(' ').then(|| id_of(key)), loads_of(setups[0], workloads));
+    let differences = differences(key, before, after);
+    let backed = differences.iter().filter_map(Difference::device_resource);
+    let backed = backed.chain(before["spec"]["extendedResourceName"].as_str()).map(str::to_owned).collect();
     let around = Surroundings { setups, loads: &loads, object: id.as_ref(), device_resources: Some(&backed) };
     let of_one = |difference: Difference| {
         let jobs = difference.doubts().into_iter().flat_map(|doubt| doubt.reach.jobs(&around, workloads));
         (difference.to_string(), jobs.collect())
     };
-    differences(key, before, after).into_iter().map(of_one).collect()
+    differences.into_iter().map(of_one).collect()
 }
 
 #[test]
@@ -169,13 +172,18 @@ fn workload(name: &str, job: &Json) -> Workload {
     let owner = json!({"apiVersion": "v1", "kind": kind, "name": name, "controller": true});
     let pod = json!({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]});
     let pod = merged(pod, job.get("pod").unwrap_or(&json!({})));
+    let pod_set = json!({"name": "main", "count": 1, "template": {"spec": pod}});
+    let pod_set = merged(pod_set, job.get("pod_set").unwrap_or(&json!({})));
     let mut json = json!({
         "metadata": {"name": name, "namespace": "ml", "ownerReferences": [owner]},
-        "spec": {"queueName": queue, "podSets": [{"name": "main", "count": 1, "template": {"spec": pod}}]},
+        "spec": {"queueName": queue, "podSets": [pod_set]},
     });
     if job.get("runs").is_some() {
         let conditions = ["QuotaReserved", "Admitted"].map(|kind| json!({"type": kind, "status": "True"}));
-        json["status"] = json!({"admission": {"clusterQueue": queue}, "conditions": conditions});
+        let held =
+            json!({"name": "main", "flavors": {"nvidia.com/gpu": "gpu"}, "resourceUsage": {"nvidia.com/gpu": 1}});
+        let admission = json!({"clusterQueue": queue, "podSetAssignments": [held]});
+        json["status"] = json!({"admission": admission, "conditions": conditions});
     }
     let json = merged(json, job.get("workload").unwrap_or(&json!({})));
     Recorder::default().record(Deserialize::deserialize(json).unwrap()).unwrap()

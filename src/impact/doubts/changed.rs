@@ -38,6 +38,11 @@ impl Subject {
         }
         all
     }
+
+    /// The extended resources that it comes to stand behind, if it is a DeviceClass.
+    pub fn device_resources(&self) -> impl Iterator<Item = &str> {
+        self.differences.iter().filter_map(Difference::device_resource)
+    }
 }
 
 impl Changed {

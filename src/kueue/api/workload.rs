@@ -42,6 +42,7 @@ pub struct TopologyRequest {
     pod_set_slice_required_topology: Option<String>,
     pod_set_slice_size: Option<IgnoredAny>,
     podset_slice_required_topology_constraints: Vec<Json>,
+    pub pod_set_group_name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +98,13 @@ pub struct Evictions {
 }
 
 impl TopologyRequest {
+    /// Whether it asks for its pods to be placed in slices.
+    pub fn is_sliced(&self) -> bool {
+        self.pod_set_slice_required_topology.is_some()
+            || self.pod_set_slice_size.is_some()
+            || !self.podset_slice_required_topology_constraints.is_empty()
+    }
+
     /// The levels that it names. Nothing if it does not ask for a topology.
     pub fn levels(self) -> Option<Box<[String]>> {
         let layers = self.podset_slice_required_topology_constraints.iter().filter_map(|it| it["topology"].as_str());

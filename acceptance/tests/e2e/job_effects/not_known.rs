@@ -16,12 +16,12 @@ pub fn a_change_that_is_not_known_says_so(lab: &Lab, tf: &Terraform) -> Result<(
     edited(tf, &[("# settings", everyday), RAISE], || tf.plan_with(&["-refresh=false"]))?;
     mentions(&tf.read("report.md")?, &["no job is affected"])?;
 
-    edited(tf, &[("# settings", "config = \"featureGates: {PartialAdmission: false}\"")], || {
-        let said = [&format!("Kueue: {NOT_KNOWN}, and could reach 2 jobs"), "the gate PartialAdmission", "llama-70b"];
+    edited(tf, &[("# settings", "config = \"featureGates: {WorkloadIdentifierAnnotations: false}\"")], || {
+        let said = [&format!("Kueue: {NOT_KNOWN}, and could reach 2 jobs"), "the gate WorkloadIdentifier", "llama-70b"];
         mentions(&tf.plan_fails(&said)?.errors(), &["`allow_unknown = true`"])?;
         tf.set_provider("disruption", json!({ "max_stopped": 0, "allow_unknown": true }))?;
         tf.plan_with(&["-refresh=false"])?.expect_warning(&said)?;
-        mentions(&tf.read("report.md")?, &["`: the effect on 2 jobs is not known (", "PartialAdmission"])
+        mentions(&tf.read("report.md")?, &["`: the effect on 2 jobs is not known (", "WorkloadIdentifierAnnotations"])
     })?;
     tf.set_provider("disruption", Value::Null)?;
     tf.unset_env("KUEUE_REPORT_FILE");
@@ -39,6 +39,15 @@ pub fn a_change_that_is_not_known_says_so(lab: &Lab, tf: &Terraform) -> Result<(
     lab["worker1"].patch("Job", "default/child", json!({ "spec": { "suspend": true } }))?;
 
     let (first, second) = (&lab["worker1"], &lab["worker2"]);
+    let boost = |value: Value| {
+        let metadata = json!({ "metadata": { "annotations": { "kueue.x-k8s.io/priority-boost": value } } });
+        first.patch("Workload", &Job { name: "llama-70b", queue: "research", gpus: 16 }.id(), metadata)
+    };
+    boost(json!("5"))?;
+    let plan = edited(tf, &[RAISE], || tf.plan_with(&["-refresh=false"]))?;
+    plan.expect_warning(&[NOT_KNOWN, "could reach 1 job", "llama-70b", "it has a priority boost"])?;
+    boost(Value::Null)?;
+
     first.patch_status("ClusterQueue", "prod", json!({ "effectiveQuotas": { "resourceGroups": [] } }))?;
     second.install_crd("kueue.x-k8s.io/v1alpha1", "PreemptionConfig")?;
     second.apply_yaml(

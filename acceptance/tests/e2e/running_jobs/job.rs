@@ -7,6 +7,8 @@ pub const GPU: &str = "nvidia.com/gpu";
 /// The label that gives the job's name on its pods, and so in its Workloads on every cluster.
 pub const NAME_LABEL: &str = "lab-job";
 
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+
 /// What stands before the name in the image of a job that has no such label. The Workload of a pod keeps no labels.
 pub const NAME_IMAGE: &str = "lab-job/";
 
@@ -74,13 +76,25 @@ impl Job {
     }
 }
 
+/// Each kind that stands for a job, and where it has a pod template.
+const KINDS: [(&str, &str); 3] = [
+    ("JobSet", "/spec/replicatedJobs/0/template/spec/template"),
+    ("Job", "/spec/template"),
+    ("Workload", "/spec/podSets/0/template"),
+];
+
 /// Removes the chosen jobs and their Workloads from every cluster, also where Kueue has lost track of them.
 pub fn remove(lab: &Lab, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-    let kinds = [
-        ("JobSet", "/spec/replicatedJobs/0/template/spec/template"),
-        ("Job", "/spec/template"),
-        ("Workload", "/spec/podSets/0/template"),
-    ];
+    remove_of(lab, &KINDS, is_chosen)
+}
+
+/// As [`remove`], and also the jobs that are pods. `is_chosen` is asked about the controllers too, with an empty name.
+pub fn remove_with_pods(lab: &Lab, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+    let parents = [("Deployment", "/spec/template"), ("ReplicaSet", "/spec/template")];
+    remove_of(lab, &[&parents[..], &KINDS[..], &[("Pod", "")]].concat(), is_chosen)
+}
+
+fn remove_of(lab: &Lab, kinds: &[(&str, &str)], is_chosen: impl Fn(&str) -> bool) -> Result<()> {
     eventually("the jobs are gone", || {
         let mut are_gone = true;
         // The manager sorts first, so it cannot make a worker's copy again.

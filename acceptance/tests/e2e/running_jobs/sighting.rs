@@ -74,7 +74,10 @@ impl Sighting {
         for cluster in lab.clusters() {
             for workload in cluster.list("Workload")? {
                 let seen = jobs.entry(name_in(workload.at("/spec/podSets/0/template")).to_owned()).or_default();
-                seen.workloads.insert(cluster.name().to_owned(), workload);
+                // Under concurrent admission, the job's own Workload stands for its variants.
+                if workload.text("/metadata/ownerReferences/0/kind") != "Workload" {
+                    seen.workloads.insert(cluster.name().to_owned(), workload);
+                }
             }
             for pod in cluster.list("Pod")?.into_iter().filter(|pod| !name_in(pod).is_empty()) {
                 let seen = jobs.entry(name_in(&pod).to_owned()).or_default();

@@ -1,5 +1,6 @@
 //! Everyday changes with jobs running, and the safe way that each refusal gives, followed word for word.
 
+pub mod close_calls;
 mod quiet_harm;
 
 use std::collections::BTreeSet;

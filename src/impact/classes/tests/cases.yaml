@@ -53,6 +53,7 @@ cases:
     objects: &manager
       AdmissionCheck mk: {spec: {controllerName: kueue.x-k8s.io/multikueue, parameters: {name: all}}}
       ClusterQueue a: {spec: {admissionChecks: [mk]}}
+      MultiKueueConfig all: {spec: {clusters: [w]}}
       MultiKueueCluster w: {spec: {clusterSource: {kubeConfig: {location: w}}}}
     change:
       Kueue:
@@ -129,15 +130,71 @@ cases:
   # Reach
 
   a gate of preemption reaches nobody while no queue preempts:
-    change: {Kueue: {featureGates: {PriorityBoost: true}}}
+    change: {Kueue: {featureGates: {ReclaimablePods: false}}}
   it reaches a rival and the jobs of its queue:
     objects: {ClusterQueue a: {spec: {preemption: {withinClusterQueue: LowerPriority}}}}
-    change: {Kueue: {featureGates: {PriorityBoost: true}}}
+    change: {Kueue: {featureGates: {ReclaimablePods: false}}}
     reaches: ra wa
   and those of the cohort, if the queue reclaims:
     objects: {ClusterQueue a: {spec: {preemption: {reclaimWithinCohort: Any}}}}
-    change: {Kueue: {featureGates: {PriorityBoost: true}}}
+    change: {Kueue: {featureGates: {ReclaimablePods: false}}}
     reaches: ra rb wa
+  a gate of order reaches nobody while no waiting job could move:
+    objects: &full
+      ClusterQueue a:
+        spec:
+          cohortName: null
+          namespaceSelector: {}
+          preemption: {withinClusterQueue: LowerPriority}
+          resourceGroups: [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 1}]}]}]
+    change: {Kueue: {featureGates: {PrioritizePreemptorWorkloads: true}}}
+  it reaches a job that could preempt, and its victims:
+    objects: *full
+    jobs: {wa: {workload: {spec: {priority: 9}}}}
+    change: {Kueue: {featureGates: {PrioritizePreemptorWorkloads: true}}}
+    reaches: ra wa
+  a boost reaches only from the jobs that have one:
+    jobs: {rb: {workload: {metadata: {annotations: {kueue.x-k8s.io/priority-boost: "-5"}}}}}
+    change: {Kueue: {featureGates: {PriorityBoost: true}}}
+    reaches: rb
+  partial admission goes off for the jobs that may shrink:
+    jobs: {ra: {pod_set: {minCount: 1}}}
+    change: {Kueue: {featureGates: {PartialAdmission: false}}}
+    reaches: ra
+  and comes on for any Job:
+    objects: {Kueue: {featureGates: {PartialAdmission: false}}}
+    change: {Kueue: {featureGates: null}}
+    reaches: apart ra wa
+  an upgrade to 0.19 reaches only the pods among the running jobs of a Topology:
+    objects: {Kueue: {version: 0.18.6}, ResourceFlavor gpu: {spec: {topologyName: t}}}
+    jobs: {wa: null, bare: {runs: a, kind: Pod}}
+    change: {Kueue: {version: 0.19.2}}
+    reaches: bare
+  a gate of slices reaches the jobs that ask for them:
+    jobs: {sliced: {runs: a, pod_set: {topologyRequest: {podSetSliceSize: 2}}}}
+    change: {Kueue: {featureGates: {TASMultiLayerTopology: false}}}
+    reaches: sliced
+  a custom label from ClusterQueues is known while no gated pod waits:
+    change: {Kueue: &labelled {featureGates: {CustomMetricLabels: true}, metrics: {customLabels: [{name: team}]}}}
+  it reaches every job once one does, since Kueue then crashes:
+    jobs: &gated {bare: {waits: alone, kind: Pod}}
+    change: {Kueue: *labelled}
+    reaches: all
+    by: "`metrics.customLabels.sourceKind`"
+  so does the upgrade that brings the crash:
+    objects: {Kueue: {<<: *labelled, version: 0.18.6}}
+    jobs: *gated
+    change: {Kueue: {version: 0.19.2}}
+    reaches: all
+  a label from Workloads does not:
+    jobs: *gated
+    change: {Kueue: {<<: *labelled, metrics: {customLabels: [{name: team, sourceKind: Workload}]}}}
+  a new DeviceClass reaches the jobs that ask for its extended resource:
+    change: {DeviceClass gpu: {spec: {extendedResourceName: nvidia.com/gpu}}}
+    reaches: wa
+  one that stands behind another resource goes unnoticed:
+    objects: {DeviceClass nic: {spec: {extendedResourceName: example.com/nic}}}
+    change: {DeviceClass nic: null}
   AllAlpha is each gate that it turns on:
     change: {Kueue: {featureGates: {AllAlpha: true}}}
     jobs: {bare: {runs: alone, kind: Pod}}
@@ -159,10 +216,10 @@ cases:
     jobs: {own: {waits: b, pod: {runtimeClassName: kata}}, other: {waits: b, pod: {runtimeClassName: gvisor}}}
     change: {RuntimeClass kata: {overhead: {podFixed: {cpu: 1}}}}
     reaches: own
-  a stricter Pod Security level reaches the namespace's waiting jobs:
+  a stricter Pod Security level reaches the namespace's jobs, since a running one may need more pods:
     jobs: {elsewhere: {waits: a, workload: {metadata: {namespace: other}}}}
     change: {Namespace ml: {metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}}}
-    reaches: wa
+    reaches: apart ra rb wa
   a flavor's labels are not known under a Topology:
     objects: {ResourceFlavor gpu: {spec: {topologyName: t}}}
     change: {ResourceFlavor gpu: {spec: {nodeLabels: {pool: x}}}}
@@ -179,7 +236,10 @@ cases:
     objects: *manager
     change: {MultiKueueCluster w: {spec: {clusterSource: {kubeConfig: {location: other}}}}}
     reaches: ra wa
-  unless the provider makes them:
+  they reach no job of a queue that leads elsewhere:
+    objects: {<<: *manager, MultiKueueCluster idle: {spec: {clusterSource: {kubeConfig: {location: idle}}}}}
+    change: {MultiKueueCluster idle: {spec: {clusterSource: {kubeConfig: {location: other}}}}}
+  nor any if the provider makes them:
     objects: *manager
     change:
       MultiKueueCluster w:

@@ -88,6 +88,20 @@ pub fn random_change(world: &World, random: &mut Rng) -> (&'static str, World) {
     }
 }
 
+/// A world after two to four changes, and their names. Only the last may delete, since the others pick by position.
+pub fn random_run(world: &World, random: &mut Rng) -> (Vec<&'static str>, World) {
+    let size = |world: &World| world.cohorts.len() + world.classes.len() + world.local_queues.len();
+    let (length, mut names, mut changed) = (random.usize(2..=4), Vec::new(), world.clone());
+    while names.len() < length {
+        let (name, next) = random_change(&changed, random);
+        if size(&next) == size(world) || names.len() + 1 == length {
+            names.push(name);
+            changed = next;
+        }
+    }
+    (names, changed)
+}
+
 /// A change of the provider block, of MultiKueue or of a cluster's Configuration.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FleetChange {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use acceptance::prelude::*;
 
+use super::tally::Extent;
 use crate::running_jobs::job::{self, Job};
 use crate::running_jobs::sighting::{Seen, Sighting, finish, settle_while};
 
@@ -18,6 +19,16 @@ pub struct Harm {
     pub lost: BTreeMap<String, &'static str>,
     /// They were admitted and ran to their end after the change.
     pub finished: BTreeSet<String>,
+}
+
+impl Harm {
+    /// A job is stranded only by how a run ends.
+    pub fn gravest(&self, job: &str, extent: Extent) -> Option<&'static str> {
+        let is_stranded = extent != Extent::CutShort && self.stranded.contains(job);
+        let harms =
+            [("lost", self.lost.contains_key(job)), ("stopped", self.stopped.contains(job)), ("stranded", is_stranded)];
+        harms.into_iter().find_map(|(harm, holds)| holds.then_some(harm))
+    }
 }
 
 /// Takes sightings from before and after a change, and ends the jobs to learn the rest. `revert` undoes the change.
@@ -64,7 +75,8 @@ pub fn judge(
     }
 
     revert()?;
-    unfinished.retain(|name| !before.of(name).runs());
+    // A revert may lift another obstacle before it puts a hold back, and so start a job that never could have.
+    unfinished.retain(|name| !before.of(name).runs() && !before.of(name).describe().contains("is inactive"));
     if !unfinished.is_empty() {
         let reverted = let_all_finish(lab)?;
         harm.stranded.extend(unfinished.into_iter().filter(|name| reverted.of(name).has_succeeded_pods));

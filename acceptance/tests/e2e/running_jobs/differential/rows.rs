@@ -1,9 +1,10 @@
 //! Changes made from the provider's own table, over jobs of many kinds: the plan's report against what Kueue then does.
 //!
-//! Each step changes the same base, so its plan also takes back the step before.
+//! Each step changes the manager, and is then taken back, so that every plan is judged by itself.
 
+mod crew;
 mod jobs;
-mod recording;
+mod score;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,96 +12,111 @@ use std::time::Instant;
 
 use acceptance::json::now;
 use acceptance::prelude::*;
+use crew::Crew;
 use jobs::NAMESPACE;
-use recording::{Recording, Scene};
-use steps::{Row, Step, Table, entries, merged};
+use score::Score;
+use steps::{Step, Table, merged, rows_in};
 
-use super::number;
+use super::recording::{Recording, Scene};
+use super::{entries, remember_all_kinds};
 use crate::configuration::differential::{gates_of_the_controller, refusal_by_the_controller};
-use crate::running_jobs::sighting::{Seen, Sighting, settle};
-use crate::running_jobs::{ask_for_report, remember_kinds, report};
+use crate::running_jobs::{ask_for_report, report};
 
 const WORLD: &str = include_str!("rows/world.yaml");
-
-#[derive(Default)]
-struct Score {
-    rows: BTreeSet<Row>,
-    /// By what the plan said, how many steps there were and how many of them harmed no job.
-    plans: BTreeMap<&'static str, (usize, usize)>,
-    faults: Vec<String>,
-    /// The jobs that the last plan called stranded.
-    stranded: Vec<Value>,
-}
+const SAMPLES: &str = include_str!("rows/samples.yaml");
 
 pub fn every_row_of_the_table_keeps_its_word(lab: &Lab) -> Result<()> {
-    let (cluster, table, world) = (&lab["worker1"], Table::read()?, yaml(WORLD)?);
-    let mut gates = gates_of_the_controller(lab)?;
-    gates.retain(|gate, _| table.row_of("Gate", gate).is_some());
-    let steps = table.steps(&world, &gates)?;
-    let head = json!({ "apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration" });
-    let mut refusals = Vec::new();
-    for step in &steps {
-        let file = merged(&head, &merged(&world["base"], &step.patch)["Configuration"]);
-        refusals.extend(refusal_by_the_controller(lab, &file.to_string())?);
-    }
-    ensure!(refusals.is_empty(), "the controller would not start:\n{}", refusals.join("\n"));
-
+    let (table, world) = (Table::read()?, yaml(WORLD)?);
+    let (steps, excuses) = steps_and_excuses(lab, &table, &world["base"])?;
     let tf = lab.terraform("")?;
     ask_for_report(&tf);
     tf.set_provider("disruption", json!({ "allow_lost": true }))?;
-    configure(&tf, &world["base"])?;
-    tf.apply()?;
-    remember_kinds(lab)?;
-    cluster.create_namespace(NAMESPACE)?;
-    jobs::prepare(cluster)?;
-    for (wave, runs) in [("/running", true), ("/waiting", false)] {
-        world.items(wave).iter().try_for_each(|job| jobs::submit(cluster, job))?;
-        for job in world.items(wave).iter().map(|job| job.text("/name")) {
-            eventually(&format!("{job} is {wave}"), || {
-                let sighting = Sighting::take(lab)?;
-                let seen = sighting.of(job);
-                ensure!(if runs { seen.runs() && is_admitted(seen) } else { waits(seen) }, "{}", seen.describe());
-                Ok(true)
-            })?;
-        }
-    }
-    settle(lab)?;
+    set_up(lab, &tf, &world)?;
 
-    let names: Vec<_> =
-        ["/running", "/waiting"].iter().flat_map(|wave| world.items(wave)).map(|job| job.text("/name")).collect();
-    let (first, most) = (number("ACCEPTANCE_FIRST_STEP", 0)? as usize, number("ACCEPTANCE_STEPS", u64::MAX)? as usize);
-    let (mut score, mut recording, mut last) = (Score::default(), Recording::start(), world["base"].clone());
-    for (position, step) in steps.iter().enumerate().skip(first).take(most) {
-        let (start, next) = (Instant::now(), merged(&world["base"], &step.patch));
-        let scene = recording.as_ref().map(|_| Scene::take(cluster, &last)).transpose()?;
-        let before = Sighting::take(lab)?;
-        configure(&tf, &next)?;
-        let plan = tf.plan_with(&["-refresh=false"]).with_context(|| format!("step {position}"))?;
-        let (report, planned_at) = (report(&tf)?, now());
-        plan.apply().with_context(|| format!("step {position}"))?;
-        wait_until_kueue_acts(cluster)?;
-        settle(lab)?;
-        let after = Sighting::take(lab)?;
-        let harmed: BTreeMap<_, _> = names
-            .iter()
-            .filter_map(|name| Some(((*name).to_owned(), harm(before.of(name), after.of(name))?)))
-            .collect();
-        if let Some((recording, scene)) = recording.as_mut().zip(scene) {
-            recording.add(&planned_at, scene, Scene::take(cluster, &next)?, &harmed)?;
+    let chosen = chosen_steps(steps.len())?;
+    let (mut score, mut recording, mut crew) = (Score::default(), Recording::start()?, Crew::new(lab, &world));
+    for (position, step) in steps.iter().enumerate().filter(|(position, _)| chosen.contains(position)) {
+        let (clock, name) = (Instant::now(), step.sample.text("/name"));
+        println!("step {position} of {}: {name}", steps.len());
+        let (start, roles) = (crew.muster()?, crew.roles());
+        let scene = || Scene::take(lab)?.with_roles(&roles);
+        let before = recording.is_some().then(scene).transpose()?;
+        configure(&tf, &world, &step.sample["patch"])?;
+        let made = tf.plan_with(&["-refresh=false"]).and_then(|plan| {
+            let said = (report(&tf)?, plan.warnings(), now());
+            plan.apply().map(|_| said)
+        });
+        match made {
+            Err(error) => score.fault(step, &format!("{error:#}")),
+            Ok((report, warnings, planned_at)) => {
+                wait_until_kueue_acts(&lab["manager"])?;
+                let harms = crew.harms(&start)?;
+                print_crashes(&lab["manager"])?;
+                let said = score.add(step, &report, &warnings, &harms);
+                println!("  {said}, and {} jobs were harmed, in {:.0?}", harms.len(), clock.elapsed());
+                if let Some((recording, before)) = recording.as_mut().zip(before) {
+                    let harmed: BTreeMap<_, _> =
+                        harms.iter().map(|(job, it)| (roles.get(job).unwrap_or(job), it)).collect();
+                    let line =
+                        json!({ "name": name, "now": planned_at, "harmed": harmed, "silent": step.sample["silent"] });
+                    recording.add(line, before, scene()?)?;
+                }
+            }
         }
-        let known_faults = score.faults.len();
-        let said = score.add(position, step, &report, &harmed);
-        println!(
-            "step {position} of {} took {:.0?}: {said}, harmed {harmed:?}: {:?}",
-            steps.len(),
-            start.elapsed(),
-            step.rows
-        );
-        harmed.keys().for_each(|name| println!("  {name} is now {}", after.of(name).describe()));
-        score.faults[known_faults..].iter().for_each(|fault| println!("  WRONG: {fault}"));
-        last = next;
+        configure(&tf, &world, &json!({}))?;
+        tf.apply_with(&["-refresh=false"]).with_context(|| format!("taking back {name}"))?;
+        wait_until_kueue_acts(&lab["manager"])?;
     }
-    score.verdict(&table)
+    score.verdict(&table, &steps, &excuses)
+}
+
+/// `ACCEPTANCE_STEPS` is a list of ranges, as `0..3,7..8`.
+fn chosen_steps(count: usize) -> Result<BTreeSet<usize>> {
+    let (ranges, mut chosen) = (std::env::var("ACCEPTANCE_STEPS").unwrap_or(format!("0..{count}")), BTreeSet::new());
+    for range in ranges.split(',') {
+        let (first, end) = range.split_once("..").context("ACCEPTANCE_STEPS is a list of ranges")?;
+        chosen.extend(first.parse::<usize>()?..end.parse()?);
+    }
+    Ok(chosen)
+}
+
+/// The steps, and the groups of rows that no step can change.
+fn steps_and_excuses(lab: &Lab, table: &Table, base: &Value) -> Result<(Vec<Step>, Vec<Value>)> {
+    let (samples, mut gates) = (yaml(SAMPLES)?, gates_of_the_controller(lab)?);
+    let mut excuses = samples.items("/not_run").to_vec();
+    let listed = table.rows().filter_map(|((subject, gate), _)| (subject == "Gate").then_some(gate));
+    let listed: BTreeSet<_> = listed.filter(|gate| !gate.starts_with('(')).collect();
+    gates.retain(|gate, _| listed.contains(gate));
+    let absent: Vec<_> = listed.iter().filter(|gate| !gates.contains_key(*gate)).collect();
+    excuses.push(json!({ "why": "The controller has no such gate.", "rows": { "Gate": absent } }));
+    gates.retain(|gate, _| !excuses.iter().flat_map(rows_in).any(|(subject, row)| subject == "Gate" && row == *gate));
+
+    let steps = table.steps(base, samples.items("/samples"), &gates)?;
+    let head = json!({ "apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration" });
+    let mut refusals = Vec::new();
+    for patch in steps.iter().map(|step| &step.sample["patch"]["Configuration"]).filter(|patch| patch.is_object()) {
+        let file = merged(&merged(&head, &base["Configuration"]), patch);
+        refusals.extend(refusal_by_the_controller(lab, &file.to_string())?);
+    }
+    ensure!(refusals.is_empty(), "the controller would not start:\n{}", refusals.join("\n"));
+    Ok((steps, excuses))
+}
+
+fn set_up(lab: &Lab, tf: &Terraform, world: &Value) -> Result<()> {
+    let manager = &lab["manager"];
+    jobs::install_crds(lab)?;
+    configure(tf, world, &json!({}))?;
+    tf.apply_with(&["-target=kueue_multikueue.this"])?;
+    // The world's own connection to the worker has a copy of the credentials that the provider made.
+    let secret = manager.get("MultiKueueCluster", "worker1")?;
+    let secret =
+        manager.get("Secret", &format!("kueue-system/{}", secret.text("/spec/clusterSource/kubeConfig/location")))?;
+    let metadata = json!({ "namespace": "kueue-system", "name": "byhand" });
+    manager.apply(&json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret["data"] }))?;
+    tf.apply_with(&["-refresh=false"])?;
+    remember_all_kinds(lab)?;
+    lab.clusters().try_for_each(|cluster| cluster.create_namespace(NAMESPACE))?;
+    jobs::prepare(manager)
 }
 
 /// It reads the CRDs of every release in the mirror.
@@ -134,25 +150,46 @@ pub fn every_field_of_every_crd_has_a_row(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-fn id_of(kind: &str, name: &str) -> String {
-    if ["LimitRange", "LocalQueue"].contains(&kind) { format!("{NAMESPACE}/{name}") } else { name.to_owned() }
-}
-
-fn configure(tf: &Terraform, world: &Value) -> Result<()> {
-    let documents = entries(world).filter_map(|(key, body)| {
-        let (kind, name) = key.split_once(' ')?;
-        let metadata = json!({ "name": name, "namespace": (id_of(kind, name) != name).then_some(NAMESPACE) });
-        let head = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind });
-        Some(format!("---\n{}\n", merged(&merged(&head, &json!({ "metadata": metadata })), body)))
-    });
+/// Writes the configuration, with this patch over the manager's part.
+fn configure(tf: &Terraform, world: &Value, patch: &Value) -> Result<()> {
+    let manager = merged(&world["base"], patch);
+    let documents = |objects: &Value| {
+        let documents = entries(objects).filter_map(|(key, body)| {
+            let (kind, name) = key.split_once(' ')?;
+            let namespace = ["LimitRange", "LocalQueue", "Workload"].contains(&kind).then_some(NAMESPACE);
+            let head = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind });
+            let head = merged(&head, &json!({ "metadata": { "name": name, "namespace": namespace } }));
+            Some(format!("---\n{}\n", merged(&head, body)))
+        });
+        documents.collect::<String>()
+    };
+    let overrides = |key: &str| json!({ "manager": { "config": manager[key].to_string() }, "worker1": { "config": world["base"][key].to_string() } });
+    let wired = ["kueue_multikueue.this"];
     let resources = json!({
-        "kueue_jobset_install": { "this": { "version": JobSet.version(), "config": world["JobSetConfiguration"].to_string() } },
+        "kueue_jobset_install": { "this": { "version": JobSet.version(), "cluster_overrides": overrides("JobSetConfiguration") } },
         "kueue_config": { "this": {
-            "version": Kueue.version(), "config": world["Configuration"].to_string(), "depends_on": ["kueue_jobset_install.this"],
+            "version": Kueue.version(), "cluster_overrides": overrides("Configuration"),
+            "timeouts": { "update": "4m" }, "depends_on": ["kueue_jobset_install.this"],
         } },
-        "kueue_manifests": { "this": { "name": "world", "yaml": documents.collect::<String>(), "depends_on": ["kueue_config.this"] } },
+        "kueue_multikueue": { "this": { "depends_on": ["kueue_config.this"] } },
+        "kueue_manifests": {
+            "manager": { "name": "manager", "yaml": documents(&manager), "workers": [], "depends_on": wired },
+            "worker": { "name": "worker", "yaml": documents(&world["worker"]), "on_manager": false, "depends_on": wired },
+        },
     });
     tf.write("world.tf.json", json!({ "resource": resources }).to_string()).map(drop)
+}
+
+/// A crash explains harm that no plan could foresee.
+fn print_crashes(cluster: &Cluster) -> Result<()> {
+    let pods = cluster.controller_pods(Kueue)?;
+    for pod in pods.iter().filter(|pod| pod.at("/status/containerStatuses/0/restartCount").as_u64() > Some(0)) {
+        let log =
+            cluster.get_text(&format!("/api/v1/namespaces/kueue-system/pods/{}/log?previous=true", pod.name()))?;
+        let lines: Vec<_> = log.lines().collect();
+        println!("  Kueue crashed:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+    }
+    Ok(())
 }
 
 /// A controller that has just started is ready before it leads. One that leads says why a Workload has no queue.
@@ -164,77 +201,4 @@ fn wait_until_kueue_acts(cluster: &Cluster) -> Result<()> {
     eventually("Kueue leads", || Ok(!cluster.get("Workload", "default/canary")?.condition("QuotaReserved").is_null()))?;
     cluster.delete("Workload", "default/canary")?;
     cluster.wait_until_gone("Workload", "default/canary")
-}
-
-fn is_admitted(seen: &Seen) -> bool {
-    seen.workload().is("Admitted") && !seen.workload().is("Finished")
-}
-
-/// Whether Kueue itself says that only other jobs stand in the way.
-fn waits(seen: &Seen) -> bool {
-    let message = seen.workload().condition("QuotaReserved").text("/message");
-    !seen.workload().is("QuotaReserved") && message.contains("insufficient unused quota")
-}
-
-fn harm(before: &Seen, after: &Seen) -> Option<&'static str> {
-    // The gate UnadmittedWorkloadsObservability writes this over the scheduler's last word, for a job that is in line.
-    let is_untried = after.workload().condition("QuotaReserved")["reason"] == "PendingEvaluation";
-    if after.workload()["spec"]["active"] == false && before.workload()["spec"]["active"] != false {
-        Some("lost")
-    } else if is_admitted(before) && (!is_admitted(after) || after.was_stopped_since(before)) {
-        Some("stopped")
-    } else if waits(before) && !waits(after) && !after.workload().is("QuotaReserved") && !is_untried {
-        Some("stranded")
-    } else {
-        None
-    }
-}
-
-impl Score {
-    /// Gives what the plan said, in a word.
-    fn add(&mut self, position: usize, step: &Step, report: &Value, harmed: &BTreeMap<String, &str>) -> &'static str {
-        let named = report.items("/jobs");
-        let reached: Vec<_> = report.items("/unknown").iter().flat_map(|entry| entry.items("/reached")).collect();
-        for (job, effect) in harmed {
-            // A Deployment's pod is a job of its own, with a name that starts with the Deployment's.
-            let is_it = |entry: &&Value| entry.text("/name").split('-').next() == Some(job);
-            // Kueue does not try a job whose namespace is refused, so that stranding may show only a step later.
-            let earlier = if *effect == "stranded" { &self.stranded[..] } else { &[] };
-            if !named.iter().chain(earlier).chain(reached.iter().copied()).any(|entry| is_it(&entry)) {
-                self.faults.push(format!("step {position}: {job} was {effect}, and the plan was silent on it"));
-            }
-        }
-        self.stranded = named.iter().filter(|job| job["effect"] == "stranded").cloned().collect();
-        let said = match (named.is_empty(), report.items("/unknown").is_empty()) {
-            (true, true) => "silent",
-            (false, true) => "named jobs",
-            (_, false) => "not known",
-        };
-        if step.is_silent && said != "silent" {
-            self.faults
-                .push(format!("step {position} reaches no job, and the plan said {named:?} {}", report["unknown"]));
-        }
-        let (steps, harmless) = self.plans.entry(said).or_default();
-        *steps += 1;
-        *harmless += usize::from(harmed.is_empty());
-        self.rows.extend(step.rows.iter().cloned());
-        said
-    }
-
-    fn verdict(&self, table: &Table) -> Result<()> {
-        let mut classes = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
-        for (row, group) in table.rows() {
-            let (run, not_run) = classes.entry(group.text("/class")).or_default();
-            if self.rows.contains(&row) { run } else { not_run }.insert(format!("{} {}", row.0, row.1));
-        }
-        for (class, (run, not_run)) in classes {
-            println!("{class}: {} rows were changed, and these {} were not: {not_run:?}", run.len(), not_run.len());
-        }
-        for (said, (steps, harmless)) in &self.plans {
-            println!("{said}: {steps} plans, of which {harmless} harmed no job");
-        }
-        ensure!(self.faults.is_empty(), "{}", self.faults.join("\n"));
-        ensure!(!self.plans.is_empty(), "no step was run");
-        Ok(())
-    }
 }

@@ -11,8 +11,20 @@ use crate::running_jobs::job::Job;
 /// Fewer changes than this are too few for every effect to occur, or for a share to mean much.
 const ENOUGH_FOR_SHARES: usize = 100;
 
+/// How much of what was planned for a world was applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    OneChange,
+    WholeRun,
+    CutShort,
+}
+
 #[derive(Default)]
 pub struct Tally {
+    /// How many worlds were changed, and how far.
+    extents: BTreeMap<Extent, usize>,
+    /// Of the worlds that got all that was planned, those of which the plan named a job, and those of them with no harm.
+    warnings: (usize, usize),
     /// By kind of change.
     pub changes: BTreeMap<String, usize>,
     /// The worlds that were left out, since their jobs preempted each other before any change.
@@ -35,15 +47,21 @@ impl Tally {
     }
 
     /// Counts one world's jobs, and returns a line for each on which the report was wrong or too careful.
-    pub fn compare(&mut self, jobs: &[Job], report: &Value, harm: &Harm) -> Vec<String> {
+    pub fn compare(&mut self, jobs: &[Job], report: &Value, harm: &Harm, extent: Extent) -> Vec<String> {
         let (mut remarks, mut at_risk, mut preempted) = (Vec::new(), 0, false);
+        let is_whole = extent != Extent::CutShort;
+        *self.extents.entry(extent).or_default() += 1;
+        if is_whole && jobs.iter().any(|job| !effects(report, &job.name).is_empty()) {
+            self.warnings.0 += 1;
+            self.warnings.1 += usize::from(jobs.iter().all(|job| harm.gravest(&job.name, extent).is_none()));
+        }
         for Job { name, .. } in jobs {
             let named = effects(report, name);
             named.iter().for_each(|effect| *self.named.entry((*effect).to_owned()).or_default() += 1);
             let is_stopped = harm.stopped.contains(name);
             let outcomes = [
                 ("stopped", is_stopped, &["stopped", "at_risk", "lost"][..]),
-                ("stranded", harm.stranded.contains(name), &["stranded", "lost"]),
+                ("stranded", is_whole && harm.stranded.contains(name), &["stranded", "lost"]),
                 ("lost", harm.lost.contains_key(name), &["lost"]),
             ];
             let mut faults = Vec::new();
@@ -54,12 +72,13 @@ impl Tally {
                     faults.push(format!("WRONG: {name} was {effect}{way}, and the plan said {named:?}"));
                 }
             }
-            if named.contains("stopped") && !is_stopped {
+            // Of a run, the plan also names what only another order would do.
+            if named.contains("stopped") && !is_stopped && extent == Extent::OneChange {
                 faults.push(format!("WRONG: {name} was called stopped, and ran on"));
             }
             self.disagreements += faults.len();
             remarks.extend(faults);
-            if (named.contains("stranded") || named.contains("lost")) && harm.finished.contains(name) {
+            if is_whole && (named.contains("stranded") || named.contains("lost")) && harm.finished.contains(name) {
                 self.false_alarms += 1;
                 remarks.push(format!("too careful: {name} was called {named:?}, and ran to its end"));
             }
@@ -68,7 +87,7 @@ impl Tally {
         }
         if preempted {
             self.at_risk_with_cause += at_risk;
-        } else if at_risk > 0 {
+        } else if at_risk > 0 && is_whole {
             remarks.push(format!("too careful: {at_risk} were called at_risk, and none was evicted"));
         }
         self.jobs += jobs.len();
@@ -82,7 +101,7 @@ impl Tally {
             self.disagreements
         );
         ensure!(!self.seen.is_empty(), "no job came to harm, so nothing was tested");
-        if self.change_count() >= ENOUGH_FOR_SHARES {
+        if self.extents.get(&Extent::OneChange) >= Some(&ENOUGH_FOR_SHARES) {
             ensure!(self.seen.len() == 3 && self.at_risk_with_cause > 0, "an effect never occurred");
             ensure!(
                 2 * self.at_risk_with_cause >= self.at_risk(),
@@ -105,6 +124,8 @@ pub fn effects<'a>(report: &'a Value, job: &str) -> BTreeSet<&'a str> {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{} changes over {} jobs: {:?}", self.change_count(), self.jobs, self.changes)?;
+        writeln!(f, "worlds changed: {:?}", self.extents)?;
+        writeln!(f, "applied whole and warned of: {}, of which {} harmed no job", self.warnings.0, self.warnings.1)?;
         writeln!(f, "worlds left out, as they never came to rest: {}", self.restless)?;
         writeln!(f, "jobs named: {:?}\njobs harmed: {:?}", self.named, self.seen)?;
         writeln!(

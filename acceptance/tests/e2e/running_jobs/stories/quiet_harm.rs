@@ -4,7 +4,7 @@ use acceptance::prelude::*;
 
 use super::{DISPATCHED, Fleet, NONE, ON_WORKER1, ONLY_JOBS, Story, flavor, job, queue};
 use crate::common::KUEUE;
-use crate::running_jobs::job::{GPU, NAME_LABEL};
+use crate::running_jobs::job::{GPU, NAME_LABEL, QUEUE_LABEL};
 use crate::running_jobs::sighting::{Sighting, finish};
 
 /// Each story starts from the Configuration that the one before it leaves.
@@ -207,8 +207,6 @@ fn a_new_origin_loses_a_dispatched_job(fleet: &Fleet<'_>) -> Result<()> {
     fleet.tf.write("config.yaml", ONLY_JOBS)?;
     fleet.plan(&queues, &[])?.apply().map(drop)
 }
-
-const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 
 fn pod(restart_policy: &str) -> Value {
     let container = json!({ "name": "main", "image": "none", "resources": { "limits": { GPU: 4 } } });

@@ -1,8 +1,10 @@
-//! From the provider's table and the world's samples, to the changes that are made.
+//! From the provider's table and the samples, to the changes that are made.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use acceptance::prelude::*;
+
+use crate::running_jobs::differential::entries;
 
 const TABLE: &str = include_str!("../../../../../../src/impact/classes/table.yaml");
 
@@ -12,22 +14,16 @@ pub type Row = (String, String);
 pub struct Table(Value);
 
 /// One change of the world's base.
-#[derive(Default)]
 pub struct Step {
-    pub patch: Value,
+    /// As `samples.yaml` describes it.
+    pub sample: Value,
     pub rows: BTreeSet<Row>,
-    /// No row of it reaches a job, so its plan must say nothing of jobs.
-    pub is_silent: bool,
 }
 
 pub fn merged(base: &Value, patch: &Value) -> Value {
     let mut merged = base.clone();
     json_patch::merge(&mut merged, patch);
     merged
-}
-
-pub fn entries(json: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    json.as_object().into_iter().flatten()
 }
 
 /// The paths at which two values differ, with no step for a list's items.
@@ -43,6 +39,13 @@ fn differing(path: &str, from: &Value, to: &Value, found: &mut BTreeSet<String>)
     }
 }
 
+/// The rows of a group of the table, or of one in its form.
+pub fn rows_in(group: &Value) -> impl Iterator<Item = Row> {
+    entries(&group["rows"]).flat_map(|(subject, paths)| {
+        paths.items("").iter().map(move |path| (subject.clone(), path.text("").to_owned()))
+    })
+}
+
 impl Table {
     pub fn read() -> Result<Self> {
         yaml(TABLE).map(Self)
@@ -50,11 +53,7 @@ impl Table {
 
     /// Each row, with its group.
     pub fn rows(&self) -> impl Iterator<Item = (Row, &Value)> {
-        self.0.items("").iter().flat_map(|group| {
-            entries(&group["rows"]).flat_map(move |(subject, paths)| {
-                paths.items("").iter().map(move |path| ((subject.clone(), path.text("").to_owned()), group))
-            })
-        })
+        self.0.items("").iter().flat_map(|group| rows_in(group).map(move |row| (row, group)))
     }
 
     /// The row of a path, which for the key of a map is the map's.
@@ -67,12 +66,16 @@ impl Table {
         let (after, mut rows) = (merged(base, patch), BTreeSet::new());
         for (key, _) in entries(patch) {
             let (kind, mut paths) = (key.split(' ').next().unwrap_or_default(), BTreeSet::new());
-            differing("", &base[key], &after[key], &mut paths);
-            paths.extend(base[key].is_null().then(|| "(created)".to_owned()));
-            for path in paths.iter().filter(|path| *path != "apiVersion") {
+            match (&base[key], &after[key]) {
+                (Value::Null, _) => _ = paths.insert("(created)".to_owned()),
+                (_, Value::Null) => _ = paths.insert("(deleted)".to_owned()),
+                (from, to) => differing("", from, to, &mut paths),
+            }
+            for path in paths {
+                let gates = kind.replace("Configuration", "Gate");
                 let row = match path.strip_prefix("featureGates.") {
-                    Some(gate) => self.row_of(&kind.replace("Configuration", "Gate"), gate),
-                    None => self.row_of(kind, path),
+                    Some(gate) => self.row_of(&gates, gate).or_else(|| self.row_of(&gates, "(of Kubernetes)")),
+                    None => self.row_of(kind, &path),
                 };
                 rows.insert(row.with_context(|| format!("{path} of {key} has no row"))?);
             }
@@ -80,41 +83,26 @@ impl Table {
         Ok(rows)
     }
 
-    /// `gates` are the real controller's, with their defaults. The silent steps come first, then those with no restart.
-    pub fn steps(&self, world: &Value, gates: &BTreeMap<String, bool>) -> Result<Vec<Step>> {
-        let mut samples = world.items("/samples").to_vec();
-        let is_left_alone = |gate: &String| {
-            let is_set = |sample: &Value| !sample["patch"]["Configuration"]["featureGates"][gate].is_null();
-            world.items("/samples").iter().any(is_set) || world.items("/fixed_gates").contains(&json!(gate))
-        };
-        let turned = gates.iter().filter(|(gate, _)| !is_left_alone(gate));
-        samples.extend(
-            turned.map(|(gate, on)| json!({ "patch": { "Configuration": { "featureGates": { gate: !on } } } })),
-        );
-
-        let mut steps = BTreeMap::<_, Step>::new();
-        for (position, sample) in samples.iter().enumerate() {
-            let rows = self.changed_by(&world["base"], &sample["patch"])?;
-            let groups: Vec<_> = self.rows().filter(|(row, _)| rows.contains(row)).map(|(_, group)| group).collect();
-            let is_absent = |group: &Value| {
-                let mut needs = group.items("/reaches").iter().chain(group.items("/kinds"));
-                needs.any(|need| world.items("/absent").contains(need))
+    /// `gates` are those that the real controller lets be set, with their defaults. Each that no sample sets is turned
+    /// over: a harmless one in the first step, and the others in a last step for each class.
+    pub fn steps(&self, base: &Value, samples: &[Value], gates: &BTreeMap<String, bool>) -> Result<Vec<Step>> {
+        let (mut samples, mut more) = (samples.to_vec(), BTreeMap::new());
+        for (gate, is_on) in gates {
+            let set_in = |patch: &Value| patch["Configuration"]["featureGates"][gate].as_bool();
+            if samples.iter().any(|sample| set_in(&sample["patch"]).is_some()) {
+                continue;
+            }
+            let row = ("Gate".to_owned(), gate.clone());
+            let (_, group) = self.rows().find(|(other, _)| *other == row).with_context(|| format!("{gate}'s row"))?;
+            let sample = if group["class"] == "harmless" {
+                samples.first_mut().context("there is no sample")?
+            } else {
+                let name = format!("the other {} gates", group.text("/class"));
+                more.entry(name.clone()).or_insert_with(|| json!({ "name": name }))
             };
-            let loud = groups.iter().find(|group| group["class"] != "harmless" && !is_absent(group));
-            let restarts = !sample["patch"]["Configuration"].is_null();
-            let key = match loud {
-                None if groups.iter().all(|group| group["class"] == "harmless") => (0, String::new()),
-                None => (1, String::new()),
-                Some(_) if !restarts => (2, format!("{position:03}")),
-                Some(_) if sample["alone"] == true => (5, format!("{position:03}")),
-                Some(group) if group["class"] == "modelled" => (4, format!("{position:03}")),
-                Some(group) => (3, format!("{} {}", group["reaches"], group["kinds"])),
-            };
-            let step = steps.entry(key).or_default();
-            json_patch::merge(&mut step.patch, &sample["patch"]);
-            step.rows.extend(rows);
-            step.is_silent = loud.is_none();
+            sample["patch"]["Configuration"]["featureGates"][gate] = json!(!set_in(base).unwrap_or(*is_on));
         }
-        Ok(steps.into_values().collect())
+        let all = samples.into_iter().chain(more.into_values());
+        all.map(|sample| Ok(Step { rows: self.changed_by(base, &sample["patch"])?, sample })).collect()
     }
 }

@@ -1,197 +1,178 @@
-# One cluster, on which each row of the table is changed. A job's name is in its image, where a Workload keeps it.
+# A manager that also runs jobs itself, and one worker. A job's name is in its image, where a Workload keeps it.
 
-# Merged over the release's own. Objects are keyed by kind and name.
+# The manager. The Configurations are merged over the release's own, and the worker has them too. Objects are keyed by kind
+# and name. No job uses those that are called `spare`, `old` or `doomed`.
 base:
   Configuration:
-    integrations: {frameworks: [batch/job, jobset.x-k8s.io/jobset, pod, deployment]}
-    waitForPodsReady: {timeout: 2h}
+    admissionFairSharing: {usageHalfLifeTime: 2h, usageSamplingInterval: 10m}
+    featureGates: {ConcurrentAdmission: true}
+    integrations: {frameworks: [batch/job, jobset.x-k8s.io/jobset, pod, deployment], externalFrameworks: [Pipeline.v1.example.com]}
+    # Each new controller would have to wait for the last one's lease to end.
+    leaderElection: {leaderElect: false}
     resources: {deviceClassMappings: [{name: example.com/fpga, deviceClassNames: [fpga.example.com]}]}
-  JobSetConfiguration: {}
+    waitForPodsReady: {timeout: 2h}
+  JobSetConfiguration:
+    leaderElection: {leaderElect: false}
+
   Namespace ml: {apiVersion: v1, metadata: {labels: {team: ml}}}
-  PriorityClass usual: {apiVersion: scheduling.k8s.io/v1, value: 0}
-  RuntimeClass sandboxed: {apiVersion: node.k8s.io/v1, handler: runsc}
-  DeviceClass fpga.example.com: {apiVersion: resource.k8s.io/v1, spec: {}}
+  LimitRange storage: &storage {apiVersion: v1, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Ti}}]}}
+  PriorityClass usual: &usual {apiVersion: scheduling.k8s.io/v1, value: 0}
+  RuntimeClass sandboxed: &sandboxed {apiVersion: node.k8s.io/v1, handler: runsc}
+  DeviceClass fpga.example.com: &devices {apiVersion: resource.k8s.io/v1, spec: {}}
   WorkloadPriorityClass eager: {value: 0}
-  Topology hosts: {spec: {levels: [{nodeLabel: kubernetes.io/hostname}]}}
+  Topology hosts: &hosts {spec: {levels: [{nodeLabel: kubernetes.io/hostname}]}}
   ResourceFlavor gpu: {spec: {}}
+  ResourceFlavor best: {spec: {}}
   ResourceFlavor placed: {spec: {topologyName: hosts, nodeLabels: {pool: placed}}}
-  ResourceFlavor spare: {spec: {nodeTaints: [{key: spare, effect: NoSchedule}], tolerations: [{key: a, operator: Exists, effect: NoExecute}]}}
+  ProvisioningRequestConfig nodes: &nodes {spec: {provisioningClassName: example.com, parameters: {zone: a}}}
+  AdmissionCheck nodes:
+    spec:
+      controllerName: kueue.x-k8s.io/provisioning-request
+      parameters: {apiGroup: kueue.x-k8s.io, kind: ProvisioningRequestConfig, name: nodes}
+  # `worker1` is the provider's connection, and `byhand` leads to the same cluster.
+  MultiKueueCluster byhand: {spec: {clusterSource: {kubeConfig: {locationType: Secret, location: byhand}}}}
+  MultiKueueConfig sent: {spec: {clusters: [worker1]}}
+  MultiKueueConfig direct: {spec: {clusters: [byhand]}}
+  AdmissionCheck sent:
+    spec: {controllerName: kueue.x-k8s.io/multikueue, parameters: {apiGroup: kueue.x-k8s.io, kind: MultiKueueConfig, name: sent}}
+  AdmissionCheck direct:
+    spec: {controllerName: kueue.x-k8s.io/multikueue, parameters: {apiGroup: kueue.x-k8s.io, kind: MultiKueueConfig, name: direct}}
+
   Cohort all: {spec: {}}
   ClusterQueue a:
     spec:
       cohortName: all
       namespaceSelector: {matchLabels: {team: ml}}
-      resourceGroups: [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 6}]}]}]
+      resourceGroups: &two [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 2}]}]}]
   ClusterQueue b:
     spec:
+      admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}
       cohortName: all
       namespaceSelector: {}
       preemption: {reclaimWithinCohort: Any, withinClusterQueue: LowerPriority}
-      resourceGroups: [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 4}]}]}]
-  ClusterQueue pods:
+      resourceGroups: *two
+  ClusterQueue standing:
     spec:
       namespaceSelector: {}
-      resourceGroups: [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 5}]}]}]
+      resourceGroups: [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 3}]}]}]
+  ClusterQueue job: &plain
+    spec:
+      namespaceSelector: {}
+      resourceGroups: &one [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 1}]}]}]
+  ClusterQueue set: *plain
+  ClusterQueue bare: *plain
+  ClusterQueue partial: *plain
+  ClusterQueue elastic: *plain
+  ClusterQueue sandboxed: *plain
+  ClusterQueue group: {spec: {namespaceSelector: {}, resourceGroups: *two}}
   ClusterQueue placed:
     spec:
       namespaceSelector: {}
       resourceGroups: [{coveredResources: [nvidia.com/gpu], flavors: [{name: placed, resources: [{name: nvidia.com/gpu, nominalQuota: 1}]}]}]
-  ClusterQueue claims:
+  ClusterQueue claiming:
     spec:
       namespaceSelector: {}
       resourceGroups: [{coveredResources: [example.com/fpga], flavors: [{name: gpu, resources: [{name: example.com/fpga, nominalQuota: 1}]}]}]
+  ClusterQueue boxed: &boxed
+    spec: {namespaceSelector: {}, resourceGroups: *one, admissionChecksStrategy: {admissionChecks: [{name: nodes}]}}
+  ClusterQueue unprovisioned: *boxed
+  ClusterQueue choosy:
+    spec:
+      concurrentAdmissionPolicy: {migration: {mode: TryPreferredFlavors}}
+      namespaceSelector: {}
+      resourceGroups:
+        - coveredResources: [nvidia.com/gpu]
+          flavors:
+            - {name: best, resources: [{name: nvidia.com/gpu, nominalQuota: 0}]}
+            - {name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 1}]}
+  # The second job of `sent` waits on the worker, and that of `direct` on the manager.
+  ClusterQueue sent:
+    spec: {namespaceSelector: {}, resourceGroups: *two, admissionChecksStrategy: {admissionChecks: [{name: sent}]}}
+  ClusterQueue direct:
+    spec: {namespaceSelector: {}, resourceGroups: *one, admissionChecksStrategy: {admissionChecks: [{name: direct}]}}
   LocalQueue a: {spec: {clusterQueue: a}}
   LocalQueue b: {spec: {clusterQueue: b}}
-  LocalQueue pods: {spec: {clusterQueue: pods}}
+  LocalQueue standing: {spec: {clusterQueue: standing}}
+  LocalQueue unprovisioned: {spec: {clusterQueue: unprovisioned}}
+  LocalQueue job: {spec: {clusterQueue: job}}
+  LocalQueue set: {spec: {clusterQueue: set}}
+  LocalQueue bare: {spec: {clusterQueue: bare}}
+  LocalQueue group: {spec: {clusterQueue: group}}
+  LocalQueue partial: {spec: {clusterQueue: partial}}
+  LocalQueue elastic: {spec: {clusterQueue: elastic}}
   LocalQueue placed: {spec: {clusterQueue: placed}}
-  LocalQueue claims: {spec: {clusterQueue: claims}}
+  LocalQueue claiming: {spec: {clusterQueue: claiming}}
+  LocalQueue sandboxed: {spec: {clusterQueue: sandboxed}}
+  LocalQueue boxed: {spec: {clusterQueue: boxed}}
+  LocalQueue choosy: {spec: {clusterQueue: choosy}}
+  LocalQueue sent: {spec: {clusterQueue: sent}}
+  LocalQueue direct: {spec: {clusterQueue: direct}}
 
-# What holds of no job here, so that a change which reaches only such jobs must be silent.
-absent: [concurrent, dispatched, fair_sharing, foreign_check, provisioned, unreachable, usage_ordered, RayService, SparkApplication]
+  AdmissionCheck spare: &foreign {spec: {controllerName: example.com/a, parameters: {apiGroup: example.com, kind: A, name: a}}}
+  ClusterQueue spare: {spec: {resourceGroups: *one, concurrentAdmissionPolicy: {migration: {mode: RetainFirstAdmission}}}}
+  Cohort spare: {spec: {parentName: top, resourceGroups: *one}}
+  DeviceClass spare: *devices
+  LocalQueue spare: {spec: {clusterQueue: spare}}
+  MultiKueueCluster spare: &profiled {spec: {clusterSource: {clusterProfileRef: {name: a}}}}
+  MultiKueueConfig spare: &spare {spec: {clusters: [spare]}}
+  PriorityClass spare: *usual
+  ResourceFlavor spare:
+    spec: {nodeTaints: [{key: spare, effect: NoSchedule}], tolerations: [{key: a, operator: Exists, effect: NoExecute}]}
+  RuntimeClass spare: *sandboxed
+  Topology spare: *hosts
+  Workload spare:
+    spec: {queueName: none, podSets: [{name: main, template: {spec: {containers: [{name: main, image: none}]}}}]}
 
-# These fill the queues. `job` and `pod` are merged over the job and its pod template.
-running:
-  - {name: plain, queue: a, pods: 2}
-  - {name: set, kind: JobSet, queue: a, pods: 2}
-  - {name: partial, queue: a, pods: 2, job: {metadata: {annotations: {kueue.x-k8s.io/job-min-parallelism: "1"}}}}
-  - {name: elastic, queue: b, pods: 2, job: {metadata: {annotations: {kueue.x-k8s.io/elastic-job: "true"}}}}
-  - {name: victim, queue: b, pods: 2}
-  - {name: bare, kind: Pod, queue: pods}
-  - {name: group, kind: Pod, queue: pods, pods: 2}
-  - {name: serving, kind: Deployment, queue: pods}
-  - {name: unready, queue: pods, pod: {spec: {schedulingGates: [{name: example.com/never}]}}}
-  - {name: placed, queue: placed, pod: &placed {metadata: {annotations: {kueue.x-k8s.io/podset-required-topology: kubernetes.io/hostname}}}}
-  - name: claiming
-    queue: claims
-    pod: &claiming
+  ClusterQueue old: {apiVersion: kueue.x-k8s.io/v1beta1, spec: {cohort: a}}
+  MultiKueueCluster old: {apiVersion: kueue.x-k8s.io/v1beta1, spec: {kubeConfig: {locationType: Secret, location: a}}}
+
+  AdmissionCheck doomed: *foreign
+  ClusterQueue doomed: {spec: {}}
+  Cohort doomed: {spec: {}}
+  DeviceClass doomed: *devices
+  LimitRange doomed: *storage
+  MultiKueueConfig doomed: *spare
+  ProvisioningRequestConfig doomed: *nodes
+  ResourceFlavor doomed: {spec: {}}
+  Topology doomed: *hosts
+  WorkloadPriorityClass doomed: {value: 0}
+
+worker:
+  Namespace ml: {apiVersion: v1}
+  ResourceFlavor gpu: {spec: {}}
+  ClusterQueue sent: *plain
+  ClusterQueue direct: *plain
+  LocalQueue sent: {spec: {clusterQueue: sent}}
+  LocalQueue direct: {spec: {clusterQueue: direct}}
+
+# Jobs that stay from step to step. `job` and `pod` are merged over the job and its pod template.
+sets:
+  - running: [{name: plain, queue: a}, {name: twin, queue: a}, {name: victim, queue: b}, {name: other, queue: b}]
+    waiting:
+      - {name: large, queue: a, pods: 2}
+      - {name: rival, queue: b, job: {metadata: {labels: {kueue.x-k8s.io/priority-class: eager}}}}
+  - running: [{name: serving, kind: Deployment, queue: standing}]
+  - running: [{name: unready, queue: standing, pod: {spec: {schedulingGates: [{name: example.com/never}]}}}]
+  - running: [{name: piped, kind: Pipeline, queue: standing}]
+  - running: [{name: free}]
+  - waiting: [{name: unprovisioned, queue: unprovisioned}]
+
+# Each has one such job that runs, and one that waits.
+lanes:
+  - {queue: job}
+  - {queue: set, kind: JobSet}
+  - {queue: bare, kind: Pod}
+  - {queue: group, kind: Pod, pods: 2}
+  - {queue: partial, pods: 2, job: {metadata: {annotations: {kueue.x-k8s.io/job-min-parallelism: "1"}}}}
+  - {queue: elastic, job: {metadata: {annotations: {kueue.x-k8s.io/elastic-job: "true"}}}}
+  - {queue: placed, pod: {metadata: {annotations: {kueue.x-k8s.io/podset-required-topology: kubernetes.io/hostname}}}}
+  - queue: claiming
+    pod:
       spec:
         resourceClaims: [{name: fpga, resourceClaimTemplateName: fpga}]
         containers: [{name: main, resources: {claims: [{name: fpga}]}}]
-waiting:
-  - {name: large, queue: a, pods: 4, pod: {spec: {priorityClassName: usual, runtimeClassName: sandboxed}}}
-  - {name: rival, queue: b, pods: 2, job: {metadata: {labels: {kueue.x-k8s.io/priority-class: eager}}}}
-  - {name: gated, kind: Pod, queue: pods}
-  - {name: unplaced, queue: placed, pod: *placed}
-  - {name: unclaimed, queue: claims, pod: *claiming}
-
-# Merge patches of `base`. Those whose rows are of one class and reach share a step, unless they are `alone`. Each gate
-# that none of them sets is turned over.
-samples:
-  - patch:
-      Configuration:
-        clientConnection: {qps: 77, burst: 177}
-        controller: {cacheSyncTimeout: 180000000000, groupKindConcurrency: {Job.batch: 2}}
-        integrations: {labelKeysToCopy: [team]}
-        leaderElection: {leaseDuration: 20s, renewDeadline: 14s, retryPeriod: 1s}
-        metrics:
-          enableClusterQueueResources: true
-          customLabels:
-            - {name: team, sourceLabelKey: team, sourceKind: Workload, trackedValues: [ml]}
-            - {name: site, sourceAnnotationKey: site}
-          localQueueMetrics:
-            enable: true
-            localQueueSelector: {matchLabels: {team: ml}, matchExpressions: [{key: tier, operator: In, values: [a]}]}
-        multiKueue: {gcInterval: 2m}
-        objectRetentionPolicies: {workloads: {afterFinished: 1h}}
-        tls: {minVersion: VersionTLS12, cipherSuites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256], curvePreferences: [23]}
-        waitForPodsReady: {requeuingStrategy: {backoffBaseSeconds: 5, backoffMaxSeconds: 50}}
-      JobSetConfiguration:
-        clientConnection: {qps: 77, burst: 177}
-        leaderElection: {leaseDuration: 20s, renewDeadline: 14s, retryPeriod: 1s}
-        tls: {minVersion: VersionTLS12, cipherSuites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256]}
-        featureGates: {TLSOptions: false}
-      ClusterQueue a: &noted {metadata: {annotations: {note: changed}}}
-      Cohort all: *noted
-      DeviceClass fpga.example.com: *noted
-      LocalQueue a: *noted
-      Namespace ml: *noted
-      RuntimeClass sandboxed: *noted
-      Topology hosts: *noted
-      PriorityClass usual: {metadata: {annotations: {note: changed}}, description: changed, globalDefault: true}
-      PriorityClass new: {apiVersion: scheduling.k8s.io/v1, value: 5}
-      WorkloadPriorityClass eager: {metadata: {annotations: {note: changed}}, description: changed}
-      ResourceFlavor spare:
-        metadata: {annotations: {note: changed}}
-        spec:
-          nodeTaints: [{key: spare, effect: NoSchedule, timeAdded: "2026-01-01T00:00:00Z"}]
-          tolerations: [{key: a, operator: Exists, effect: NoExecute, tolerationSeconds: 5}]
-
-  - patch:
-      Configuration:
-        admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 5m, resourceWeights: {cpu: 2}}
-        multiKueue: {workerLostTimeout: 1m, dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-incremental, incrementalDispatcherConfig: {stepSize: 2}}
-      LocalQueue b: {spec: {fairSharing: {weight: "2"}}}
-
-  - patch: {WorkloadPriorityClass eager: {value: 10}}
-  - patch:
-      ClusterQueue a:
-        spec:
-          resourceGroups:
-            - coveredResources: [nvidia.com/gpu]
-              flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 2, borrowingLimit: 1, lendingLimit: 2}]}]
-      ClusterQueue b:
-        spec:
-          resourceGroups: [{coveredResources: [nvidia.com/gpu], flavors: [{name: gpu, resources: [{name: nvidia.com/gpu, nominalQuota: 8}]}]}]
-  - patch:
-      ClusterQueue a: {spec: {queueingStrategy: StrictFIFO, fairSharing: {weight: "3"}}}
-      ClusterQueue b:
-        spec:
-          flavorFungibility: {whenCanBorrow: TryNextFlavor, whenCanPreempt: TryNextFlavor, preference: PreemptionOverBorrowing}
-          preemption: {reclaimWithinCohort: LowerPriority, withinClusterQueue: LowerOrNewerEqualPriority, borrowWithinCohort: {policy: LowerPriority, maxPriorityThreshold: 5}}
-      Cohort all: {spec: {parentName: top, fairSharing: {weight: "2"}}}
-      Cohort top:
-        spec:
-          resourceGroups: [{coveredResources: [cpu], flavors: [{name: gpu, resources: [{name: cpu, nominalQuota: 1}]}]}]
-  - patch: {ClusterQueue a: {spec: {stopPolicy: HoldAndDrain}}, LocalQueue placed: {spec: {stopPolicy: Hold}}}
-  - patch:
-      Namespace ml: {metadata: {labels: {team: other}}}
-      ClusterQueue pods: {spec: {namespaceSelector: {matchExpressions: [{key: team, operator: In, values: [ml]}]}}}
-      LocalQueue b: {spec: {clusterQueue: claims}}
-  - patch: {ResourceFlavor gpu: {spec: {nodeTaints: [{key: reserved, value: "yes", effect: NoSchedule}]}}}
-  - patch:
-      LimitRange defaults: {apiVersion: v1, spec: {limits: [{type: Container, default: {memory: 1Gi}, defaultRequest: {memory: 1Gi}}]}}
-  - patch: {RuntimeClass sandboxed: {overhead: {podFixed: {memory: 1Gi}}}}
-  - patch: {DeviceClass fpga.example.com: {spec: {extendedResourceName: nvidia.com/gpu}}}
-
-  - patch:
-      Configuration:
-        fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]}
-        objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 1h}}
-        resources:
-          excludeResourcePrefixes: [ephemeral-storage]
-          transformations: [{input: nvidia.com/gpu, strategy: Retain, outputs: {example.com/credits: "2"}}]
-  - patch: {Configuration: {waitForPodsReady: {timeout: 10s, recoveryTimeout: 10s}}}
-  - patch: {Configuration: {waitForPodsReady: {requeuingStrategy: {timestamp: Creation}}}}
-  - patch: {Configuration: {waitForPodsReady: {requeuingStrategy: {backoffLimitCount: 0}}}}
-  - patch: {Configuration: {resources: {deviceClassMappings: [{name: example.com/other, deviceClassNames: [other.example.com]}]}}}
-  - alone: true
-    patch:
-      Configuration:
-        featureGates: {KueueDRAIntegration: false, KueueDRAIntegrationExtendedResource: false, KueueDRAIntegrationPartitionableDevices: false}
-  - alone: true
-    patch: {Configuration: {featureGates: {ElasticJobsViaWorkloadSlices: false}}}
-  - alone: true
-    patch:
-      Configuration:
-        featureGates:
-          TopologyAwareScheduling: false
-          TASFailedNodeReplacement: false
-          TASFailedNodeReplacementFailFast: false
-          TASHandleOverlappingFlavors: false
-          TASMultiLayerTopology: false
-          TASProfileMixed: false
-          TASRecomputeAssignmentWithinSchedulingCycle: false
-          TASReplaceNodeOnNodeTaints: false
-          TASReplaceNodeOnPodTermination: false
-
-# The first needs a CRD that is not here, and the rest are locked.
-fixed_gates:
-  - MultiKueueClusterProfile
-  - HierarchicalCohorts
-  - ManagedJobsNamespaceSelectorAlwaysRespected
-  - MultiKueueAllowInsecureKubeconfigs
-  - MultiKueueRedoAdmissionOnEvictionInWorker
-  - MultiKueueWaitForWorkloadAdmitted
-  - ObjectRetentionPolicies
-  - PropagateBatchJobLabelsToWorkload
-  - SkipFinalizersForPodsSuspendedByParent
+  - {queue: sandboxed, pod: {spec: {priorityClassName: usual, runtimeClassName: sandboxed}}}
+  - {queue: boxed}
+  - {queue: choosy}
+  - {queue: sent}
+  - {queue: direct}
