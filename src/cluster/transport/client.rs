@@ -42,6 +42,9 @@ const FOR_UNEXPLAINED: Duration = Duration::from_secs(10);
 /// which after a restart takes as long as a list of everything.
 const TIMEOUTS_IF_BUSY: u32 = 4;
 
+/// The most bytes of a list in one answer. It is soon reached if the server does not compress.
+const LONGEST_HELD: usize = 48 << 20;
+
 tokio::task_local! {
     /// Resources share a cluster but each has its own timeout, so the timeout goes with the work and not the cluster.
     static DEADLINE: Deadline;
@@ -263,9 +266,17 @@ impl Cluster {
         let answer = async {
             let (head, mut frames) = self.before(deadline, lease.send(request)).await?.into_parts();
             let mut body = Vec::new();
-            while let Some(frame) = self.before(deadline, frames.frame().map(Option::transpose)).await? {
+            // The API server ends any request after a minute, even if its answer has begun.
+            let cut = |error| match error {
+                Error::Broken(cause) if call.is_long => Error::Garbled(format!("it was cut short: {cause}")),
+                error => error,
+            };
+            while let Some(frame) = self.before(deadline, frames.frame().map(Option::transpose)).await.map_err(cut)? {
                 body.extend_from_slice(frame.data_ref().map_or(&[], |data| &data[..]));
                 if call.is_long {
+                    if body.len() > LONGEST_HELD {
+                        return Err(Error::Garbled("it is too long to hold".to_owned()));
+                    }
                     deadline = tokio::time::Instant::now() + self.timeout;
                 }
             }
