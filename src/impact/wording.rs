@@ -6,16 +6,11 @@ pub mod warnings;
 use super::effect::Effect;
 use super::predict::{Affected, JobId, State};
 use super::summary::headline;
-use crate::scheduler::amount::Amount;
+pub use crate::scheduler::amount::text as figure;
 use crate::scheduler::workload::Time;
 use crate::syntax::prose::span;
-use crate::syntax::quantity::Quantity;
 
 const MOST_REASONS: usize = 3;
-
-pub fn figure(amount: Amount) -> String {
-    Quantity::from_thousandths(amount).normal()
-}
 
 impl Affected {
     /// As `16 nvidia.com/gpu`.

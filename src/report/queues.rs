@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::impact::{Amount, FlavorResource, Impact};
-use crate::scheduler::amount::ONE;
+use crate::scheduler::amount::{self, is_unlimited};
 use crate::scheduler::figures::{self, Figures};
 use crate::scheduler::setup::Setup;
-
-/// A quota of 1P or more is how a resource is left without a limit.
-pub const NO_LIMIT: Amount = 1_000_000_000_000_000 * ONE;
 
 /// The one that says the most about a queue comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +51,7 @@ impl Shift {
 
     /// It is negative for a loss, and zero where there never is a limit.
     pub fn gain(&self, measure: Measure) -> Amount {
-        if self.of(measure).into_iter().flatten().all(|amount| amount >= NO_LIMIT) {
+        if self.of(measure).into_iter().flatten().all(is_unlimited) {
             return 0;
         }
         let [from, to] = self.of(measure).map(Option::unwrap_or_default);
@@ -71,6 +68,7 @@ pub struct ClusterQueues<'a> {
     pub queues: BTreeMap<&'a str, Shifts>,
     /// Statuses stand in for the quotas of the specs, so nothing follows from those.
     has_effective_quotas: bool,
+    knows_guarantees: bool,
 }
 
 impl<'a> ClusterQueues<'a> {
@@ -86,11 +84,17 @@ impl<'a> ClusterQueues<'a> {
         }
         let mut shares =
             before.queues.values().map(|queue| &queue.share).chain(before.cohorts.values().map(|it| &**it));
-        Self { before, after, queues, has_effective_quotas: shares.any(|share| share.has_effective_quotas) }
+        let has_effective_quotas = shares.any(|share| share.has_effective_quotas);
+        let knows_guarantees = after.queues.values().all(|queue| figures::knows_guarantee(after, queue));
+        Self { before, after, queues, has_effective_quotas, knows_guarantees }
     }
 
     pub fn knows(&self, measure: Measure) -> bool {
-        measure == Measure::Nominal || !self.has_effective_quotas
+        match measure {
+            Measure::Nominal => true,
+            Measure::Guaranteed => !self.has_effective_quotas && self.knows_guarantees,
+            Measure::Maximum => !self.has_effective_quotas,
+        }
     }
 
     /// Whether the queue hands its jobs to MultiKueue's workers.
@@ -106,8 +110,6 @@ pub fn of(impact: &Impact) -> BTreeMap<&str, ClusterQueues<'_>> {
     changed.map(|(cluster, setups)| (cluster.as_str(), ClusterQueues::new(&setups.before, &setups.after))).collect()
 }
 
-/// Whether it is an accelerator or the like, and not something that every node has.
 pub fn is_device(of: &FlavorResource) -> bool {
-    let resource = of.resource.as_str();
-    !matches!(resource, "cpu" | "memory" | "ephemeral-storage" | "pods") && !resource.starts_with("hugepages-")
+    amount::is_device(&of.resource)
 }

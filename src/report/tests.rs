@@ -19,6 +19,7 @@ use crate::reconcile::rollback::{Form, Rollback};
 use crate::reconcile::{Failure, ObjectDiff, Options, Owner, Reason};
 use crate::release::{KUEUE, Operator};
 use crate::scheduler::queues::{Check, ClusterQueue, WorkerConnection};
+use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::Setup;
 
 const NOW: i64 = 1_800_000_000;
@@ -75,7 +76,8 @@ type Specs<'a> = &'a [(&'a str, Json)];
 
 /// A cluster with these queues and their flavors. A manager's queues dispatch.
 fn setup(specs: Specs<'_>, is_manager: bool) -> Arc<Setup> {
-    let mut setup = Setup::default();
+    let kueue = KueueSettings::read(None, "kueue-system", &json!({}));
+    let mut setup = Setup { kueue: Some(kueue.into()), ..Setup::default() };
     for (name, spec) in specs {
         let mut queue = ClusterQueue::read(&json!({"spec": spec}));
         queue.checks.extend(is_manager.then(|| ("multikueue".to_owned(), [].into())));

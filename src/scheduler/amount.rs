@@ -49,10 +49,15 @@ pub fn is_unlimited(quota: Amount) -> bool {
     quota >= UNLIMITED
 }
 
+/// Whether it is an accelerator or another extended resource.
+pub fn is_device(resource: &str) -> bool {
+    resource.contains('/')
+}
+
 /// Accelerators and other extended resources count for more than CPU, and CPU for more than the rest.
 pub fn rank(resource: &str) -> u8 {
     match resource {
-        _ if resource.contains('/') => 2,
+        _ if is_device(resource) => 2,
         "cpu" => 1,
         _ => 0,
     }

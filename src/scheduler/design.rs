@@ -19,7 +19,7 @@ pub use flaw::{Flaw, FlawKind, controller};
 pub use no_effect::needs_settings;
 pub use supply::{asks_more_of_nodes, needs_nodes};
 
-use super::amount::{Amount, FlavorResource, ONE, is_unlimited};
+use super::amount::{Amount, FlavorResource, ONE, is_device, is_unlimited};
 use super::quota::Tree;
 use super::setup::Setup;
 use crate::cluster::Nodes;
@@ -149,10 +149,6 @@ impl<'a> Examined<'a> {
 /// Whether a quota gives something, and is not written to mean that there is no limit.
 fn is_limit(quota: Amount) -> bool {
     quota > 0 && !is_unlimited(quota)
-}
-
-fn is_device(resource: &str) -> bool {
-    resource.contains('/')
 }
 
 fn is_bytes(resource: &str) -> bool {

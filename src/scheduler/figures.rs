@@ -55,6 +55,11 @@ pub fn of_cluster(setup: &Setup) -> BTreeMap<&str, QueueFigures> {
     setup.trees().values().flat_map(|queues| of_tree(setup, queues)).collect()
 }
 
+/// Whether a queue gets its quota back depends on Kueue's settings for fair sharing, which not everyone may read.
+pub fn knows_guarantee(setup: &Setup, queue: &ClusterQueue) -> bool {
+    setup.kueue.is_some() || queue.share.parent.is_none() || queue.preemption.reclaim == Policy::Never
+}
+
 /// For the queues of one tree, the cause of each guarantee that is below its nominal quota.
 pub fn shortfalls<'a>(setup: &'a Setup, queues: &[&'a str]) -> BTreeMap<&'a str, BTreeMap<FlavorResource, Shortfall>> {
     let crowd = CrowdedTree::new(setup, queues);

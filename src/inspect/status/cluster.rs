@@ -11,7 +11,7 @@ use crate::cluster::Nodes;
 use crate::scheduler::amount::{Amount, FlavorResource};
 use crate::scheduler::design::ClusterDesign;
 use crate::scheduler::figures;
-use crate::scheduler::queues::{Load, Policy, StopPolicy};
+use crate::scheduler::queues::{Load, StopPolicy};
 use crate::scheduler::quota::Tree;
 use crate::scheduler::setup::Setup;
 use crate::snapshot::health::{ClusterHealth, RunningController, Unread};
@@ -175,8 +175,7 @@ fn quotas_of_tree<'a>(
     let promised = if is_modelled { figures::of_tree(setup, members) } else { BTreeMap::new() };
     let of_queues = queues().map(|(name, queue)| {
         let in_cohort = queue.share.parent.is_some();
-        // Whether a queue gets its quota back depends on Kueue's settings for fair sharing.
-        let knows_guarantee = setup.kueue.is_some() || !in_cohort || queue.preemption.reclaim == Policy::Never;
+        let knows_guarantee = figures::knows_guarantee(setup, queue);
         let is_dispatched = setup.multikueue_check(queue).is_some();
         let quotas = queue.share.quotas.iter().map(|(of, quota)| {
             let (nominal, used) = (quota.nominal, used(name, of));

@@ -6,7 +6,8 @@ use std::fmt::{self, Formatter};
 use super::{MOST_CLUSTERS, Markdown};
 use crate::impact::{Amount, FlavorResource, QuotaUse, figure};
 use crate::report::model::Report;
-use crate::report::queues::{ClusterQueues, Measure, NO_LIMIT, Shift, Shifts, is_device};
+use crate::report::queues::{ClusterQueues, Measure, Shift, Shifts, is_device};
+use crate::scheduler::amount::is_unlimited;
 use crate::syntax::markdown::{code, table};
 use crate::syntax::prose::listed;
 
@@ -105,7 +106,7 @@ pub fn resource(of: &FlavorResource) -> String {
 }
 
 pub fn quantity(amount: Amount) -> String {
-    if amount >= NO_LIMIT { "no limit".to_owned() } else { figure(amount) }
+    if is_unlimited(amount) { "no limit".to_owned() } else { figure(amount) }
 }
 
 fn range(amounts: impl IntoIterator<Item = Amount>) -> Option<String> {
