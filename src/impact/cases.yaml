@@ -982,8 +982,8 @@ a tighter LimitRange strands the jobs whose pods it refuses:
     - {names: above-default, waits: a, pod: {containers: [{resources: {requests: {cpu: 3}}}]}}
     - {names: small, waits: a}
   change: {LimitRange caps: {limits: [{type: Container, max: {cpu: 4}, default: {cpu: 2}}]}}
-  effects: {stranded: above-default large reserved}
-  because: LimitRange ml/caps will refuse the job's pods for their cpu
+  effects: {stranded: above-default large reserved, at_risk: r}
+  because: LimitRange ml/caps
 deleting a PriorityClass strands the jobs whose pods are yet to be made:
   jobs:
     - {names: r, runs: a, gpus: 16, pod: &urgent {priorityClassName: urgent}}
@@ -991,8 +991,13 @@ deleting a PriorityClass strands the jobs whose pods are yet to be made:
     - {names: made, waits: a, kind: pod, pod: *urgent}
     - {names: other, waits: a}
   change: {PriorityClass urgent: null}
-  effects: {stranded: w}
-  because: PriorityClass urgent is deleted
+  effects: {stranded: w, at_risk: r}
+  because: PriorityClass urgent
+and puts at risk those that run, but for a plain pod:
+  jobs: [{names: r, runs: a, pod: *urgent}, {names: plain, runs: a, kind: pod, pod: *urgent}, {names: other, runs: a}]
+  change: {PriorityClass urgent: null}
+  effects: {at_risk: r}
+  because: the API server refuses any new one
 one worker without it is enough:
   multikueue: true
   jobs: &urgent_one [{names: w, waits: a, pod: *urgent}]

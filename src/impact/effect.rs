@@ -56,6 +56,8 @@ pub enum EffectReason {
     /// With the name of the check.
     ProvisioningDeleted(String),
     PodPriorityDeleted(String),
+    /// With what makes the API server refuse them, as a clause.
+    LaterPodsRefused(String),
     OriginChanged,
     MultiKueueSwitchedOff,
     DeactivatedIsDeleted,

@@ -79,11 +79,8 @@ impl Offer<'_> {
     }
 
     pub fn outside_limit_range(&self) -> Option<Inadmissible> {
-        let namespace = self.workload.namespace();
-        self.setup.limit_ranges_of(namespace).find_map(|(name, range)| {
-            let resource = self.workload.pod_sets.iter().find_map(|it| range.refuses(&self.pod(self.setup, it)))?;
-            Some(Inadmissible::OutsideLimitRange { range: format!("{namespace}/{name}"), resource })
-        })
+        let (range, resource) = self.setup.refusing_limit_range(self.workload)?;
+        Some(Inadmissible::OutsideLimitRange { range, resource })
     }
 
     fn pod(&self, setup: &Setup, pod_set: &PodSet) -> PodSize {

@@ -217,6 +217,16 @@ impl Setup {
         self.limit_ranges.get(namespace).into_iter().flatten().map(|(name, range)| (name, &**range))
     }
 
+    /// The LimitRange that refuses a job's pods, as `namespace/name`, and the resource for which it does.
+    pub fn refusing_limit_range(&self, workload: &Workload) -> Option<(String, String)> {
+        let namespace = workload.namespace();
+        self.limit_ranges_of(namespace).find_map(|(name, range)| {
+            let all = || self.limit_ranges_of(namespace).map(|(_, range)| range);
+            let resource = workload.pod_sets.iter().find_map(|pod_set| range.refuses(&pod_set.pod.under(all())))?;
+            Some((format!("{namespace}/{name}"), resource))
+        })
+    }
+
     /// The config by which a provisioning check asks for nodes. Nothing for any other check.
     pub fn provisioning_of(&self, check: &str) -> Option<&ProvisioningConfig> {
         let CheckController::Provisioning(config) = &self.checks.get(check)?.controller else { return None };

@@ -109,9 +109,29 @@ impl<'a> Rules<'a> {
                 self.pods_not_ready(workload, since),
                 self.check_added(workload),
                 self.ray(workload),
+                self.later_pods_refused(workload),
             ]
         });
         any.into_iter().chain(running.into_iter().flatten()).flatten().min_by_key(|(effect, _)| *effect)
+    }
+
+    /// Nobody makes a plain pod again, and a manager makes no pods.
+    fn later_pods_refused(&self, workload: &Workload) -> Option<Harm> {
+        let (Site { before, after, .. }, namespace) = (self.site, workload.namespace());
+        let owner = workload.owner.as_ref()?;
+        if before.dispatches(workload) || owner.is_pod() && !self.parented.contains(&key(namespace, owner)) {
+            return None;
+        }
+        let mut classes = workload.pod_sets.iter().map(|pod_set| &pod_set.priority_class);
+        let class = classes.find(|class| after.removed.pod_priorities.contains(*class));
+        let outside = || match (before.refusing_limit_range(workload), after.refusing_limit_range(workload)) {
+            (None, Some((range, resource))) => {
+                Some(format!("These jobs' {resource} is outside the LimitRange {range}"))
+            }
+            _ => None,
+        };
+        let cause = class.map(|class| format!("These jobs' pods name the PriorityClass {class}, which is deleted"));
+        Some((Effect::AtRisk, EffectReason::LaterPodsRefused(cause.or_else(outside)?)))
     }
 
     /// A job that would have been deleted in time anyway is named only if that now happens at once.

@@ -121,7 +121,7 @@ impl ChangeScope {
         );
         let restricted =
             after.local_queues.iter().filter(|(name, _)| loses_class || ranges.contains(&name.0.to_string()));
-        self.touched.extend(restricted.map(|(_, local)| local.cluster_queue.clone()));
+        self.direct.extend(restricted.map(|(_, local)| local.cluster_queue.clone()));
         let (flavors, mut checks) =
             (changed(&earlier.flavors, &after.flavors), changed(&earlier.checks, &after.checks));
         checks.extend(after.checks.keys().filter(|name| earlier.provisioning_of(name) != after.provisioning_of(name)));

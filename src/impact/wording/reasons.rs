@@ -20,7 +20,7 @@ impl EffectReason {
             Self::PodsNotReady | Self::PodsReadyUnreported => {
                 "Start with a `timeout` above the age of the oldest job, and lower it in a later apply.".to_owned()
             }
-            Self::ParentDisowned(_) | Self::VariantDeleted { .. } => "Let them finish first.".to_owned(),
+            Self::ParentDisowned(_) | Self::VariantDeleted { .. } | Self::LaterPodsRefused(_) => "Let them finish first.".to_owned(),
             Self::Migrates(_) => "To spare them, give that flavor its quota once they have finished.".to_owned(),
             Self::ProvisioningDeleted(_) => {
                 "To spare them, make a second check and a second queue that has it, and submit new jobs there.".to_owned()
@@ -137,6 +137,10 @@ impl fmt::Display for EffectReason {
                 f,
                 "The PriorityClass {class} is deleted, and these jobs' pods name it. Kueue would admit a job, which \
                  would then hold quota and get no pods."
+            ),
+            Self::LaterPodsRefused(cause) => write!(
+                f,
+                "{cause}. The pods that run stay, but the API server refuses any new one, as after a failure or a restart."
             ),
             Self::OriginChanged => write!(
                 f,

@@ -137,7 +137,7 @@ fn cohorts_are_a_tree_with_their_own_quota_and_a_cycle_is_flat() {
         "org 20 0 17 0 3 0",
         "├ a 8 0 16 8 0 0",
         "│ ├ a1 4 0 16 12 0 0",
-        "│ └ a2 4 0 0 0 0 0",
+        "│ └ a2 4 0 0 0 3 0",
         "└ b 4 0 1 0 3 0",
         "  └ b1 4 0 1 0 3 0",
         "looped 1 0 0 0 1 0",
