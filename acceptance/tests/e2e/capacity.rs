@@ -38,7 +38,7 @@ fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
     let lists =
         audit.requests()?.into_iter().filter(|request| request.resource == "nodes" && request.cluster == "worker1");
     assert_eq!(lists.count(), 1, "two data sources and the report share one reading");
-    mentions(&tf.read("report.md")?, &["| `worker1` | `h100 nvidia.com/gpu` | none → 16 |", "| 0 | 48 |"])?;
+    mentions(&tf.read("report.md")?, &["`worker1` | `h100 nvidia.com/gpu` | none → 16 |", "| 0 | 48 |"])?;
     let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
     let of_manager = report.items("/quotas").iter().find(|it| it["cluster"] == "manager" && it["resource"] == GPU);
     assert_eq!(of_manager.context("the manager has no quota")?["allocatable"], "48");
@@ -64,7 +64,7 @@ fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
 
     tf.replace("main.tf", "data.kueue_capacity.h100.quota", &format!("{{ worker1 = {{ \"{GPU}\" = 1600 }} }}"))?;
     tf.plan()?;
-    mentions(&tf.read("report.md")?, &["| `worker1` | `h100 nvidia.com/gpu` | 16 → 1600 |", "| 0 | 48 |"])?;
+    mentions(&tf.read("report.md")?, &["`worker1` | `h100 nvidia.com/gpu` | 16 → 1600 |", "| 0 | 48 |"])?;
     teams_share_whole_nodes(lab)?;
     devices_of_dra_are_counted_or_not_known(lab)
 }
