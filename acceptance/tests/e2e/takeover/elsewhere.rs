@@ -19,7 +19,9 @@ fn expect_only_ours(cluster: &Cluster) -> Result<()> {
     assert_eq!(cluster.ids("Deployment")?, ["ml-platform/kueue-controller-manager"]);
     assert_eq!(cluster.ids("MutatingWebhookConfiguration")?, ["kueue-mutating-webhook-configuration"]);
     assert_eq!(cluster.helm(&["list", "--short", "-A"])?.trim(), "");
-    assert_eq!(users_objects(cluster, "v1beta1")?.keys().filter(|id| id.ends_with("by-hand")).count(), 3);
+    // Both controllers inject their authority into the CRDs, and the new one has the last word once the old has stopped.
+    let objects = eventually_some("the conversion webhook answers", || users_objects(cluster, "v1beta1").map(Some))?;
+    assert_eq!(objects.keys().filter(|id| id.ends_with("by-hand")).count(), 3);
     Ok(())
 }
 
