@@ -25,6 +25,7 @@ mod wording;
 pub use crate::scheduler::amount::{Amount, Amounts, FlavorResource};
 pub use assessor::Assessor;
 pub use effect::{Effect, EffectReason};
+pub use flaws::Coverage;
 pub use predict::{Affected, JobId, State};
 pub use redesign::Redesign;
 pub use summary::{Impact, Restart, headline, in_order};

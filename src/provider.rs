@@ -4,6 +4,7 @@ mod apply;
 mod config;
 mod data_sources;
 mod ignore_drift;
+mod invocation;
 mod managed;
 mod ownership;
 mod plan;
@@ -13,6 +14,7 @@ mod reporting;
 mod session;
 mod settings;
 mod settle;
+mod unjudged;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -195,7 +197,11 @@ impl Provider for KueueProvider {
             if let (Err(_), Some(reporter)) = (&applied, reporter) {
                 reporting::note_not_applied(reporter, &managed.label(&change), &session.context.fleet);
             }
-            applied
+            let (instance, mut diagnostics) = applied?;
+            if !diagnostics.has_errors() {
+                diagnostics.extend(session.after_apply(&change).await);
+            }
+            Ok::<_, Diagnostics>((instance, diagnostics))
         });
         let (applied, Change { prior: state, private, .. }) = (applied.await, change);
         self.end(call, self.said_once(applied.unwrap_or_else(|found| (Instance { state, private }, found))))
@@ -227,6 +233,15 @@ impl Provider for KueueProvider {
     }
 
     async fn finish(&self) {
+        if let Some(session) = self.session()
+            && self.run.is_idle()
+        {
+            let held = session.leave_unjudged().await;
+            // A run that is cut short has left out resources that might have mended the design.
+            if !self.stop.is_cancelled() && !self.reporter.has_errors() {
+                self.reporter.note_diagnostics(&held);
+            }
+        }
         // Terraform validates with a process of its own, which has something to report only if the run ends there.
         let has_news = self.session.get().is_some() || self.reporter.has_errors();
         if has_news && self.reporter.has_files() && self.run.is_idle() {

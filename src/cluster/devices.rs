@@ -64,14 +64,15 @@ pub struct Devices {
 impl Cluster {
     /// The devices as this process first saw them. A cluster that does not serve DRA has none.
     pub async fn devices(&self) -> Result<&Devices, Error> {
+        self.cache.devices.get_or_init(|| self.fresh_devices()).await.as_ref().map_err(Clone::clone)
+    }
+
+    pub async fn fresh_devices(&self) -> Result<Devices, Error> {
         let query = |kind| Query::new(Kind::new("resource.k8s.io/v1", kind), Detail::Full);
-        let read = || async {
-            let mut devices = Devices::default();
-            self.scan(&query("DeviceClass"), |class: Json| devices.add_class(&class)).await?;
-            self.scan(&query("ResourceSlice"), |slice: ResourceSlice| devices.add_slice(slice.spec)).await?;
-            Ok(devices)
-        };
-        self.cache.devices.get_or_init(read).await.as_ref().map_err(Clone::clone)
+        let mut devices = Devices::default();
+        self.scan(&query("DeviceClass"), |class: Json| devices.add_class(&class)).await?;
+        self.scan(&query("ResourceSlice"), |slice: ResourceSlice| devices.add_slice(slice.spec)).await?;
+        Ok(devices)
     }
 }
 
@@ -93,6 +94,15 @@ fn selector_input(driver: &str, device: &Json) -> Value {
 }
 
 impl Devices {
+    /// From DeviceClasses and ResourceSlices as the API gives them.
+    #[cfg(test)]
+    pub fn of(classes: &[Json], slices: &[Json]) -> Self {
+        let mut devices = Self::default();
+        classes.iter().for_each(|class| devices.add_class(class));
+        slices.iter().for_each(|slice| devices.add_slice(ResourceSlice::deserialize(slice).unwrap().spec));
+        devices
+    }
+
     fn add_class(&mut self, class: &Json) {
         let compile = |selector: &Json| {
             let text = selector.text(&["cel", "expression"]);

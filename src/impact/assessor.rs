@@ -7,7 +7,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::doubts::{self, Changed};
 use super::effect::Effect;
-use super::flaws::RunFlaws;
+use super::flaws::{Coverage, RunFlaws};
 use super::installs::Installs;
 use super::orders::Orders;
 use super::predict::{JobId, Prediction, blocking, predict};
@@ -167,9 +167,9 @@ impl Assessor {
     }
 
     /// Notes that a resource has been planned. Gives how many queues the designs have, which is what judging them costs.
-    pub async fn note_planned(&self, id: String, is_known: bool, has_refreshed: bool) -> usize {
+    pub async fn note_planned(&self, id: String, is_known: bool, coverage: Coverage) -> usize {
         let mut run = self.run.lock().await;
-        run.flaws.note_planned(id, is_known, has_refreshed);
+        run.flaws.note_planned(id, is_known, coverage);
         run.impact.setups.values().map(|design| design.after.queues.len()).sum()
     }
 
@@ -182,6 +182,21 @@ impl Assessor {
         let mut run = self.run.lock().await;
         let due = run.due_flaws(fleet, clusters).await;
         run.flaws.tell(&due)
+    }
+
+    /// For when no resource is left that could mend a flaw.
+    pub async fn tell_all_flaws(&self, fleet: &Fleet, clusters: &Clusters) -> Diagnostics {
+        {
+            let run = &mut *self.run.lock().await;
+            run.flaws.find(&run.impact, &mut run.clusters, fleet, clusters).await;
+        }
+        self.tell_held_flaws().await
+    }
+
+    /// As [`Self::tell_all_flaws`], of those found so far. It asks no cluster.
+    pub async fn tell_held_flaws(&self) -> Diagnostics {
+        let flaws = &mut self.run.lock().await.flaws;
+        flaws.tell(&flaws.untold())
     }
 
     /// The checks of the design that could not run.

@@ -15,12 +15,25 @@ use crate::kueue::objects::Reference;
 use crate::operator::running;
 use crate::reconcile::Owner;
 use crate::release::KUEUE;
-use crate::scheduler::design::{self, ClusterDesign, Flaw, FlawKind, FleetDesign};
+use crate::scheduler::design::{self, ClusterDesign, Flaw, FlawKind, FleetDesign, Hardware};
 use crate::scheduler::setup::{Edit, Setup};
 use crate::snapshot::reading::Part;
 use crate::syntax::prose::listed;
 
 const MOST_OF_A_KIND: usize = 8;
+
+/// Which of the state's resources Terraform plans.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Coverage {
+    #[default]
+    All,
+    /// One at a time, so that none comes while another waits.
+    AllInTurn,
+    /// Those that `-target` names, and what they depend on.
+    Targets,
+    /// Perhaps only those that change: there was no refresh, as in an apply.
+    Changes,
+}
 
 #[derive(Default)]
 pub struct RunFlaws {
@@ -28,8 +41,7 @@ pub struct RunFlaws {
     edited: BTreeSet<Reference>,
     /// By id, the resources that have been planned, and whether all their values are known.
     planned: BTreeMap<String, bool>,
-    /// Some resource came without a refresh, as in an apply, which visits only those that change.
-    is_partial: bool,
+    coverage: Coverage,
     /// Unset when a change has come since they were found.
     found: Option<Vec<Flaw>>,
     told: BTreeSet<(FlawKind, Reference, String)>,
@@ -52,8 +64,8 @@ impl RunFlaws {
         }
     }
 
-    pub fn note_planned(&mut self, id: String, is_known: bool, has_refreshed: bool) {
-        self.is_partial |= !id.is_empty() && !has_refreshed;
+    pub fn note_planned(&mut self, id: String, is_known: bool, coverage: Coverage) {
+        self.coverage = coverage;
         self.planned.insert(id, is_known);
     }
 
@@ -71,10 +83,15 @@ impl RunFlaws {
             design.is_some_and(|it| it.is_changed() && design::asks_more_of_nodes(&it.before, &it.after))
         };
         let asking: Vec<_> = all.iter().filter(asks_more).collect();
-        let (read, mut nodes) = (each(asking.iter().map(|cluster| cluster.nodes())).await, BTreeMap::new());
+        let reads = asking.iter().map(|cluster| async move {
+            let needs_devices = impact.setups.get(cluster.name()).is_some_and(|it| design::needs_devices(&it.after));
+            let devices = if needs_devices { Some(cluster.devices().await?) } else { None };
+            Ok::<_, Error>(Hardware { nodes: cluster.nodes().await?, devices })
+        });
+        let (read, mut hardware) = (each(reads.collect::<Vec<_>>()).await, BTreeMap::new());
         for (cluster, read) in asking.into_iter().zip(read) {
             match read {
-                Ok(read) => _ = nodes.insert(cluster.name(), read),
+                Ok(read) => _ = hardware.insert(cluster.name(), read),
                 Err(error) => self.note_unread("its nodes hold its quota", cluster.name(), &error),
             }
         }
@@ -94,7 +111,7 @@ impl RunFlaws {
         }
         let designs = |pick: fn(&Redesign) -> &Setup| -> FleetDesign<'_> {
             let all = impact.setups.iter().map(|(name, design)| (name.as_str(), pick(design)));
-            all.map(|(name, setup)| (name, ClusterDesign { setup, nodes: nodes.get(name).copied() })).collect()
+            all.map(|(name, setup)| (name, ClusterDesign { setup, hardware: hardware.get(name).copied() })).collect()
         };
         let manager = fleet.manager().map(|manager| manager.name.as_str());
         self.found = Some(design::brought_about(&designs(|it| &it.before), &designs(|it| &it.after), manager));
@@ -107,10 +124,13 @@ impl RunFlaws {
         }
     }
 
+    pub fn untold(&self) -> Vec<Flaw> {
+        self.found.iter().flatten().filter(|flaw| !self.told.contains(&flaw.identity())).cloned().collect()
+    }
+
     /// The flaws not told yet, but for those that one of this state's resources may still mend.
     pub async fn due(&mut self, impact: &Impact, fleet: &Fleet, all: &Clusters) -> Vec<Flaw> {
-        let untold = self.found.iter().flatten().filter(|flaw| !self.told.contains(&flaw.identity()));
-        let mut untold: Vec<_> = untold.cloned().collect();
+        let mut untold = self.untold();
         if untold.is_empty() {
             return untold;
         }
@@ -137,7 +157,11 @@ impl RunFlaws {
         // state has this fleet's name too, and what bears that name may never come.
         let is_name_shared = flavors.iter().any(|flavor| resources_of(flavor).contains(&None));
         let is_settled = |party: &Reference| {
-            let never_comes = !self.is_partial && (is_name_shared || *party == design::controller());
+            let never_comes = match self.coverage {
+                Coverage::All => is_name_shared || *party == design::controller(),
+                Coverage::Targets => true,
+                Coverage::AllInTurn | Coverage::Changes => false,
+            };
             resources_of(party).into_iter().all(|is_known| is_known.unwrap_or(never_comes))
         };
         untold.retain(|flaw| flaw.parties.iter().all(is_settled));
@@ -154,7 +178,8 @@ impl RunFlaws {
             );
             Diagnostic::warning(format!("The design could not be checked on {}", listed(&clusters, 1)), detail)
         });
-        flaws.chunk_by(|a, b| a.kind == b.kind).filter_map(warning).chain(unread).collect()
+        let of_kinds = flaws.chunk_by(|a, b| a.kind == b.kind);
+        of_kinds.filter_map(|flaws| warning(flaws, self.coverage)).chain(unread).collect()
     }
 }
 
@@ -178,7 +203,7 @@ pub fn named<'a>(clusters: impl IntoIterator<Item = &'a String, IntoIter: ExactS
     format!("cluster{} {}", if clusters.len() == 1 { "" } else { "s" }, listed(clusters, 5))
 }
 
-fn warning(flaws: &[Flaw]) -> Option<Diagnostic> {
+fn warning(flaws: &[Flaw], coverage: Coverage) -> Option<Diagnostic> {
     // Terraform shows only the first of the warnings that share a summary.
     let subjects: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.subject.name).collect();
     let summary = format!("{} ({})", flaws.first()?.kind.summary(), listed(subjects, 3));
@@ -189,5 +214,9 @@ fn warning(flaws: &[Flaw]) -> Option<Diagnostic> {
     }
     let more = flaws.len() - shown.len();
     paragraphs.extend((more > 0).then(|| format!("There are {more} more like these.")));
+    if coverage == Coverage::Targets {
+        paragraphs
+            .push("This plan is of some resources only. Those that it has not reached count as they are now.".into());
+    }
     Some(Diagnostic::warning(summary, paragraphs.join("\n\n")))
 }

@@ -52,6 +52,14 @@ pub fn matches(selector: &Json, labels: &BTreeMap<String, String>) -> bool {
     })
 }
 
+/// Whether a selector of namespaces asks for some other label than their name.
+pub fn needs_labels(selector: &Json) -> bool {
+    Selector::deserialize(selector).is_ok_and(|selector| {
+        let keys = selector.match_expressions.iter().flatten().map(|requirement| &requirement.key);
+        keys.chain(selector.match_labels.iter().flat_map(BTreeMap::keys)).any(|key| key != NAMESPACE_NAME)
+    })
+}
+
 impl Requirement {
     fn check_operator(&self) -> Result<(), String> {
         let Self { key, operator, values } = self;

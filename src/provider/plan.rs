@@ -36,6 +36,9 @@ impl ManagedResource {
             let id = change.prior.get(ID).as_str().map_or(recorded, str::to_owned);
             diagnostics.extend(turn.warnings(id, !matches!(planned.state.get("applied"), Value::Unknown)).await);
         }
+        if let Some(session) = session {
+            diagnostics.extend(session.after_plan(change, &planned.state).await);
+        }
         Ok((planned, diagnostics))
     }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::invocation::Invocation;
 use super::ownership::handover::Note;
 use super::session::Session;
 use crate::concurrency::lock;
@@ -114,31 +115,13 @@ fn note_of(reporter: &Reporter) -> Note {
 
 fn leave_plans_warnings(reporter: &Reporter) {
     let warnings = reporter.plans_warnings();
-    match terraform_process() {
-        Some(process) if !warnings.is_empty() => {
-            note_of(reporter).write(&serde_json::json!([process, warnings]).to_string())
-        }
-        _ => note_of(reporter).forget(),
+    if warnings.is_empty() {
+        return note_of(reporter).forget();
     }
+    note_of(reporter).write(&serde_json::json!([Invocation::get().process, warnings]).to_string())
 }
 
 fn read_plans_warnings(reporter: &Reporter) -> Option<Vec<Notice>> {
     let (process, warnings): (String, _) = serde_json::from_str(&note_of(reporter).read()?).ok()?;
-    (terraform_process()? == process).then_some(warnings)
-}
-
-/// Each run in a container may have the same process id, so Linux's time of the process's start is added.
-#[cfg(unix)]
-fn terraform_process() -> Option<String> {
-    const START_FIELD: usize = 19;
-    let id = std::os::unix::process::parent_id();
-    let status = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
-    // The fields are counted from the end of the program's name, which may hold spaces.
-    let start = status.rsplit_once(')').and_then(|(_, fields)| fields.split_whitespace().nth(START_FIELD));
-    Some(format!("{id} {}", start.unwrap_or_default()))
-}
-
-#[cfg(not(unix))]
-fn terraform_process() -> Option<String> {
-    None
+    (Invocation::get().process == Some(process)).then_some(warnings)
 }

@@ -10,6 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::plan::design::DesignTurns;
 use super::record::Private;
+use super::unjudged::Unjudged;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Guard, Proposal};
 use crate::impact::Assessor;
@@ -29,6 +30,7 @@ pub struct Session {
     /// What every plan says of the clusters that have `drain`.
     pub drained: OnceCell<Diagnostics>,
     pub design_turns: DesignTurns,
+    pub unjudged: Unjudged,
     duplicates: OnceCell<Diagnostics>,
 }
 
@@ -55,7 +57,8 @@ impl Session {
         ignore_drift: Arc<[IgnoreRule]>,
     ) -> Self {
         let (refreshed, drained, design_turns, duplicates) = Default::default();
-        Self { context, assessor, reporter, ignore_drift, refreshed, drained, design_turns, duplicates }
+        let unjudged = Unjudged::new(&context.fleet);
+        Self { context, assessor, reporter, ignore_drift, refreshed, drained, design_turns, unjudged, duplicates }
     }
 
     /// Whether this run has already passed the instance's objects to its replacement.

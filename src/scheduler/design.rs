@@ -17,12 +17,12 @@ pub use blocking::holds_pods;
 pub use closed::kinds_for_admission;
 pub use flaw::{Flaw, FlawKind, controller};
 pub use no_effect::needs_settings;
-pub use supply::{asks_more_of_nodes, needs_nodes};
+pub use supply::{asks_more_of_nodes, needs_devices, needs_nodes};
 
 use super::amount::{Amount, FlavorResource, ONE, is_device, is_unlimited};
 use super::quota::Tree;
 use super::setup::Setup;
-use crate::cluster::Nodes;
+use crate::cluster::{Devices, Nodes};
 use crate::kueue::objects::Reference;
 use crate::syntax::quantity::Quantity;
 
@@ -31,8 +31,15 @@ const FEW_NEIGHBOURS: usize = 16;
 #[derive(Clone, Copy)]
 pub struct ClusterDesign<'a> {
     pub setup: &'a Setup,
-    /// Without them, nothing is compared with nodes.
-    pub nodes: Option<&'a Nodes>,
+    /// Without it, nothing is compared with nodes.
+    pub hardware: Option<Hardware<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Hardware<'a> {
+    pub nodes: &'a Nodes,
+    /// Read only where [`needs_devices`].
+    pub devices: Option<&'a Devices>,
 }
 
 /// By the cluster's name, which for a worker is the one that the manager's connections give.
@@ -70,7 +77,7 @@ struct ExaminedFleet<'a> {
 /// One cluster, with its cohort trees.
 struct Examined<'a> {
     setup: &'a Setup,
-    nodes: Option<&'a Nodes>,
+    hardware: Option<Hardware<'a>>,
     trees: Vec<(Vec<&'a str>, Tree<'a>)>,
     /// By queue, the position of its tree.
     places: BTreeMap<&'a str, usize>,
@@ -102,14 +109,14 @@ impl<'a> ExaminedFleet<'a> {
 }
 
 impl<'a> Examined<'a> {
-    fn new(ClusterDesign { setup, nodes }: ClusterDesign<'a>) -> Self {
+    fn new(ClusterDesign { setup, hardware }: ClusterDesign<'a>) -> Self {
         let (mut trees, mut places) = (Vec::new(), BTreeMap::new());
         for queues in setup.trees().into_values() {
             places.extend(queues.iter().map(|queue| (*queue, trees.len())));
             let tree = Tree::new(setup, &queues);
             trees.push((queues, tree));
         }
-        Self { setup, nodes, trees, places }
+        Self { setup, hardware, trees, places }
     }
 
     fn tree_of(&self, queue: &str) -> Option<&(Vec<&'a str>, Tree<'a>)> {

@@ -49,8 +49,9 @@ pub struct KueueSettings {
     pub tracks_usage: bool,
     /// The seconds after which Kueue deletes a job that it has deactivated.
     pub keeps_deactivated_for: Option<Time>,
-    /// Whether jobs may claim devices through DRA, and have them counted as quota.
-    pub counts_claims: bool,
+    /// By resource, the DeviceClasses whose devices count as it when a job claims them through DRA. They are unset where
+    /// a claim is charged by a device's counters or capacity.
+    pub device_classes: BTreeMap<String, Option<Vec<String>>>,
     pub gates: SchedulingGates,
 }
 
@@ -111,7 +112,17 @@ pub struct Timeouts {
     pub recovery: Option<Time>,
 }
 
+fn device_classes(mapping: &Json) -> (String, Option<Vec<String>>) {
+    let classes = mapping.texts(&["deviceClassNames"]).map(str::to_owned);
+    (mapping.text(&["name"]).to_owned(), (mapping.items(&["sources"]).len() == 0).then(|| classes.collect()))
+}
+
 impl KueueSettings {
+    /// Whether jobs may claim devices through DRA, and have them counted as quota.
+    pub fn counts_claims(&self) -> bool {
+        !self.device_classes.is_empty()
+    }
+
     /// The settings of a controller of this release, in this namespace, that loads this Configuration.
     pub fn read(version: Option<Version>, namespace: &str, json: &Json) -> Self {
         let target = Target::running(&KUEUE, version, json);
@@ -142,7 +153,7 @@ impl KueueSettings {
             offers_to_several: offers_to_several(&config, &json["multiKueue"]),
             orchestrates_preemption: config.gate("MultiKueueOrchestratedPreemption"),
             tracks_usage: json["admissionFairSharing"].is_object(),
-            counts_claims: resources.items(&["deviceClassMappings"]).len() > 0,
+            device_classes: resources.items(&["deviceClassMappings"]).map(device_classes).collect(),
             keeps_deactivated_for: if retains {
                 duration::nanoseconds(retention).ok().map(|it| it / SECOND)
             } else {
@@ -226,6 +237,11 @@ impl ManagedJobs {
     pub fn covers(&self, namespace: &BTreeMap<String, String>, names_queue: bool) -> bool {
         let is_selected = || selector::matches(&self.namespace_selector, namespace);
         if names_queue { !self.selector_binds_all || is_selected() } else { self.without_queue_name && is_selected() }
+    }
+
+    /// Whether it takes more than a namespace's name to know if it is selected.
+    pub fn selects_by_label(&self) -> bool {
+        selector::needs_labels(&self.namespace_selector)
     }
 
     pub fn selects_alike(&self, other: &Self) -> bool {

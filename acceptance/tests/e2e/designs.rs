@@ -64,6 +64,11 @@ fn a_plan_warns_once_of_how_its_run_ends(lab: &Lab) -> Result<()> {
     let more = plan(&design(16, 8))?.succeeded()?;
     expect_warnings(&more, &[ABOVE], &[])?;
     more.expect_warning(&["On cluster worker1", "24 nvidia.com/gpu, and its nodes hold 16"])?;
+    let targeted = tf.run(&["plan", "-json", "-target=kueue_cluster_queue.first"])?.succeeded()?;
+    targeted.expect_warning(&[ABOVE, "20 nvidia.com/gpu", "some resources only"])?;
+    // With one slot and no reference, the flavor may be planned last. That does not make `second` another state's.
+    tf.main(&design(14, 2).replace(&format!("{FLAVOR}.name"), "\"default\""))?;
+    tf.run(&["plan", "-json", "-parallelism=1"])?.succeeded()?.expect_no_warnings().context("one slot")?;
     let unfair = design(12, 4).replace("\"Any\"", "\"Never\"").replace("\"reserved\"", "\"reserverd\"");
     let summaries = ["A guarantee is taken away (first, second)", "A flavor matches no node (default)"];
     expect_warnings(&plan(&unfair)?.succeeded()?, &summaries, &[])?;
@@ -80,6 +85,11 @@ fn a_plan_warns_once_of_how_its_run_ends(lab: &Lab) -> Result<()> {
     let added = other.plan()?;
     expect_warnings(&added, &[ABOVE, "A queue admits from no namespace (yaml)"], &[]).context("another state")?;
     added.apply()?;
+
+    let late = design(13, 4).replace("= 13", "= terraform_data.late.output");
+    tf.main(&(late + "resource \"terraform_data\" \"late\" { input = 13 }\n"))?;
+    let applied = tf.run(&["apply", "-json", "-auto-approve"])?.succeeded()?;
+    expect_warnings(&applied, &[ABOVE], &["is not known yet"]).context("a quota that only the apply knows")?;
 
     tf.main(&(design(32, 8).replace("node_labels", "autoscaled = true\nnode_labels") + FLEET_STATUS))?;
     tf.apply()?.expect_no_warnings().context("flaws that stand, and nodes that come on demand")?;

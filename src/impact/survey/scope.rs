@@ -287,7 +287,7 @@ impl ChangeScope {
 
     /// After a restart of Kueue, a queue's status misses the waiting jobs that claim devices.
     fn counts_claims(&self) -> bool {
-        self.before.kueue.as_ref().is_some_and(|kueue| kueue.counts_claims)
+        self.before.kueue.as_ref().is_some_and(|kueue| kueue.counts_claims())
     }
 
     /// A queue's status does not count the jobs that wait behind a closed LocalQueue, nor those that it has drained.

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::pools::{self, Pool};
 use super::read::KINDS;
-use crate::cluster::Nodes;
+use crate::cluster::{Devices, Nodes};
 use crate::scheduler::amount::{Amount, FlavorResource};
-use crate::scheduler::design::ClusterDesign;
+use crate::scheduler::design::{ClusterDesign, Hardware};
 use crate::scheduler::figures;
 use crate::scheduler::queues::{Load, StopPolicy};
 use crate::scheduler::quota::Tree;
@@ -28,6 +28,7 @@ pub struct ClusterView {
     pub(super) pools: Vec<Pool>,
     /// Read only where a flaw could depend on them.
     pub(super) nodes: Option<Nodes>,
+    pub(super) devices: Option<Devices>,
 }
 
 pub(super) struct QueueView {
@@ -106,7 +107,7 @@ impl ClusterView {
                 queues.insert(name.to_owned(), QueueView { state, jobs, quotas });
             }
         }
-        Self { pools: pools::of_cluster(setup, &queues), queues, rollouts, health, nodes: None }
+        Self { pools: pools::of_cluster(setup, &queues), queues, rollouts, health, nodes: None, devices: None }
     }
 
     /// Nothing if the queues could not be read.
@@ -116,7 +117,8 @@ impl ClusterView {
 
     /// Nothing if a kind could not be read, since what is missing would look like a flaw.
     pub(super) fn design(&self) -> Option<ClusterDesign<'_>> {
-        self.health.has_read(&KINDS).then_some(ClusterDesign { setup: &self.health.setup, nodes: self.nodes.as_ref() })
+        let hardware = self.nodes.as_ref().map(|nodes| Hardware { nodes, devices: self.devices.as_ref() });
+        self.health.has_read(&KINDS).then_some(ClusterDesign { setup: &self.health.setup, hardware })
     }
 
     /// Whether every queue is held, as `drain` leaves them.

@@ -55,7 +55,11 @@ pub async fn read(cluster: &Cluster) -> Result<ClusterView, Error> {
         true => health.checked("its Nodes", cluster.fresh_nodes().await)?,
         false => None,
     };
-    Ok(ClusterView { nodes, ..ClusterView::new(health, rollouts, &waiting) })
+    let devices = match nodes.is_some() && design::needs_devices(&health.setup) {
+        true => health.checked("its ResourceSlices", cluster.fresh_devices().await)?,
+        false => None,
+    };
+    Ok(ClusterView { nodes, devices, ..ClusterView::new(health, rollouts, &waiting) })
 }
 
 /// An older Kueue lacks some kinds, and that is no fault.
@@ -103,7 +107,7 @@ async fn rollout_of(cluster: &Cluster, controller: &mut RunningController) -> Op
 /// a restart of Kueue those that claim devices.
 async fn waiting_where_uncounted(cluster: &Cluster, health: &ClusterHealth) -> Result<BTreeMap<String, u64>, Error> {
     let setup = &health.setup;
-    let counts_claims = setup.kueue.as_ref().is_some_and(|kueue| kueue.counts_claims);
+    let counts_claims = setup.kueue.as_ref().is_some_and(|kueue| kueue.counts_claims());
     let has_count = |queue: &serde_json::Value| queue.holds("Active") && Load::read(queue).pending.is_some();
     let uncounted = health.queues.iter().filter(|queue| counts_claims || !has_count(&queue.json()));
     let behind_stopped = setup.local_queues.iter().filter(|(name, _)| !setup.is_open(name));

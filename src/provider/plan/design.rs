@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::diagnostic::Diagnostics;
+use crate::impact::Coverage;
+use crate::provider::invocation::Invocation;
 use crate::provider::session::InCall;
 use crate::run::Questions;
 
@@ -37,7 +39,8 @@ impl<'a> DesignTurn<'a> {
     pub async fn warnings(self, id: String, is_known: bool) -> Diagnostics {
         let InCall { session, call } = self.0;
         let (turns, assessor, context) = (&session.design_turns, &session.assessor, &session.context);
-        let queues = assessor.note_planned(id, is_known, session.refreshed.load(Relaxed)).await;
+        let coverage = coverage(!id.is_empty(), session.refreshed.load(Relaxed));
+        let queues = assessor.note_planned(id, is_known, coverage).await;
         drop(self);
         let is_left_to_others = || queues > MANY_QUEUES && turns.to_come.load(Relaxed) > 0;
         let has_flaws = || assessor.has_flaws(&context.fleet, &context.clusters);
@@ -62,6 +65,19 @@ impl<'a> DesignTurn<'a> {
             }
         }
         Diagnostics::default()
+    }
+}
+
+fn coverage(has_state: bool, has_refreshed: bool) -> Coverage {
+    let invocation = Invocation::get();
+    if !has_refreshed && (has_state || invocation.is_apply) {
+        Coverage::Changes
+    } else if invocation.is_targeted {
+        Coverage::Targets
+    } else if invocation.has_one_slot {
+        Coverage::AllInTurn
+    } else {
+        Coverage::All
     }
 }
 

@@ -120,15 +120,25 @@ async fn observe(cluster: &Cluster, manager: Option<&str>) -> Result<ClusterHeal
         health.faults.push("Kueue is not installed".to_owned());
         return Ok(health);
     }
-    let mut kinds = vec!["ClusterQueue", "MultiKueueCluster"];
+    let mut kinds = vec!["ClusterQueue"];
     kinds.extend(manager.map(|_| "LocalQueue"));
     if manager == Some(cluster.name()) {
-        kinds.extend(["AdmissionCheck", "MultiKueueConfig"]);
+        kinds.extend(["AdmissionCheck", "MultiKueueConfig", "MultiKueueCluster"]);
     }
     health.read_objects(cluster, &kinds).await?;
     let mut more = design::kinds_for_admission(&health.setup);
+    // A cluster may be a manager that `clusters` does not call one.
+    if manager.is_none() && health.setup.queues.values().any(|queue| !queue.checks.is_empty()) {
+        more.push("MultiKueueCluster");
+    }
     more.retain(|kind| !kinds.contains(kind));
     health.read_objects(cluster, &more).await?;
+    if !more.contains(&"Namespace") {
+        // A LocalQueue shows that its namespace exists, and no selector asks for more than its name.
+        let setup = &mut health.setup;
+        setup.namespaces =
+            setup.local_queues.keys().map(|(name, _)| (name.to_string(), setup.labels_of(name))).collect();
+    }
     Ok(health)
 }
 
@@ -136,7 +146,7 @@ async fn observe(cluster: &Cluster, manager: Option<&str>) -> Result<ClusterHeal
 fn closed_queues(clusters: &BTreeMap<&str, &ClusterHealth>, manager: Option<&str>) -> Vec<String> {
     let kinds: &[&str] = if manager.is_some() { &["ClusterQueue", "LocalQueue"] } else { &["ClusterQueue"] };
     let read = clusters.iter().filter(|(_, health)| health.has_read(kinds));
-    let designs = read.map(|(name, health)| (*name, ClusterDesign { setup: &health.setup, nodes: None })).collect();
+    let designs = read.map(|(name, health)| (*name, ClusterDesign { setup: &health.setup, hardware: None })).collect();
     design::flaws(&designs, manager).iter().filter(|flaw| flaw.kind.admits_nothing()).map(Flaw::to_string).collect()
 }
 

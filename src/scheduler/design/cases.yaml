@@ -3,6 +3,7 @@
 #
 # A resource group is its flavors, joined by `|`, each with `resource=nominal/borrowing limit/lending limit`. A flavor
 # that is not written has no labels, a queue selects every namespace, and `LocalQueue ml/q` leads to the queue `q`.
+# A node's `dra` is how many devices a driver publishes for it.
 
 - name: a queue with no selector
   design: {ClusterQueue a: {groups: [f cpu=1], namespaceSelector: none}}
@@ -97,6 +98,17 @@
     ClusterQueue a: {groups: [f gpu=8]}
   flaws: [AboveNodes f]
   cures: [{config: {resources: {deviceClassMappings: [{name: nvidia.com/gpu, deviceClassNames: [gpu.nvidia.com]}]}}}]
+- name: more devices than a plugin and a DRA driver have together
+  design:
+    config: {resources: {deviceClassMappings: [{name: nvidia.com/gpu, deviceClassNames: [gpu.nvidia.com]}]}}
+    nodes: [{name: a, pool: a, dra: 8}, {name: b, pool: a, gpu: 4}, {name: c, pool: c, dra: 8}]
+    ResourceFlavor f: {nodeLabels: {pool: a}}
+    ClusterQueue a: {groups: [f gpu=16]}
+  flaws: [AboveNodes f]
+  says: 16 nvidia.com/gpu, and its nodes hold 12
+  cures:
+    - ClusterQueue a: {groups: [f gpu=12]}
+    - config: {resources: {deviceClassMappings: [{name: nvidia.com/gpu, deviceClassNames: [gpu.nvidia.com], sources: [{}]}]}}
 - name: a mistyped node label
   design:
     nodes: [{pool: reserved, gpu: 8}]

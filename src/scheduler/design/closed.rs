@@ -21,7 +21,9 @@ pub fn kinds_for_admission(setup: &Setup) -> Vec<&'static str> {
     };
     let mut kinds = Vec::from_iter((has_in_cohort(true) && has_in_cohort(false)).then_some("Cohort"));
     if setup.queues.values().any(is_choosy) {
-        kinds.extend(["LocalQueue", "Namespace"]);
+        let needs_labels = setup.queues.values().any(|queue| selector::needs_labels(&queue.namespace_selector))
+            || setup.kueue.as_ref().is_some_and(|kueue| kueue.jobs.selects_by_label());
+        kinds.extend(["LocalQueue"].into_iter().chain(needs_labels.then_some("Namespace")));
     }
     kinds
 }

@@ -88,7 +88,7 @@ fn uncounted_quotas(setup: &Setup, kueue: &KueueSettings) -> Vec<Flaw> {
         let limits = queue.share.quotas.iter().filter(|(_, quota)| is_limit(quota.nominal));
         // Kueue counts pods itself, and adds the devices that a job claims after it has dropped the rest.
         let mut requested = limits.map(|(of, _)| of.resource.as_str()).filter(|it| *it != "pods");
-        let is_claimed = |resource: &str| kueue.counts_claims && is_device(resource);
+        let is_claimed = |resource: &str| kueue.counts_claims() && is_device(resource);
         if let Some(resource) = requested.find(|it| !is_claimed(it) && kueue.counting.never_counts(it)) {
             let text = format!(
                 "ClusterQueue {name} has a quota of {resource}, which Kueue's `resources` exclude or replace. So it limits \

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Examined, Flaw, FlawKind, is_device, is_limit, number, so_much};
-use crate::cluster::{NodeSpec, Nodes, Taint};
+use super::{Examined, Flaw, FlawKind, Hardware, is_device, is_limit, number, so_much};
+use crate::cluster::{Devices, NodeSpec, Nodes, Taint};
 use crate::kueue::accelerators;
 use crate::kueue::objects::Reference;
-use crate::scheduler::amount::Amount;
+use crate::scheduler::amount::{Amount, ONE};
 use crate::scheduler::pod_set::FlavorSpec;
 use crate::scheduler::queues::{CheckController, ClusterQueue, Share, StopPolicy};
 use crate::scheduler::setup::Setup;
@@ -32,6 +32,12 @@ struct Demand<'a> {
 /// Whether any flaw could depend on the cluster's nodes.
 pub fn needs_nodes(setup: &Setup) -> bool {
     !demands(setup).is_empty()
+}
+
+/// Whether any flaw could depend on the devices that drivers publish through DRA.
+pub fn needs_devices(setup: &Setup) -> bool {
+    let Some(kueue) = setup.kueue.as_ref().filter(|kueue| kueue.counts_claims()) else { return false };
+    demands(setup).values().any(|demand| demand.quotas.keys().any(|it| kueue.device_classes.contains_key(*it)))
 }
 
 /// Whether a change could bring about a flaw that depends on the nodes.
@@ -96,7 +102,7 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
 }
 
 pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
-    let Some(nodes) = on.nodes else { return Vec::new() };
+    let Some(Hardware { nodes, devices }) = on.hardware else { return Vec::new() };
     let everything = nodes.sum(&BTreeMap::new());
     // A cluster that runs Kueue has nodes, so one that shows none does not tell.
     if everything.nodes == 0 {
@@ -111,15 +117,22 @@ pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
     }
     // The nodes of a flavor include those of each flavor that has its labels and more, so those are judged first.
     served.sort_by_key(|(_, demand)| Reverse(demand.flavor.node_labels.len()));
-    let (counts_claims, mut exceeded) = (on.setup.kueue.as_ref().is_some_and(|it| it.counts_claims), BTreeSet::new());
+    let mut exceeded = BTreeSet::new();
     for (name, demand) in &served {
         let allocatable = nodes.sum(&demand.flavor.node_labels).allocatable;
         let within: Vec<_> = served.iter().filter(|(_, other)| demand.includes(other)).collect();
         for resource in demand.quotas.keys().copied() {
-            let held = allocatable.get(resource).copied().unwrap_or_default();
-            // What no node lists is made up by a transformation, or published through DRA, and its count is not known.
-            let is_counted = held > 0 || (!counts_claims && everything.allocatable.get(resource) > Some(&0));
-            if is_counted
+            let own = allocatable.get(resource).copied().unwrap_or_default();
+            let held = match on.setup.kueue.as_ref().and_then(|kueue| kueue.device_classes.get(resource)) {
+                Some(classes) => {
+                    let claimable = claimable(devices, classes.as_deref(), nodes, demand.flavor, resource);
+                    // A driver that has published nothing may only be starting.
+                    claimable.map(|claimable| own + claimable).filter(|held| *held > 0)
+                }
+                // What no node lists is made up by a transformation, and its count is not known.
+                None => (everything.allocatable.get(resource) > Some(&0)).then_some(own),
+            };
+            if let Some(held) = held
                 && !within.iter().any(|(flavor, _)| exceeded.contains(&(*flavor, resource)))
                 && let Some(flaw) = above_nodes(name, &within, resource, held)
             {
@@ -129,6 +142,18 @@ pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
         }
     }
     found
+}
+
+/// The devices of these classes on a flavor's nodes, unless they cannot be counted.
+fn claimable(
+    devices: Option<&Devices>,
+    classes: Option<&[String]>,
+    nodes: &Nodes,
+    flavor: &FlavorSpec,
+    resource: &str,
+) -> Option<Amount> {
+    let classes: Vec<_> = classes?.iter().map(String::as_str).collect();
+    Some(devices?.count(&classes, nodes, &flavor.node_labels, resource).ok()? as Amount * ONE)
 }
 
 fn above_nodes(name: &str, within: &[&(&str, Demand<'_>)], resource: &str, held: Amount) -> Option<Flaw> {

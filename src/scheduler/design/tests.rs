@@ -15,7 +15,7 @@ use crate::syntax::json::Lookup;
 use crate::syntax::yaml;
 
 /// A fleet in the short form that `cases.yaml` describes.
-struct Drawn(BTreeMap<String, (Setup, Nodes)>);
+struct Drawn(BTreeMap<String, (Setup, Nodes, Devices)>);
 
 fn patched(base: &Json, patch: &Json) -> Json {
     let mut all = base.clone();
@@ -56,7 +56,7 @@ fn add_object(setup: &mut Setup, title: &str, mut spec: Json) {
     setup.set(&Edit::of(&ObjectId::new(&kind, namespace, name), Some(&object)).unwrap());
 }
 
-fn draw(design: &Json, workers: &[&String]) -> (Setup, Nodes) {
+fn draw(design: &Json, workers: &[&String]) -> (Setup, Nodes, Devices) {
     let (mut setup, mut nodes) = (Setup::default(), Nodes::default());
     design.entries(&[]).for_each(|(title, spec)| add_object(&mut setup, title, spec.clone()));
     for flavor in setup.queues.values().flat_map(|queue| queue.flavors()) {
@@ -74,13 +74,18 @@ fn draw(design: &Json, workers: &[&String]) -> (Setup, Nodes) {
         let labels: BTreeMap<_, _> = node.entries(&[]).filter(|(_, value)| value.is_string()).collect();
         let taints = Vec::from_iter(node.get("taint").map(|key| json!({"key": key, "effect": "NoSchedule"})));
         let node = json!({
-            "metadata": {"labels": labels},
+            "metadata": {"name": node.text(&["name"]), "labels": labels},
             "spec": {"taints": taints, "unschedulable": node["cordoned"] == true},
             "status": {"allocatable": {GPU_RESOURCE: node["gpu"], "cpu": node["cpu"]}},
         });
         nodes.add(serde_json::from_value(node).unwrap());
     }
-    (setup, nodes)
+    let slice = |node: &Json| {
+        let (name, devices) = (node.text(&["name"]), vec![json!({}); node["dra"].as_u64()? as usize]);
+        Some(json!({"spec": {"nodeName": name, "pool": {"name": name}, "devices": devices}}))
+    };
+    let slices: Vec<_> = design.items(&["nodes"]).filter_map(slice).collect();
+    (setup, nodes, Devices::of(&[json!({"metadata": {"name": "gpu.nvidia.com"}})], &slices))
 }
 
 impl Drawn {
@@ -92,10 +97,10 @@ impl Drawn {
     }
 
     fn design(&self) -> FleetDesign<'_> {
-        self.0
-            .iter()
-            .map(|(name, (setup, nodes))| (name.as_str(), ClusterDesign { setup, nodes: Some(nodes) }))
-            .collect()
+        let designs = self.0.iter().map(|(name, (setup, nodes, devices))| {
+            (name.as_str(), ClusterDesign { setup, hardware: Some(Hardware { nodes, devices: Some(devices) }) })
+        });
+        designs.collect()
     }
 
     fn flaws(&self) -> Vec<Flaw> {

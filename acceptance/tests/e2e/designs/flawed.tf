@@ -23,6 +23,27 @@ locals {
     lender   = ["ordered", local.big, 8, true]
     half     = [null, local.big, var.cured ? 0 : 0.5, false]
     nested   = [kueue_cohort.department.name, local.big, 0, false]
+    circular = [kueue_cohort.ring["north"].name, local.big, 8, false]
+  }
+
+  # By queue, its resource groups, each as one flavor and its quota.
+  chip     = { "example.com/chip" = 1 }
+  one_gpu  = { (local.gpu) = 1 }
+  placed   = kueue_resource_flavor.placed["placed"].name
+  together = [[local.placed, merge(local.one_gpu, local.chip)]]
+  layouts = {
+    cured = {
+      pinning      = [[local.big, local.one_gpu], [local.plain, { cpu = 1 }]]
+      half-placed  = local.together
+      twice-placed = local.together
+      torn         = [[local.big, local.one_gpu], [local.plain, local.chip]]
+    }
+    flawed = {
+      pinning      = [[local.big, merge(local.one_gpu, { cpu = 1 })]]
+      half-placed  = [[local.placed, local.one_gpu], [local.plain, local.chip]]
+      twice-placed = [[local.placed, local.one_gpu], [kueue_resource_flavor.placed["also-placed"].name, local.chip]]
+      torn         = [[kueue_resource_flavor.pool["spot"].name, local.one_gpu], [local.big, local.chip]]
+    }
   }
 }
 
@@ -93,6 +114,13 @@ resource "kueue_resource_flavor" "racked" {
   topology_name = each.value.name
 }
 
+resource "kueue_resource_flavor" "placed" {
+  for_each      = toset(["placed", "also-placed"])
+  name          = each.key
+  node_labels   = { pool = "big" }
+  topology_name = kueue_topology.this["kubernetes.io/hostname"].name
+}
+
 resource "kueue_resource_flavor" "tainted" {
   name        = "tainted"
   node_labels = { pool = "tainted" }
@@ -118,6 +146,15 @@ resource "kueue_cohort" "company" {
 resource "kueue_cohort" "department" {
   name       = "department"
   parent     = var.cured ? "company" : "compnay"
+  workers    = ["worker1"]
+  on_manager = false
+  depends_on = [kueue_config.this]
+}
+
+resource "kueue_cohort" "ring" {
+  for_each   = { north = "south", south = var.cured ? null : "north" }
+  name       = each.key
+  parent     = each.value
   workers    = ["worker1"]
   on_manager = false
   depends_on = [kueue_config.this]
@@ -213,8 +250,16 @@ resource "kueue_cluster_queue" "weighted" {
   resource_groups = [{ flavors = [{ name = local.big, quota = { (local.gpu) = 0 } }] }]
 }
 
+resource "kueue_cluster_queue" "laid_out" {
+  for_each        = local.layouts[var.cured ? "cured" : "flawed"]
+  name            = each.key
+  workers         = ["worker2"]
+  on_manager      = false
+  resource_groups = [for group in each.value : { flavors = [{ name = group[0], quota = group[1] }] }]
+}
+
 resource "kueue_local_queue" "worker2" {
-  for_each      = kueue_cluster_queue.weighted
+  for_each      = merge(kueue_cluster_queue.weighted, kueue_cluster_queue.laid_out)
   name          = each.key
   namespace     = "ml"
   cluster_queue = each.key

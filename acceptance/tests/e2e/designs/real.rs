@@ -13,7 +13,7 @@ const ONE_AT_A_TIME: &str = r#"multiKueue = {
   incrementalDispatcherConfig = { stepSize = 1 }
 }"#;
 
-const WARNINGS: [&str; 19] = [
+const WARNINGS: [&str; 24] = [
     "A queue admits from no namespace (unselected)",
     "A manager's queue does not dispatch (kept)",
     "No worker has the LocalQueue (lonely)",
@@ -33,10 +33,15 @@ const WARNINGS: [&str; 19] = [
     "Manager and worker can choose different flavors (mixed)",
     "A quantity looks mistyped",
     "A cohort's name looks mistyped (compnay)",
+    "Cohorts form a cycle",
+    "A CPU-only pod can be pinned to accelerator nodes (pinning)",
+    "Topology-aware and plain flavors are mixed (half-placed)",
+    "Two resource groups are topology-aware (twice-placed)",
+    "Two resource groups put conflicting node labels on one pod (torn)",
 ];
 
 /// The jobs that run only once the design is cured.
-const FREED: [&str; 16] = [
+const FREED: [&str; 21] = [
     "unselected",
     "kept",
     "lonely",
@@ -53,6 +58,11 @@ const FREED: [&str; 16] = [
     "choosy",
     "memory",
     "nested",
+    "circular",
+    "pinning",
+    "half-placed",
+    "twice-placed",
+    "torn",
 ];
 
 /// Those that only the flaw lets in.
@@ -64,6 +74,7 @@ pub fn each_warning_is_true_and_its_advice_cures_it(lab: &Lab) -> Result<()> {
     for worker in lab.workers() {
         let node = |pool: &str, gpus: u32| MadeUpNode::new(pool).label("pool", pool).capacity(GPU, gpus);
         worker.add_node(&node("big", 1000).capacity("example.com/chip", 9).capacity("example.com/widget", 9))?;
+        worker.add_node(&MadeUpNode::new("cpus").label("kind", "cpu"))?;
         worker.add_node(&node("tainted", 16).taint("booked", "", "NoSchedule"))?;
         ["small", "spot", "reserved", "racked"].iter().try_for_each(|pool| worker.add_node(&node(pool, 16)))?;
     }
@@ -100,7 +111,7 @@ fn run_the_jobs(lab: &Lab, is_cured: bool) -> Result<Vec<String>> {
         |cluster, name: &str, queue: &str, count: u32| submit(cluster, name, queue, json!({ GPU: count }), json!({}));
     let with_cpu = |name| submit(first, name, name, json!({ GPU: 8, "cpu": 1 }), json!({}));
 
-    for name in ["unselected", "reserved", "racked", "tainted", "guarded", "borrower", "nested"] {
+    for name in ["unselected", "reserved", "racked", "tainted", "guarded", "borrower", "nested", "circular"] {
         gpus(first, name, name, 8)?;
     }
     for (name, queue, count) in
@@ -121,6 +132,10 @@ fn run_the_jobs(lab: &Lab, is_cured: bool) -> Result<Vec<String>> {
     json_patch::merge(&mut pod["metadata"], &json!({ "namespace": "tools-system", "name": "system-pod" }));
     first.apply(&pod)?;
     ["light-1", "light-2"].iter().try_for_each(|name| gpus(second, name, "light", 4))?;
+    for name in ["half-placed", "twice-placed", "torn"] {
+        submit(second, name, name, json!({ GPU: 1, "example.com/chip": 1 }), json!({}))?;
+    }
+    submit(second, "pinning", "pinning", json!({ "cpu": 1 }), selecting("kind", "cpu"))?;
     ["kept", "lonely"].iter().try_for_each(|name| gpus(manager, name, name, 4))?;
     // These leave only the second worker for the manager's next jobs.
     gpus(first, "uneven-filler", "uneven", 16)?;
@@ -141,8 +156,7 @@ fn run_the_jobs(lab: &Lab, is_cured: bool) -> Result<Vec<String>> {
     gpus(first, "behind", "strict", 4)?;
     gpus(second, "reclaiming", "even", 8)?;
     first.kubectl(&["delete", "job", "--namespace=ml", "mixed-filler"])?;
-    let selecting = json!({ "spec": { "template": { "spec": { "nodeSelector": { "pool": "big" } } } } });
-    submit(manager, "choosy", "mixed", json!({ GPU: 4 }), selecting)?;
+    submit(manager, "choosy", "mixed", json!({ GPU: 4 }), selecting("pool", "big"))?;
     settle(lab)?;
     let last = Sighting::take(lab)?;
 
@@ -187,6 +201,10 @@ fn preempted_in_vain(lab: &Lab) -> Result<Vec<usize>> {
 
 fn is_on_a_node(job: &Seen) -> bool {
     job.pods.iter().any(|(_, pod)| !pod.text("/spec/nodeName").is_empty())
+}
+
+fn selecting(label: &str, value: &str) -> Value {
+    json!({ "spec": { "template": { "spec": { "nodeSelector": { label: value } } } } })
 }
 
 fn template(name: &str, limits: &Value) -> Value {
