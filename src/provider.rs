@@ -11,6 +11,7 @@ mod plan;
 mod record;
 mod refresh;
 mod reporting;
+mod retirement;
 mod session;
 mod settings;
 mod settle;
@@ -22,11 +23,12 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use self::managed::ManagedResource;
+use self::managed::{ManagedResource, Operation};
 use self::session::{InCall, Session};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::plugin::{Applied, Change, FunctionError, Instance, Provider, Schemas, Value};
 use crate::report::Reporter;
+use crate::resources::FormerResource;
 use crate::run::{Call, CallKind, Run};
 use crate::schema::Schema;
 use crate::{functions, resources};
@@ -198,6 +200,11 @@ impl Provider for KueueProvider {
                 reporting::note_not_applied(reporter, &managed.label(&change), &session.context.fleet);
             }
             let (instance, mut diagnostics) = applied?;
+            let uninstalled = self.stop.run_until_cancelled(retirement::uninstall(session, &self.resources)).await;
+            // Those may be other resources' objects. An error would taint a create, and keep a destroy in state.
+            let may_fail = Operation::of(&change) == Operation::Update;
+            let told = uninstalled.unwrap_or_default().into_iter();
+            diagnostics.extend(told.map(|found| if may_fail { found } else { found.into_warning() }));
             if !diagnostics.has_errors() {
                 diagnostics.extend(session.after_apply(&change).await);
             }
@@ -212,6 +219,11 @@ impl Provider for KueueProvider {
         let imported = self.interruptible(async { self.resource(name)?.import(self.known_session()?, id).await }).await;
         let imported = imported.map(|instance| (instance, Diagnostics::default()));
         self.end(call, imported.unwrap_or_else(|found| (Instance::default(), found)))
+    }
+
+    fn move_state(&self, name: &str, type_name: &str, state: &serde_json::Value) -> Result<Instance, Diagnostics> {
+        let moved = self.resource(name).and_then(|managed| managed.moved_from(&FormerResource { type_name, state }));
+        moved.map_err(|refusal| self.reported(refusal.into()))
     }
 
     fn validate_data_source(&self, name: &str, config: &Value) -> Diagnostics {

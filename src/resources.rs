@@ -7,6 +7,7 @@ pub mod imported;
 mod install;
 pub mod kept;
 mod manifests;
+mod moved;
 mod multikueue;
 mod queues;
 mod resource;
@@ -15,6 +16,7 @@ mod topology_selector;
 mod typed;
 
 pub use context::Context;
+pub use moved::FormerResource;
 use resource::import_by_name;
 pub use resource::{Computed, FILE_HASHES, Rendering, Resource, Review};
 

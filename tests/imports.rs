@@ -69,6 +69,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
             "run",
             "scheduler",
             "schema",
+            "snapshot",
         ],
     ),
     ("discover", &["cluster", "fleet", "kueue", "reconcile", "release", "resources", "schema"]),

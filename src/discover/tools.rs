@@ -16,8 +16,8 @@ const KUSTOMIZATION: &str = "It would undo the apply, or prune them once they le
     kustomization`, and set its `prune: false`. Then apply, remove them from Git, and resume it.";
 const HELM_CONTROLLER: &str = "It would install the chart again, and deleting it uninstalls the CRDs with every queue. \
     First run `flux suspend helmrelease`. Then apply, and delete the HelmRelease while it is suspended.";
-const HELM: &str = "The apply deletes Helm's record of it. If a `helm_release` installed it, replace that with a \
-    `removed` block first, since its destroy would delete every queue.";
+const HELM: &str = "The apply deletes Helm's record of it. If a `helm_release` installed it, that must be `moved` \
+    or `removed` first, since its destroy would delete every queue.";
 const TERRAFORM: &str =
     "The apply takes them from that fleet's state. Stop using that state afterwards, and do not destroy it.";
 

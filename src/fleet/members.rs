@@ -10,6 +10,8 @@ pub struct Member {
     pub role: Role,
     pub paused: bool,
     pub drain: bool,
+    /// It should hold nothing, and every other cluster should hold what it would without it.
+    pub retire: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +35,20 @@ impl Fleet {
         &self.members
     }
 
+    /// The members that do not retire.
+    pub fn staying(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| !member.retire)
+    }
+
+    /// The names of the workers that retire.
+    pub fn retiring(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().filter(|member| member.retire).map(|member| member.name.as_str())
+    }
+
+    pub fn is_retiring(&self, name: &str) -> bool {
+        self.member(name).is_some_and(|member| member.retire)
+    }
+
     pub fn member(&self, name: &str) -> Option<&Member> {
         self.members.get(self.members.binary_search_by(|member| member.name.as_str().cmp(name)).ok()?)
     }
@@ -46,8 +62,9 @@ impl Fleet {
         self.members.iter().find(|member| member.role == Role::Manager)
     }
 
+    /// Those that retire are left out.
     pub fn workers(&self) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(|member| member.role == Role::Worker)
+        self.staying().filter(|member| member.role == Role::Worker)
     }
 
     /// The cluster that the attribute at `path` names.
@@ -59,7 +76,7 @@ impl Fleet {
         })
     }
 
-    /// The worker that the attribute at `path` names.
+    /// The worker that the attribute at `path` names. It may be one that retires.
     pub fn require_worker(&self, name: &str, path: Path) -> Result<&Member, Diagnostic> {
         let member = self.require(name, path.clone())?;
         if member.role == Role::Manager {

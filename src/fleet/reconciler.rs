@@ -51,6 +51,8 @@ pub struct FleetReconciler<'a> {
     pub is_bundle: bool,
     /// Whether the user has agreed to take over objects that are somebody else's.
     pub adopt: bool,
+    /// Whether a `moved` block has made this resource of another provider's.
+    pub is_moved: bool,
     /// The time that each cluster gets.
     pub timeout: Duration,
 }
@@ -237,6 +239,7 @@ impl FleetReconciler<'_> {
         let on = ClusterReconciler {
             cluster,
             phase,
+            is_retiring: self.fleet.is_retiring(cluster.name()),
             owner: &self.owner,
             journal: &self.journal,
             alike: &self.alike,
@@ -266,7 +269,11 @@ impl FleetReconciler<'_> {
         let mut takeover = Takeover::of(cluster.name(), &changes, &self.owner);
         let unasked_takeover = takeover.take_if(|takeover| takeover.needs_consent && !self.adopt);
         let preview = match takeover.filter(|_| phase == Phase::Plan) {
-            Some(takeover) => Some(takeover.warning(&changes, &self.strategy.preview(at, &changes).await?)),
+            Some(takeover) => {
+                // Another provider's resource stands for one cluster, so a `moved` block accounts for no more than that.
+                let is_accounted_for = self.is_moved && self.desired.len() == 1;
+                Some(takeover.warning(&changes, &self.strategy.preview(at, &changes).await?, is_accounted_for))
+            }
             None => None,
         };
         diagnostics.extend(preflight::check(&at.on, &changes).await?);

@@ -23,15 +23,20 @@ use crate::syntax::prose::listed;
 /// How long a comparison may stand in for the one at a cluster's turn, while no other cluster has had a turn.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
-/// Applies to every cluster that may be contacted. `outdated` names the clusters that state does not show to hold
-/// what is desired. Those are waited for even if there is nothing to write to them.
-pub async fn apply(reconciler: &FleetReconciler<'_>, outdated: &BTreeSet<&str>, report: &Mutex<FleetOutcome>) {
+/// Applies to the chosen clusters, among those that may be contacted. `outdated` names the clusters that state does not
+/// show to hold what is desired. Those are waited for even if there is nothing to write to them.
+pub async fn apply(
+    reconciler: &FleetReconciler<'_>,
+    is_chosen: impl Fn(&str) -> bool,
+    outdated: &BTreeSet<&str>,
+    report: &Mutex<FleetOutcome>,
+) {
     let order = match reconciler.strategy.order() {
         Order::WorkersFirst if reconciler.desired.is_empty() => Order::ManagerFirst,
         order => order,
     };
     let run = FleetApply { reconciler, order, outdated, report, batch: Batch::default(), started: Instant::now() };
-    let Some(work) = run.triage(reconciler.plan(Phase::Apply, |_| true).await) else { return };
+    let Some(work) = run.triage(reconciler.plan(Phase::Apply, is_chosen).await) else { return };
     if !run.passes_guard(work.iter().map(|(name, changes)| (*name, changes)).collect()).await {
         return;
     }

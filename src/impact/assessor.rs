@@ -212,7 +212,9 @@ impl Assessor {
 }
 
 fn edited(proposal: &Proposal<'_>) -> Edited {
-    let all = proposal.changes.iter().map(|(cluster, changes)| {
+    // An install leaves a retiring worker only when that has no job and can get none.
+    let matters = |(cluster, _): &(&&str, _)| proposal.operator.is_none() || !proposal.fleet.is_retiring(cluster);
+    let all = proposal.changes.iter().filter(matters).map(|(cluster, changes)| {
         let edits = edits::of(changes, proposal.operator, proposal.options);
         let creates_only =
             changes.changes().all(|change| change.action == Action::Create || !edits.contains_key(change.id));

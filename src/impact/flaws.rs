@@ -110,7 +110,9 @@ impl RunFlaws {
             }
         }
         let designs = |pick: fn(&Redesign) -> &Setup| -> FleetDesign<'_> {
-            let all = impact.setups.iter().map(|(name, design)| (name.as_str(), pick(design)));
+            // A worker that retires is emptied piece by piece, and has no design to judge.
+            let staying = impact.setups.iter().filter(|(name, _)| !fleet.is_retiring(name));
+            let all = staying.map(|(name, design)| (name.as_str(), pick(design)));
             all.map(|(name, setup)| (name, ClusterDesign { setup, hardware: hardware.get(name).copied() })).collect()
         };
         let manager = fleet.manager().map(|manager| manager.name.as_str());

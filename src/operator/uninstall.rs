@@ -31,7 +31,9 @@ pub async fn unfinished_jobs(
     let (cluster, mut names) = (on.cluster.name(), Vec::new());
     for kind in operator.job_kinds() {
         let visit = |JobObject { metadata, status, .. }: JobObject<IgnoredAny, JobStatus>| {
-            if !status.has_ended() {
+            // A worker retires only while it runs nothing. What the manager has copied there waits for other workers too.
+            let is_spare_copy = on.is_retiring && metadata.labels.origin.is_some();
+            if !status.has_ended() && !is_spare_copy {
                 names.push(format!("{}/{}", metadata.namespace, metadata.name));
             }
         };

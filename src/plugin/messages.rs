@@ -79,7 +79,11 @@ pub fn schemas(schemas: &Schemas) -> wire::get_provider_schema::Response {
         resource_schemas: blocks(&schemas.resources),
         data_source_schemas: blocks(&schemas.data_sources),
         functions: functions(schemas),
-        server_capabilities: Some(wire::ServerCapabilities { plan_destroy: true, get_provider_schema_optional: true }),
+        server_capabilities: Some(wire::ServerCapabilities {
+            plan_destroy: true,
+            get_provider_schema_optional: true,
+            move_resource_state: true,
+        }),
     }
 }
 

@@ -103,6 +103,8 @@ pub trait Provider: Send + Sync + 'static {
     async fn plan(&self, name: &str, change: Change) -> Applied;
     async fn apply(&self, name: &str, change: Change) -> Applied;
     async fn import(&self, name: &str, id: &str) -> Applied;
+    /// Makes a `name` of the stored state of a resource of another type. The provider may not be configured yet.
+    fn move_state(&self, name: &str, type_name: &str, state: &serde_json::Value) -> Result<Instance, Diagnostics>;
 
     fn validate_data_source(&self, name: &str, config: &Value) -> Diagnostics;
     async fn read_data_source(&self, name: &str, config: &Value) -> (Value, Diagnostics);

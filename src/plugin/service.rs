@@ -11,7 +11,7 @@ use super::codec::json;
 use super::messages::{self, decode, encode};
 use super::proto::tfplugin6::{
     self as wire, apply_resource_change, call_function, configure_provider, get_functions, get_provider_schema,
-    import_resource_state, plan_resource_change, read_data_source, read_resource, stop_provider,
+    import_resource_state, move_resource_state, plan_resource_change, read_data_source, read_resource, stop_provider,
     upgrade_resource_state, validate_data_resource_config, validate_provider_config, validate_resource_config,
 };
 use super::{Applied, Block, Change, FunctionError, Instance, Provider, Schemas, Type, Value};
@@ -235,6 +235,19 @@ impl wire::provider_server::Provider for Service {
         let imported =
             value.map(|state| import_resource_state::ImportedResource { type_name, state: Some(state), private });
         Ok(import_resource_state::Response { imported_resources: imported.into_iter().collect(), diagnostics }.into())
+    }
+
+    async fn move_resource_state(
+        &self,
+        request: Request<move_resource_state::Request>,
+    ) -> Reply<move_resource_state::Response> {
+        let move_resource_state::Request { source_type_name, source_state, target_type_name } = request.into_inner();
+        let outcome = self.run("MoveResourceState", self.resource(target_type_name), |provider, name, _| async move {
+            let stored = json::parse(&source_state.unwrap_or_default().json).map_err(messages::unreadable_state)?;
+            Ok((provider.move_state(&name, &source_type_name, &stored)?, Diagnostics::default()))
+        });
+        let Handled { value, private, diagnostics } = outcome.await;
+        Ok(move_resource_state::Response { target_state: value, target_private: private, diagnostics }.into())
     }
 
     async fn validate_data_resource_config(

@@ -1,5 +1,6 @@
 //! Apply and destroy, and the truthful state that they leave however far they got.
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use tokio_util::sync::CancellationToken;
@@ -11,13 +12,14 @@ use super::ownership::identity::Recalled;
 use super::plan::members;
 use super::record::{ID, Private, entries, with_entries, with_id};
 use super::reporting;
+use super::retirement::{self, LeavingInstall};
 use super::session::InCall;
 use super::settle::Settlement;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{ClusterStatus, FleetOutcome, Outcome, rollout};
 use crate::plugin::{Applied, Change, Instance, Value};
-use crate::reconcile::Owner;
 use crate::reconcile::ownership::journal::Unrecorded;
+use crate::reconcile::{Owner, Phase};
 use crate::report::Reporter;
 use crate::resources::Rendering;
 use crate::schema::Input;
@@ -37,7 +39,7 @@ impl ManagedResource {
         let fleet = &session.context.fleet;
         let (before, desired) = (entries(&change.prior), hashes(&rendering, fleet.name()));
 
-        let outdated = private.outdated(fleet, &before, &desired);
+        let mut outdated = private.outdated(fleet, &before, &desired);
         let mut reconciler = self.reconciler(session, &input, &rendering, &private, Operation::of(change));
         let successor = private.successor.take();
         if !is_destroy {
@@ -55,7 +57,24 @@ impl ManagedResource {
         } else if session.is_replaced(&private) {
             return Ok(Applied::default());
         }
-        let (declared, report) = (kinds(&rendering), Mutex::default());
+        let mut leaving = retirement::leaving(fleet, &before);
+        // State has no entries for the objects of the instance that this one replaces.
+        if !private.predecessors.replaced.is_empty() {
+            leaving.extend(fleet.retiring());
+        }
+        let refusals = retirement::refusals(&session, &leaving, Phase::Apply);
+        let refusals = stop.run_until_cancelled(refusals).await.ok_or_else(interrupted)?;
+        if refusals.has_errors() {
+            return Err(refusals);
+        }
+        let retired = fleet.retiring().filter(|name| !leaving.contains(name));
+        let outcomes = retired.map(|name| (name.to_owned(), Outcome::Done)).collect();
+        let is_put_off = reconciler.strategy.operator().is_some() && !is_destroy;
+        let (now, later) = if is_put_off { (BTreeSet::new(), leaving) } else { (leaving, BTreeSet::new()) };
+        outdated.retain(|name| !later.contains(name));
+        let is_chosen = |name: &str| !fleet.is_retiring(name) || now.contains(name);
+
+        let (declared, report) = (kinds(&rendering), Mutex::new(FleetOutcome { outcomes, ..FleetOutcome::default() }));
         let unrecorded_writes = match &declared - &private.kinds {
             _ if change.prior.is_null() => Unrecorded::Everything,
             new if new.is_empty() => Unrecorded::Nothing,
@@ -65,24 +84,29 @@ impl ManagedResource {
         private.whereabouts = reconciler.whereabouts.clone();
         reconciler.journal.unrecorded = unrecorded_writes;
         reconciler.reached = private.reached(&before);
-        let rollout = Box::pin(stop.run_until_cancelled(rollout::apply(&reconciler, &outdated, &report)));
+        let rollout = Box::pin(stop.run_until_cancelled(rollout::apply(&reconciler, is_chosen, &outdated, &report)));
         let finished = reporting::follow(reporter, (&self.label(change), fleet), &report, rollout).await.is_some();
         let FleetOutcome { outcomes, mut diagnostics, owners } =
             report.into_inner().unwrap_or_else(PoisonError::into_inner);
         diagnostics.extend((!finished).then(interrupted));
         diagnostics.extend(unsearched);
 
-        let was_written = outcomes.values().any(|outcome| !matches!(outcome, Outcome::Unreachable(_)));
+        let was_written =
+            outcomes.iter().any(|(name, outcome)| is_chosen(name) && !matches!(outcome, Outcome::Unreachable(_)));
         let planned = entries(&change.next);
         let settlement =
             Settlement { before: &before, planned: &planned, desired: &desired, outdated: &outdated, is_destroy };
         let mut after = settlement.entries(fleet, outcomes, &mut diagnostics);
         if !diagnostics.has_errors() {
+            if !later.is_empty() {
+                let install = LeavingInstall { resource: self.schema.name, input, private: private.clone() };
+                retirement::put_off(&session, &later, &install).await;
+            }
             if after
                 .iter()
                 .all(|(name, entry)| matches!(entry, ClusterStatus::InSync(hash) if desired.get(name) == Some(hash)))
             {
-                private.imported = false;
+                (private.imported, private.moved) = (false, false);
                 private.predecessors.inherited.clear();
                 // A kind stays listed while a deletion is put off, or a former owner's objects must be reported.
                 let postponed = session.context.run.announced().postponed.clone();

@@ -48,6 +48,13 @@ pub fn schema() -> Schema {
             "Hold this cluster's ClusterQueues, so that running jobs finish and no new ones are admitted. The cluster \
              stays in its MultiKueue groups, and still counts towards the manager's quota.",
         ),
+        Attribute::optional(
+            "retire",
+            Shape::Bool,
+            "Take this worker out of the fleet. The manager disconnects, its tokens are revoked, and this state's objects \
+             are deleted there as in a destroy. It is refused while the worker has jobs. Afterwards, removing the entry \
+             changes nothing.",
+        ),
         text("host", "The API server's URL. A bare host gets `https://`."),
         text("cluster_ca_certificate", "The server's CA, as PEM text."),
         Attribute::optional("insecure", Shape::Bool, "Do not verify the server's certificate."),
@@ -159,6 +166,20 @@ struct ClusterConfig {
     paused: bool,
     #[serde(default)]
     drain: bool,
+    #[serde(default)]
+    retire: bool,
+}
+
+fn cannot_retire(name: &str, cluster: &ClusterConfig) -> Option<Diagnostic> {
+    let cause = match (cluster.retire, cluster.role, cluster.paused) {
+        (true, Role::Manager, _) => "it is the manager, and only a worker can retire. Remove `retire`.",
+        (true, _, true) => {
+            "it is `paused`, so nothing can be deleted there. Remove `paused`, or remove the entry to forget the cluster."
+        }
+        _ => return None,
+    };
+    let error = Diagnostic::error(format!("Cluster {name:?} cannot retire"), format!("`clusters[{name:?}]`: {cause}"));
+    Some(error.at(Path::root("clusters").key(name)))
 }
 
 fn unusable(name: &str, cause: ConnectionError) -> Diagnostic {
@@ -194,6 +215,7 @@ fn check(value: &Value) -> Result<(Input, ProviderBlock), Diagnostics> {
         .filter_map(|(name, connection)| Some(unusable(name, connection.check().err()?)))
         .collect();
     found.take(ignore_drift::rules(&input));
+    found.extend(config.clusters.iter().filter_map(|(name, cluster)| cannot_retire(name, cluster)));
     let managers: Vec<_> =
         config.clusters.iter().filter(|(_, one)| one.role == Role::Manager).map(|(name, _)| name).collect();
     if managers.len() > 1 {
@@ -239,6 +261,7 @@ pub fn configure(
         &["clusters", "*", "role"],
         &["clusters", "*", "paused"],
         &["clusters", "*", "drain"],
+        &["clusters", "*", "retire"],
     ];
     if !shape.iter().all(|place| input.knows(place)) {
         return None;
@@ -248,6 +271,7 @@ pub fn configure(
         role: one.role,
         paused: one.paused,
         drain: one.drain,
+        retire: one.retire,
     };
     let fleet = Fleet::new(&config.fleet, config.clusters.iter().map(member).collect());
     let context = Context { run, ..Context::new(fleet, Releases::new(config.release_mirror.as_deref()), clusters) };

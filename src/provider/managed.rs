@@ -7,12 +7,12 @@ use super::record::{APPLIED, CONTENT_HASH, HANDOVER, ID, Private, with_id};
 use super::session::{InCall, Session};
 use super::settings::PROVIDER_SETTINGS;
 use crate::cluster::{Kind, Whereabouts};
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Fleet, FleetReconciler};
 use crate::plugin::{Change, Instance, Value};
 use crate::reconcile::ownership::journal::Journal;
 use crate::reconcile::{Alike, Owner};
-use crate::resources::{Rendering, Resource};
+use crate::resources::{FormerResource, Rendering, Resource};
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::json::Lookup;
 use crate::syntax::{digest, duration, withheld};
@@ -143,6 +143,7 @@ impl ManagedResource {
             guard: session,
             is_bundle: self.resource.is_bundle(),
             adopt: private.imported || input.json.at(&["adopt"]) == true,
+            is_moved: private.moved,
             timeout: duration::positive(input.json.text(&["timeouts", operation.timeout_key()]))
                 .unwrap_or(DEFAULT_TIMEOUT),
         }
@@ -150,10 +151,31 @@ impl ManagedResource {
 
     /// The state has no entry in `applied`, so the next plan shows every cluster being taken over.
     pub async fn import(&self, session: &Session, id: &str) -> Result<Instance, Diagnostics> {
-        let attributes = self.resource.import(id, &session.context).await?;
-        let state = self.schema.value(&attributes);
-        let private = Private { instance: self.new_id(&state), imported: true, ..Private::default() };
-        Ok(Instance { state: with_id(state, &private), private: private.encode() })
+        Ok(self.imported(&self.resource.import(id, &session.context).await?, false))
+    }
+
+    /// An import of which only the name is known, since Terraform moves a resource before it configures the provider.
+    pub fn moved_from(&self, former: &FormerResource<'_>) -> Result<Instance, Diagnostic> {
+        Ok(self.imported(&self.resource.moved_from(former)?, true))
+    }
+
+    fn imported(&self, attributes: &serde_json::Value, moved: bool) -> Instance {
+        let state = self.schema.value(attributes);
+        let private = Private { instance: self.new_id(&state), imported: true, moved, ..Private::default() };
+        Instance { state: with_id(state, &private), private: private.encode() }
+    }
+
+    /// The live attributes of a resource that was moved, so that the plan shows only those that change. The plan needs
+    /// none of them, and itself reports a cluster that cannot be read.
+    pub async fn import_moved(&self, session: &Session, state: &Value) -> Option<Value> {
+        let text = |attribute| state.get(attribute).as_str();
+        let id = match (self.resource.key(), text("name"), text("namespace")) {
+            (Some(key), ..) => text(key)?.to_owned(),
+            (None, Some(name), Some(namespace)) => format!("{namespace}/{name}"),
+            (None, Some(name), None) => name.to_owned(),
+            (None, None, _) => session.context.fleet.name().to_owned(),
+        };
+        Some(self.schema.value(&self.resource.import(&id, &session.context).await.ok()?))
     }
 }
 

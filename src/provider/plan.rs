@@ -15,10 +15,12 @@ use self::values::Planned;
 use super::managed::{ManagedResource, Operation, successor_key};
 use super::ownership::handover::{BY_NOTE, Note};
 use super::record::{HANDOVER, ID, Private, entries};
+use super::retirement;
 use super::session::InCall;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::Fleet;
 use crate::plugin::{Applied, Change, Instance, Value};
+use crate::reconcile::Phase;
 use crate::resources::{Computed, Rendering, Review, review};
 use crate::schema::Input;
 use crate::syntax::prose::listed;
@@ -50,11 +52,13 @@ impl ManagedResource {
             // If this plan is a replacement too, its second half writes the note again.
             Note::of(&private.instance).forget();
         }
+        let mut diagnostics = Diagnostics::default();
+        if let Some(session) = session {
+            diagnostics.extend(session.drained.get_or_init(|| members::drained(&session)).await.clone());
+        }
         if change.next.is_null() {
-            return Ok((
-                Instance { state: Value::Null, private: private.encode() },
-                self.plan_destroy(session, change).await?,
-            ));
+            diagnostics.extend(self.plan_destroy(session, change).await?);
+            return Ok((Instance { state: Value::Null, private: private.encode() }, diagnostics));
         }
         let input = self.schema.check(&change.next)?;
         let mut computed = self.resource.computed(&input);
@@ -66,7 +70,6 @@ impl ManagedResource {
         } else {
             computed.extend([ID, HANDOVER].map(|name| (name, change.prior.get(name).as_str().into())));
         }
-        let mut diagnostics = Diagnostics::default();
         let rendering = match session {
             Some(session) => self.render(session, change, (&input, &files_read), &mut diagnostics).await?,
             None => None,
@@ -127,7 +130,7 @@ impl ManagedResource {
         // The refresh has shown the warnings.
         let (private, _) = self.private_for(session, change).await?;
         let is_pending = |name: &str| context.cluster(name).is_none();
-        let Planned { mut attributes, changed, outdated, unrefreshed, has_new_content } =
+        let Planned { mut attributes, mut changed, outdated, unrefreshed, has_new_content } =
             self.values((change, &private), (computed, rendering), &context.fleet, is_pending);
         diagnostics.extend(unrefreshed.into_iter().map(may_be_skipped));
         review::announce(context, rendering, true, !changed.is_empty(), &[]);
@@ -139,7 +142,6 @@ impl ManagedResource {
             }
             diagnostics.extend(members::unidentified(&session).await);
         }
-        diagnostics.extend(session.drained.get_or_init(|| members::drained(&session)).await.clone());
 
         let mut reconciler = self.reconciler(session, input, rendering, &private, Operation::Read);
         let mut compared = BTreeSet::from_iter(changed.iter().copied());
@@ -165,8 +167,19 @@ impl ManagedResource {
         }
         // Like drift, an edited file must not stop the ordinary plan with which a destroy begins.
         let is_repair = !has_new_content || self.resource.has_own_files(input) && self.is_unchanged(change);
+        let before = entries(&change.prior);
+        let refusals = retirement::refusals(&session, &retirement::leaving(&context.fleet, &before), Phase::Plan).await;
+        if refusals.has_errors() && !is_repair {
+            return Err(refusals);
+        }
+        diagnostics.extend(refusals.into_iter().map(Diagnostic::into_forecast));
+        if reconciler.strategy.operator().is_some() {
+            diagnostics.extend(retirement::held_back(&session, &before, &private.instance).await);
+        }
         diagnostics.extend(checks::preflight(&session, &reconciler, &compared, &outdated, is_repair).await);
-        diagnostics.extend(members::forgotten(&session, &entries(&change.prior)).await);
+        diagnostics.extend(members::forgotten(&session, &before).await);
+        // A review is of what the clusters are to hold.
+        changed.retain(|name| !context.fleet.is_retiring(name));
         let prior = (!change.prior.is_null()).then(|| self.schema.check(&change.prior).ok()).flatten();
         let review = Review { prior: prior.as_ref(), input, rendering, changed, is_repair };
         diagnostics.extend(self.resource.review(&review, context).await);
@@ -191,6 +204,11 @@ impl ManagedResource {
             return Ok(Diagnostics::default());
         }
         let (input, before) = (self.schema.check(&change.prior).unwrap_or_default(), entries(&change.prior));
+        let leaving = retirement::leaving(&session.context.fleet, &before);
+        let refusals = retirement::refusals(&session, &leaving, Phase::Plan).await;
+        if refusals.has_errors() {
+            return Err(refusals);
+        }
         let reconciler = self.reconciler(session, &input, &nothing, &private, Operation::Read);
         let compared = before.keys().map(String::as_str).collect();
         let found = checks::preflight(&session, &reconciler, &compared, &BTreeSet::new(), false).await;
@@ -205,10 +223,10 @@ impl ManagedResource {
     }
 }
 
-/// Whether the state has an entry for every cluster of the fleet, and for no other.
+/// Whether the state has an entry for every cluster that stays in the fleet, and for no other.
 fn has_same_clusters(change: &Change, fleet: &Fleet) -> bool {
     let before = entries(&change.prior);
-    before.len() == fleet.members().len() && fleet.members().iter().all(|member| before.contains_key(&member.name))
+    before.len() == fleet.staying().count() && fleet.staying().all(|member| before.contains_key(&member.name))
 }
 
 fn unknown_until_apply(label: &str, input: &Input) -> Diagnostic {

@@ -64,6 +64,9 @@ pub struct Private {
     /// Imported, and not yet taken over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    /// A `moved` block from another provider's resource stood for the import.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub moved: bool,
     #[serde(skip_serializing_if = "Predecessors::is_empty")]
     pub predecessors: Predecessors,
     /// These bytes were lost, and some cluster has not been searched for the kinds that were written.

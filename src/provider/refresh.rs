@@ -24,7 +24,12 @@ impl ManagedResource {
         }
         let before = entries(&current.state);
         if private.imported && before.is_empty() {
-            return Ok((current.clone(), Diagnostics::default()));
+            let live = match session {
+                Some(session) if private.moved => self.import_moved(&session, &current.state).await,
+                _ => None,
+            };
+            let state = live.map_or_else(|| current.state.clone(), |live| with_id(live, &private));
+            return Ok((Instance { state, private: current.private.clone() }, Diagnostics::default()));
         }
         let mut state = current.state.clone();
         let mut after: Entries = match session {

@@ -10,9 +10,10 @@ use tokio::sync::OnceCell;
 
 use super::plan::design::DesignTurns;
 use super::record::Private;
+use super::retirement::Retirements;
 use super::unjudged::Unjudged;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::fleet::{Guard, Proposal};
+use crate::fleet::{Guard, Outcome, Proposal};
 use crate::impact::Assessor;
 use crate::reconcile::IgnoreRule;
 use crate::report::Reporter;
@@ -30,6 +31,7 @@ pub struct Session {
     /// What every plan says of the clusters that have `drain`.
     pub drained: OnceCell<Diagnostics>,
     pub design_turns: DesignTurns,
+    pub retirements: Retirements,
     pub unjudged: Unjudged,
     duplicates: OnceCell<Diagnostics>,
 }
@@ -56,9 +58,9 @@ impl Session {
         reporter: Option<Arc<Reporter>>,
         ignore_drift: Arc<[IgnoreRule]>,
     ) -> Self {
-        let (refreshed, drained, design_turns, duplicates) = Default::default();
+        let (refreshed, drained, design_turns, retirements, duplicates) = Default::default();
         let unjudged = Unjudged::new(&context.fleet);
-        Self { context, assessor, reporter, ignore_drift, refreshed, drained, design_turns, unjudged, duplicates }
+        Self { context, assessor, reporter, ignore_drift, refreshed, drained, design_turns, retirements, unjudged, duplicates }
     }
 
     /// Whether this run has already passed the instance's objects to its replacement.
@@ -69,6 +71,11 @@ impl Session {
     /// Tells the report why it may lack something. With no cluster, that concerns all of them.
     pub fn note_unknown(&self, cluster: Option<&str>, reason: String) {
         self.reporter.iter().for_each(|reporter| reporter.note_unknown(cluster, reason.clone()));
+    }
+
+    /// Tells the report what became of a change that its resource's own apply had put off.
+    pub fn note_late_outcome(&self, resource: &str, cluster: &str, outcome: &Outcome) {
+        self.reporter.iter().for_each(|it| it.note_late_outcome(resource, &self.context.fleet, cluster, outcome));
     }
 
     /// Two entries for one cluster would leave some other cluster unmanaged behind an empty plan.

@@ -18,6 +18,9 @@ pub fn of(fleet: &Fleet, rendering: &Rendering) -> Value {
         if member.role == Role::Manager {
             settings.insert(format!("clusters.{name}.role"), "manager");
         }
+        if member.retire {
+            settings.insert(format!("clusters.{name}.retire"), "true");
+        }
         if member.drain && rendering.clusters.get(name).is_some_and(|desired| has_queue(desired)) {
             settings.insert(format!("clusters.{name}.drain"), "true");
         }

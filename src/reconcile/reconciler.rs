@@ -31,6 +31,8 @@ impl Phase {
 pub struct ClusterReconciler<'a> {
     pub cluster: &'a Cluster,
     pub phase: Phase,
+    /// Whether every resource of the state is leaving the cluster.
+    pub is_retiring: bool,
     pub owner: &'a Owner,
     pub journal: &'a Journal,
     pub alike: &'a Alike,

@@ -69,6 +69,17 @@ impl ResourceProgress {
         let progress = |member: &Member| Progress::of(member, outcomes.get(&member.name), is_over);
         Self { resource: resource.to_owned(), clusters: fleet.members().iter().map(progress).collect() }
     }
+
+    /// Takes the outcome if this is an apply of that resource which left the cluster alone, and tells whether it is.
+    pub fn catch_up(&mut self, resource: &str, fleet: &Fleet, cluster: &str, outcome: &Outcome) -> bool {
+        for (member, progress) in fleet.members().iter().zip(&mut self.clusters) {
+            if self.resource == resource && member.name == cluster && *progress == Progress::NotApplied {
+                *progress = Progress::of(member, Some(outcome), true);
+                return true;
+            }
+        }
+        false
+    }
 }
 
 #[derive(Serialize)]

@@ -101,6 +101,13 @@ impl Reporter {
         }
     }
 
+    /// Notes what became of a change that its resource's own apply had put off.
+    pub fn note_late_outcome(&self, resource: &str, fleet: &Fleet, cluster: &str, outcome: &Outcome) {
+        self.note(|notes| {
+            _ = notes.applies.values_mut().any(|apply| apply.catch_up(resource, fleet, cluster, outcome))
+        });
+    }
+
     /// Notes each object that changes. One that was compared by its metadata alone is read in full for its fields.
     pub async fn note_changes(&self, proposal: &Proposal<'_>) {
         let all = proposal.changes.iter().flat_map(|(name, changes)| {

@@ -100,13 +100,15 @@ impl Placement {
         Attribute::optional("on_manager", Shape::Bool, "Whether the manager gets it too. Default `true`.")
     }
 
-    /// The clusters that it picks, sorted by name, paused ones included. A name that is no worker's is an error.
+    /// The clusters that it picks, sorted by name, paused ones included and retiring ones left out. A name that is no
+    /// worker's is an error.
     pub fn targets<'a>(&self, fleet: &'a Fleet, diagnostics: &mut Diagnostics) -> Vec<&'a Member> {
         let mut targets: Vec<_> = match &self.workers {
             None => fleet.workers().collect(),
             Some(names) => names
                 .iter()
                 .filter_map(|name| diagnostics.take(fleet.require_worker(name, Path::root("workers"))))
+                .filter(|member| !member.retire)
                 .collect(),
         };
         targets.extend(fleet.manager().filter(|_| self.on_manager.unwrap_or(true)));
@@ -129,7 +131,7 @@ mod tests {
     use crate::resources::typed::testing::fleet;
 
     fn targets(placement: serde_json::Value) -> (Vec<String>, String) {
-        let (fleet, mut diagnostics) = (fleet(&["m", "a", "z"]), Diagnostics::default());
+        let (fleet, mut diagnostics) = (fleet(&["m", "a", "r retire", "z"]), Diagnostics::default());
         let targets = Placement::deserialize(placement).unwrap().targets(&fleet, &mut diagnostics);
         (targets.iter().map(|member| member.name.clone()).collect(), diagnostics.to_string())
     }
@@ -139,6 +141,11 @@ mod tests {
         assert_eq!(targets(json!({})).0, ["a", "m", "z"]);
         assert_eq!(targets(json!({"workers": ["z"]})).0, ["m", "z"]);
         assert_eq!(targets(json!({"on_manager": false})).0, ["a", "z"]);
+    }
+
+    #[test]
+    fn a_retiring_worker_is_left_out_and_may_still_be_named() {
+        assert_eq!(targets(json!({"workers": ["r", "z"]})), (vec!["m".to_owned(), "z".to_owned()], String::new()));
     }
 
     #[test]

@@ -21,8 +21,8 @@ use serde_json::Value as Json;
 pub use attributes::{attributes, check_version};
 
 use super::imported::Imports;
-use super::{Computed, Context, Rendering, Resource, Review};
-use crate::diagnostic::Diagnostics;
+use super::{Computed, Context, FormerResource, Rendering, Resource, Review};
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Rollout, Strategy};
 use crate::kueue::lifecycle::QUOTA_AUTOMATION;
 use crate::operator::InstallStrategy;
@@ -140,6 +140,10 @@ impl Resource for InstallResource {
         }
     }
 
+    fn moved_from(&self, former: &FormerResource<'_>) -> Result<Json, Diagnostic> {
+        former.install(self.schema().name)
+    }
+
     async fn import_all(&self, context: &Context) -> Result<Imports, Diagnostics> {
         let Some(key) = self.key else {
             return import::if_everywhere(&(self.operator)(&Input::default()), context.fleet.name(), context).await;
@@ -159,7 +163,7 @@ impl Resource for InstallResource {
 fn announce(spec: &Spec<'_>, context: &Context) {
     let (fleet, mut announced) = (&context.fleet, context.run.announced());
     announced.kueue_versions = spec.versions(fleet);
-    let placed = fleet.members().iter().filter(|member| !member.paused).filter_map(|member| {
+    let placed = fleet.staying().filter(|member| !member.paused).filter_map(|member| {
         Some((member.name.clone(), spec.variant_of(member)?.target.operator.namespace.into_owned()))
     });
     announced.kueue_namespaces = placed.collect();

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::Context;
 use super::imported::Imports;
+use super::{Context, FormerResource};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Desired, Objects, Strategy};
 use crate::schema::{Format, Input, Schema};
@@ -114,6 +114,11 @@ pub trait Resource: Send + Sync {
 
     /// The attributes of the thing that `id` names, read from the clusters.
     async fn import(&self, id: &str, context: &Context) -> Result<Json, Diagnostics>;
+
+    /// The attributes that name the thing which another provider's resource stands for. It contacts no cluster.
+    fn moved_from(&self, former: &FormerResource<'_>) -> Result<Json, Diagnostic> {
+        Err(former.unsupported(self.schema().name))
+    }
 
     /// Every resource of this type that the clusters call for, as [`Resource::import`] would give it.
     async fn import_all(&self, _context: &Context) -> Result<Imports, Diagnostics> {

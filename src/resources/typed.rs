@@ -23,7 +23,7 @@ use self::definition::attributes;
 use self::draft::Draft;
 use super::context::FIRST_V1BETA2;
 use super::imported::Imports;
-use super::{Computed, Context, Rendering, Resource, Review};
+use super::{Computed, Context, FormerResource, Rendering, Resource, Review};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::schema::{Input, Schema, Shape};
 
@@ -88,6 +88,10 @@ impl<T: Typed> Resource for Adaptor<T> {
 
     async fn import(&self, id: &str, context: &Context) -> Result<Json, Diagnostics> {
         import::import::<T>(id, context).await
+    }
+
+    fn moved_from(&self, former: &FormerResource<'_>) -> Result<Json, Diagnostic> {
+        former.object(T::NAME, T::KIND)
     }
 
     async fn import_all(&self, context: &Context) -> Result<Imports, Diagnostics> {

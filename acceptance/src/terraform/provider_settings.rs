@@ -37,7 +37,7 @@ impl Terraform {
     pub fn connect(&self, name: &str, access: &Access) -> Result<()> {
         self.edit(|block| {
             let entry = block.clusters.entry(name.to_owned()).or_default();
-            entry.retain(|attribute, _| matches!(attribute.as_str(), "role" | "paused" | "drain"));
+            entry.retain(|attribute, _| matches!(attribute.as_str(), "role" | "paused" | "drain" | "retire"));
             let attributes = access.attributes();
             entry.extend(
                 attributes.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), hcl(value.clone()))),

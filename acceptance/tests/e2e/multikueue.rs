@@ -1,6 +1,7 @@
 //! Connecting a manager to its workers, and running work across them.
 
 pub mod credentials;
+mod retirement;
 
 use acceptance::prelude::*;
 
@@ -18,6 +19,10 @@ pub fn tests() -> Vec<Test> {
         Test::new(
             a_jobset_runs_across_the_fleet_through_drain_and_rotation,
             Needs::fleet(2).real_controllers().local(),
+        ),
+        Test::new(
+            retirement::a_busy_worker_is_drained_awaited_retired_and_removed,
+            Needs::fleet(2).real_controllers().audit(),
         ),
         Test::new(a_connection_changes_only_when_both_its_ends_can, Needs::fleet(2).stand_ins().small_release()),
         Test::new(impossible_groups_fail_at_plan, Needs::offline()),
@@ -123,6 +128,7 @@ fn workers_get_the_least_privilege_and_tokens_stay_secret(lab: &Lab) -> Result<(
 
     a_worker_with_dispatched_work_cannot_leave(lab, &tf)?;
     a_profile_takes_the_place_of_a_token(lab, &tf)?;
+    retirement::a_worker_retires_only_when_idle_and_loses_its_controllers_last(lab, &tf)?;
     tf.destroy()?;
     for cluster in lab.clusters() {
         expect_uninstalled(cluster)?;
@@ -335,5 +341,6 @@ resource "kueue_multikueue" "this" {{
         tf.main(&fleet(role, attributes))?;
         tf.plan_fails(&[text])?;
     }
-    Ok(())
+    tf.main(&fleet("manager", "").replace("paused = true", "paused = true, retire = n < 2"))?;
+    tf.plan_fails(&["\"c0\"]`: it is the manager", "\"c1\"]`: it is `paused`"]).map(drop)
 }

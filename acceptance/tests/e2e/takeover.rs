@@ -1,6 +1,7 @@
 //! Taking over installs that Helm or kubectl made, and objects that another resource or fleet holds.
 
 mod elsewhere;
+mod moved;
 
 use acceptance::Component;
 use acceptance::prelude::*;
@@ -9,7 +10,11 @@ use crate::common::*;
 
 pub fn tests() -> Vec<Test> {
     let needs = || Needs::workers(2).audit().helm().stand_ins().small_release();
+    // `kubernetes_manifest` needs CRDs with a schema.
+    let moving = || Needs::one().upstream().stand_ins().variable("ACCEPTANCE_THOROUGH");
     vec![
+        Test::new(moved::other_providers_resources_are_moved_in_place, moving()),
+        Test::new(moved::opentofu_moves_them_too, moving().tofu()),
         Test::new(helm_and_kubectl_installs_are_taken_over_without_a_gap, needs()),
         Test::new(
             an_install_is_imported_and_one_elsewhere_is_refused,
@@ -174,6 +179,7 @@ fn helm_and_kubectl_installs_are_taken_over_without_a_gap(lab: &Lab) -> Result<(
         "nodeSelector.stale",
         "jobset-system/jobset-controller",
         "helm uninstall",
+        "If a `helm_release` made these objects",
     ])?;
     let shown = tf.run(&["plan", "-no-color"])?.stdout;
     assert_eq!(shown.matches("Existing objects will be taken over").count(), 4, "Terraform folds none of them");

@@ -63,7 +63,7 @@ impl EffectReason {
                 .to_owned(),
             Self::WorkerLeaves(worker) => format!(
                 "To retire a worker, keep {worker:?} in `clusters` and in its groups, set `drain = true` on it and apply. \
-                 Remove it when its jobs have finished."
+                 Set `retire = true` when its jobs have finished."
             ),
             Self::WorkerLacksCrd { crd, .. } => format!(
                 "Every worker needs the CRD {crd} for as long as the manager lists its framework. Install it before \

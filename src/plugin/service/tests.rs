@@ -55,6 +55,9 @@ impl Provider for Faulty {
     async fn import(&self, _: &str, _: &str) -> Applied {
         (stateless(state(Value::Null)), refusal())
     }
+    fn move_state(&self, _: &str, _: &str, _: &serde_json::Value) -> Result<Instance, Diagnostics> {
+        Ok(Instance { state: state(Value::Null), private: b"id".to_vec() })
+    }
     fn validate_data_source(&self, _: &str, _: &Value) -> Diagnostics {
         refusal()
     }
@@ -128,4 +131,21 @@ async fn a_failed_import_returns_no_resource() {
     let request = import_resource_state::Request { type_name: "faulty".into(), id: "a".into() };
     let response = service().import_resource_state(Request::new(request)).await.unwrap().into_inner();
     assert_eq!((summaries(&response.diagnostics), response.imported_resources), (vec!["Refused"], vec![]));
+}
+
+#[tokio::test]
+async fn a_move_returns_private_bytes_and_never_repeats_a_state_that_it_cannot_read() {
+    let moved = async |json: &str| {
+        let request = move_resource_state::Request {
+            source_type_name: "other".into(),
+            source_state: Some(wire::RawState { json: json.into() }),
+            target_type_name: "faulty".into(),
+        };
+        service().move_resource_state(Request::new(request)).await.unwrap().into_inner()
+    };
+    let response = moved(r#"{"password": "hunter2"}"#).await;
+    assert_eq!((response.target_state.is_some(), response.target_private), (true, b"id".to_vec()));
+    let response = moved(r#"{"password": hunter2}"#).await;
+    assert_eq!(summaries(&response.diagnostics), ["Cannot read the stored state"]);
+    assert!(response.target_state.is_none() && !format!("{response:?}").contains("hunter2"));
 }

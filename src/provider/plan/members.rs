@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::cluster::{Detail, Live, Query, View};
 use crate::concurrency::each;
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
-use crate::fleet::{FleetReconciler, Search};
+use crate::fleet::{FleetReconciler, Role, Search};
 use crate::kinds;
 use crate::kueue::lifecycle;
 use crate::provider::ownership::leftovers::unsearched;
@@ -76,7 +76,7 @@ pub async fn joining(reconciler: &mut FleetReconciler<'_>, joined: &BTreeSet<Str
 
 /// How many jobs each drained cluster still runs, and which of its queues still admit, whoever owns them.
 pub async fn drained(session: &Session) -> Diagnostics {
-    let drained = session.context.fleet.members().iter().filter(|member| member.drain);
+    let drained = session.context.fleet.staying().filter(|member| member.drain);
     let looks = drained.filter_map(|member| session.context.cluster(&member.name)).map(|cluster| async move {
         let name = cluster.name();
         let queues = match cluster.list_any_version(&lifecycle::query("ClusterQueue"), View::Shared).await {
@@ -92,12 +92,15 @@ pub async fn drained(session: &Session) -> Diagnostics {
             jobs = Load::read(&queue).reserving.unwrap_or(0).saturating_add(jobs);
             admitting.extend((!kinds::is_stopped(&queue) && !live.is_terminating()).then_some(&live.id.name));
         }
+        let is_worker = session.context.fleet.role_of(name) == Role::Worker;
         let detail = match (admitting.is_empty(), jobs) {
-            (true, 0) => "No queue there admits a job, so you can now remove it from `clusters`.".to_owned(),
-            (true, _) => "No queue there admits another. Remove it from `clusters` once they have ended.".to_owned(),
+            (true, 0) if is_worker => {
+                "No queue there admits a job, so you can now set `retire = true` on it.".to_owned()
+            }
+            (true, _) => "No queue there admits a job.".to_owned(),
             (false, _) => format!(
-                "These ClusterQueues still admit jobs there: {}. `drain` holds only this state's `kueue_cluster_queue` \
-                 resources, when it is applied. Give any other queue the stop policy `Hold`.",
+                "These ClusterQueues still admit jobs there: {}. `drain` holds only this state's ClusterQueues, \
+                 when it is applied. Give any other queue the stop policy `Hold`.",
                 listed(admitting, 20)
             ),
         };

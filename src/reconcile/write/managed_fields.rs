@@ -32,11 +32,12 @@ pub enum Moment {
 
 /// Whether a field manager is a tool that installs, as opposed to a controller or a person who adds a label.
 fn is_installer(manager: &str) -> bool {
-    const INSTALLERS: [&str; 8] = [
+    const INSTALLERS: [&str; 9] = [
         "kubectl",
         "helm",
         "terraform",
         "opentofu",
+        "hashicorp",
         "before-first-apply",
         "argocd",
         "kustomize-controller",

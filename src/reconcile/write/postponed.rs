@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use super::prune;
 use crate::cluster::{Detail, Live, ObjectId, Query, View};
+use crate::concurrency::lock;
+use crate::diagnostic::Diagnostic;
 use crate::kinds::{self, Stage};
 use crate::reconcile::ownership::annotate;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
@@ -20,11 +22,15 @@ pub async fn prune_unnamed(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> R
             unnamed.push(live.clone());
             continue;
         };
+        named.push(live.clone());
+        if on.is_retiring {
+            lock(&on.warnings).push(on_retiring(on.cluster.name()));
+            continue;
+        }
         let otherwise = if is_destroy { "delete it by hand when that is so" } else { "a later apply deletes it" };
         let detail =
             format!("{} goes when {user} no longer names it. If that is not in this run, {otherwise}.", live.id);
         on.warn(&format!("A deletion is still pending: {}", live.id), detail);
-        named.push(live.clone());
     }
     prune::objects(on, &unnamed).await?;
     // After a destroy no state records them. A resource that declares one again then inherits it.
@@ -33,6 +39,16 @@ pub async fn prune_unnamed(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> R
     }
     on.call.run.announced().postponed.entry(on.cluster.name().to_owned()).or_default().extend(named);
     Ok(())
+}
+
+/// The one warning for all that is put off on a cluster which every resource is leaving.
+pub fn on_retiring(cluster: &str) -> Diagnostic {
+    let detail = format!(
+        "On cluster {cluster:?}, a controller or a flavor is deleted only after what uses it, so later resources of this \
+         run finish its retirement.\n\nRemove it from `clusters` once a plan is empty. Until then, the plan shows what is \
+         left there."
+    );
+    Diagnostic::warning(format!("Plan once more before you remove {cluster:?}"), detail)
 }
 
 /// Deletes the objects that the run has put off, and that nothing names any more. Another resource may have been done

@@ -74,7 +74,7 @@ pub async fn read(context: Option<&Context>) -> Json {
     let found = each(context.clusters.iter().map(|cluster| observe(cluster, manager))).await;
     let mut found: BTreeMap<_, _> = context.clusters.iter().map(|cluster| cluster.name()).zip(found).collect();
     let (mut statuses, mut problems) = (BTreeMap::new(), Vec::new());
-    for member in context.fleet.members().iter().filter(|member| !member.paused) {
+    for member in context.fleet.staying().filter(|member| !member.paused) {
         match found.remove(member.name.as_str()) {
             Some(Ok(status)) => statuses.extend([(member.name.as_str(), status)]),
             Some(Err(error)) => problems.push(format!("{}: unreachable: {error}", member.name)),
@@ -91,7 +91,7 @@ pub async fn read(context: Option<&Context>) -> Json {
     let manager = manager.and_then(|name| statuses.get(name));
     let version =
         |controller: &Option<RunningController>| controller.as_ref().map(|controller| controller.version.clone());
-    let clusters = context.fleet.members().iter().map(|member| {
+    let clusters = context.fleet.staying().map(|member| {
         let (status, nothing) = (statuses.get(member.name.as_str()).copied(), ClusterHealth::default());
         let seen = status.unwrap_or(&nothing);
         let cluster = json!({

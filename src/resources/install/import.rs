@@ -85,7 +85,7 @@ pub async fn if_everywhere(operator: &Operator, id: &str, context: &Context) -> 
 
 impl<'a> Survey<'a> {
     async fn take(operator: &Operator, context: &'a Context) -> Result<Self, Diagnostics> {
-        let members = context.fleet.members().iter();
+        let members = context.fleet.staying();
         let reachable: Vec<_> = members.filter_map(|member| Some((member, context.cluster(&member.name)?))).collect();
         let looks: Vec<_> = reachable.iter().map(|(_, cluster)| look(operator, cluster, context)).collect();
         let (answers, mut survey, mut problems) = (each(looks).await, Self::default(), Diagnostics::default());

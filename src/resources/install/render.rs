@@ -90,7 +90,7 @@ pub fn render(spec: &Spec, releases: &ReleaseFiles, fleet: &Fleet) -> Result<Ren
     let shared = spec.shared_version().and_then(|version| releases.get(&version));
     rendering.computed.extend(shared.map(|release| ("manifest_sha256", release.sha256.as_str().into())));
     let knows_versions =
-        spec.variant(Role::Worker, None).is_some() && spec.versions(fleet).len() == fleet.members().len();
+        spec.variant(Role::Worker, None).is_some() && spec.versions(fleet).len() == fleet.staying().count();
     if knows_versions && groups.iter().all(|group| group.variant.knows_config()) {
         rendering.computed.insert("effective_config", effective_config(spec, &groups));
     }
@@ -110,7 +110,7 @@ fn groups<'a>(spec: &'a Spec, releases: &'a ReleaseFiles, fleet: &'a Fleet) -> R
     let plain =
         spec.variant(Role::Worker, None).and_then(|variant| new(Role::Worker, Some(&Json::Null), variant, Vec::new()));
     let mut groups = Vec::from_iter(plain);
-    for member in fleet.members() {
+    for member in fleet.staying() {
         let overrides = spec.overrides_of(&member.name);
         match groups
             .iter_mut()

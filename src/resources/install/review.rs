@@ -50,8 +50,7 @@ pub fn pods_ready_turns_on(prior: &Spec, next: &Spec, fleet: &Fleet) -> Option<D
     };
     let turns_on =
         |member| state(prior, member) == Some(PodsReady::Off) && state(next, member) == Some(PodsReady::OnByDefault);
-    let names: Vec<_> =
-        fleet.members().iter().filter(|member| turns_on(member)).map(|member| member.name.as_str()).collect();
+    let names: Vec<_> = fleet.staying().filter(|member| turns_on(member)).map(|member| member.name.as_str()).collect();
     let target = next.variant_of(fleet.member(names.first()?)?)?.target;
     let detail = format!(
         "{target} has waitForPodsReady on unless told otherwise, and until now it was off on: {}. A workload whose pods are \

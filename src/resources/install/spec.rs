@@ -135,7 +135,7 @@ impl<'a> Spec<'a> {
     /// The release of each cluster for which it is known.
     pub fn versions(&self, fleet: &Fleet) -> BTreeMap<String, Version> {
         let of = |member: &Member| Some((member.name.clone(), self.variant_of(member)?.target.version));
-        fleet.members().iter().filter_map(of).collect()
+        fleet.staying().filter_map(of).collect()
     }
 
     /// The releases that a rendering takes.
@@ -158,7 +158,7 @@ impl<'a> Spec<'a> {
 
     /// The plain worker's, and each cluster's.
     fn variants(&self, fleet: &Fleet) -> impl Iterator<Item = Variant<'_>> {
-        let of_members = fleet.members().iter().filter_map(|member| self.variant_of(member));
+        let of_members = fleet.staying().filter_map(|member| self.variant_of(member));
         self.variant(Role::Worker, None).into_iter().chain(of_members)
     }
 

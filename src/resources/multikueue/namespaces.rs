@@ -16,7 +16,7 @@ impl Namespaces {
     /// What this run has planned for a cluster counts. Any other cluster is asked.
     pub async fn find(context: &Context) -> Self {
         let planned = &context.run.announced().kueue_namespaces.clone();
-        let asks = context.fleet.members().iter().map(|member| async move {
+        let asks = context.fleet.staying().map(|member| async move {
             let found = match (planned.get(&member.name), context.cluster(&member.name)) {
                 (Some(namespace), _) => Ok(namespace.clone()),
                 (None, Some(cluster)) => match running::namespace(cluster, &KUEUE, context.fleet.name()).await {

@@ -55,11 +55,13 @@ impl Spec {
     pub fn routes(&self, fleet: &Fleet, found: &mut Diagnostics) -> Vec<Route> {
         let route = |(check, group): (String, Group)| {
             let path = Path::root("groups").key(&check).attribute("workers");
-            let named = group.workers.unwrap_or_else(|| fleet.workers().map(|worker| worker.name.clone()).collect());
+            let mut named =
+                group.workers.unwrap_or_else(|| fleet.workers().map(|worker| worker.name.clone()).collect());
+            named.retain(|name| !fleet.is_retiring(name));
             if named.is_empty() {
                 found.push(invalid(
                     path.clone(),
-                    "Kueue needs at least one worker in a group. Add one, or remove the group.",
+                    "Kueue needs at least one worker in a group, and one with `retire` does not count. Add one, or remove the group.",
                 ));
             }
             let mut seen = BTreeSet::new();

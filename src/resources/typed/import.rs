@@ -101,7 +101,7 @@ fn read_id<T: Typed>(id: &str) -> Result<(Option<&str>, &str), Diagnostic> {
 type Choice<'a> = Option<(Option<&'a str>, &'a str)>;
 
 async fn read<'a, T: Typed>(context: &'a Context, choice: Choice<'_>) -> Result<Vec<Found<'a>>, Diagnostics> {
-    let reads = context.fleet.members().iter().filter(|member| !member.paused).map(|member| async move {
+    let reads = context.fleet.staying().filter(|member| !member.paused).map(|member| async move {
         let cause = match context.cluster(&member.name) {
             Some(cluster) => match look::<T>(member, cluster, choice).await {
                 Ok(found) => return Ok(found),

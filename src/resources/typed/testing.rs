@@ -11,12 +11,18 @@ use crate::resources::Rendering;
 use crate::resources::imported::plain;
 use crate::schema::Input;
 
-/// The manager is named `m`. A name may go on with ` drain` or ` paused`.
+/// The manager is named `m`. A name may go on with ` drain`, ` paused` or ` retire`.
 pub fn fleet(members: &[&str]) -> Fleet {
     let member = |text: &&str| {
         let (name, state) = text.split_once(' ').unwrap_or((text, ""));
         let role = if name == "m" { Role::Manager } else { Role::Worker };
-        Member { name: name.to_owned(), role, paused: state == "paused", drain: state == "drain" }
+        Member {
+            name: name.to_owned(),
+            role,
+            paused: state == "paused",
+            drain: state == "drain",
+            retire: state == "retire",
+        }
     };
     Fleet::new("fleet", members.iter().map(member).collect())
 }

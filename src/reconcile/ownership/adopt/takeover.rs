@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::preview::Preview;
-use crate::cluster::{Kind, Live, ObjectId};
+use crate::cluster::{FIELD_MANAGER, Kind, Live, ObjectId};
 use crate::diagnostic::Diagnostic;
 use crate::reconcile::ownership::{ForeignOwner, HelmRelease};
 use crate::reconcile::{ChangeSet, Owner, Warning};
@@ -23,6 +23,20 @@ fn was_issued_for_us(live: &Live, changes: &ChangeSet) -> bool {
     let mut certificates =
         changes.to_prune().iter().map(|ours| &ours.id).filter(|id| id.is("cert-manager.io", "Certificate"));
     certificates.any(|id| Some(id.name.as_str()) == name && id.namespace == live.id.namespace)
+}
+
+/// The types of Terraform resource that may still manage an owner's objects.
+fn terraform_types(owner: &ForeignOwner) -> Option<&'static str> {
+    match owner {
+        ForeignOwner::Helm(_) => Some("`helm_release`"),
+        // Providers that set no field manager get the start of their user agent.
+        ForeignOwner::FieldManager(manager) if !manager.starts_with(FIELD_MANAGER) => {
+            let is_terraform =
+                ["terraform", "opentofu", "hashicorp"].iter().any(|it| manager.to_lowercase().starts_with(it));
+            is_terraform.then_some("`kubernetes_manifest` or `kubectl_manifest`")
+        }
+        _ => None,
+    }
 }
 
 impl Takeover {
@@ -68,8 +82,9 @@ impl Takeover {
         Diagnostic::error("Objects belong to another resource or another Terraform state", detail)
     }
 
-    /// The warning in the plan of a resource that has asked to adopt.
-    pub fn warning(&self, changes: &ChangeSet, preview: &Preview) -> Warning {
+    /// The warning in the plan of a resource that has asked to adopt. `is_moved` says that Terraform has no other
+    /// resource for the objects.
+    pub fn warning(&self, changes: &ChangeSet, preview: &Preview, is_moved: bool) -> Warning {
         let mut detail = format!("{}{preview}", self.who_owns_what());
         if !changes.previous_install().is_empty() {
             detail += &format!(
@@ -83,9 +98,41 @@ impl Takeover {
                  else in that release stays, unmanaged."
             );
         }
+        if !is_moved {
+            for types in self.owners.keys().filter_map(terraform_types).collect::<BTreeSet<_>>() {
+                detail += &format!(
+                    "\n\nIf a {types} made these objects, it must be `moved` to this resource, or be in a `removed` block \
+                     with `destroy = false`. Otherwise Terraform writes them again, or deletes them. Only one cluster's \
+                     can be `moved`."
+                );
+            }
+        }
         // Terraform folds warnings that share a summary, which suits those that tell of no change.
         let is_plain = preview.is_empty() && changes.previous_install().is_empty();
         let which = if is_plain { " as they are".to_owned() } else { format!(": {}", preview.subject) };
         Warning { summary: format!("Existing objects will be taken over{which}"), detail }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_another_provider_wrote_may_have_a_terraform_resource() {
+        for (manager, expected) in [
+            ("Terraform", true),
+            ("HashiCorp", true),
+            ("terraform-provider-kubectl_v2.1.3", true),
+            (FIELD_MANAGER, false),
+            ("kubectl-client-side-apply", false),
+            ("argocd-controller", false),
+        ] {
+            assert_eq!(
+                terraform_types(&ForeignOwner::FieldManager(manager.to_owned())).is_some(),
+                expected,
+                "{manager}"
+            );
+        }
     }
 }

@@ -59,8 +59,9 @@ impl ResourceGroups {
             for (attribute, overrides) in flavor.overrides() {
                 for cluster in overrides.keys() {
                     let path = path.attribute(attribute).key(cluster);
-                    let exists = rendering.diagnostics.take(fleet.require(cluster, path.clone())).is_some();
-                    if exists && knows(&["workers", "on_manager"]) && !rendering.clusters.contains_key(cluster) {
+                    let stays =
+                        rendering.diagnostics.take(fleet.require(cluster, path.clone())).is_some_and(|it| !it.retire);
+                    if stays && knows(&["workers", "on_manager"]) && !rendering.clusters.contains_key(cluster) {
                         let detail =
                             format!("`{path}` does nothing, as `workers` or `on_manager` leaves that cluster out.");
                         rendering.diagnostics.push(Diagnostic::warning("Unused override", detail).at(path));
