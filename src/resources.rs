@@ -12,6 +12,7 @@ mod multikueue;
 mod queues;
 mod resource;
 pub mod review;
+mod teams;
 mod topology_selector;
 mod typed;
 
@@ -28,6 +29,7 @@ pub fn all() -> Vec<Box<dyn Resource>> {
         Box::new(install::operator_install::OPERATOR_INSTALL),
         Box::new(multikueue::MultiKueue),
         Box::new(manifests::Manifests),
+        Box::new(teams::Teams),
         Box::new(topology_selector::TopologySelector),
         typed::resource::<queues::admission_check::AdmissionCheck>(),
         typed::resource::<queues::cluster_queue::ClusterQueueResource>(),

@@ -9,13 +9,20 @@ use crate::cluster::Error;
 use crate::diagnostic::Diagnostics;
 use crate::reconcile::rollback::safeguard::{self, Safeguard};
 use crate::reconcile::write::{dependencies, dry_run, wait};
-use crate::reconcile::{ChangeSet, Failure, Full, ObjectDiff, Options, Phase, preflight};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Full, ObjectDiff, Options, Phase, preflight};
 
 #[derive(Default)]
 pub struct Objects {
     pub options: Options,
     /// Whether each object's status must say that it works. Otherwise only CRDs are waited for, until established.
     pub waits: bool,
+}
+
+impl Objects {
+    /// Whether an apply waits for this object to work.
+    pub fn awaits(&self, on: &ClusterReconciler<'_>, diff: &ObjectDiff) -> bool {
+        self.waits && !wait::is_taken_over_inactive(on, diff) && !dependencies::is_deferred(on, diff)
+    }
 }
 
 #[async_trait]
@@ -50,9 +57,7 @@ impl Strategy for Objects {
         let on = &at.on;
         let changes = &Full::read(on, changes).await?;
         let safeguard = &Safeguard::new(on, changes, self.waits, |_| true).await?;
-        let is_awaited = |diff: &ObjectDiff| {
-            self.waits && !wait::is_taken_over_inactive(on, diff) && !dependencies::is_deferred(on, diff)
-        };
+        let is_awaited = |diff: &ObjectDiff| self.awaits(on, diff);
         guarded::apply(on, (changes, safeguard), |writes| writes, is_awaited, false).await.map(TurnResult::from)
     }
 }

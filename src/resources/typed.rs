@@ -31,6 +31,13 @@ pub fn resource<T: Typed>() -> Box<dyn Resource> {
     Box::new(Adaptor::<T>(PhantomData))
 }
 
+/// What a typed resource with these attributes would write, for a resource that stands for many objects.
+pub fn objects<T: Typed>(attributes: Json, site: &OnCluster) -> Result<Vec<Json>, Diagnostic> {
+    let input = Input { json: attributes, unknown: Vec::new() };
+    let draft = Draft::<T>::read(&input)?;
+    draft.build(site, draft.patch()?)
+}
+
 pub fn int32() -> Shape {
     Shape::Integer(i32::MIN.into(), i32::MAX.into())
 }

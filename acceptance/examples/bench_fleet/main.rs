@@ -27,7 +27,7 @@ use job::{Results, Step};
 #[command(name = "cargo bench-fleet")]
 pub struct Options {
     /// What to run
-    #[arg(long, value_delimiter = ',', default_value = "job,large,simulated,objects,workloads,nodes,status")]
+    #[arg(long, value_delimiter = ',', default_value = "job,large,simulated,teams,objects,workloads,nodes,status")]
     parts: Vec<Part>,
     /// Who takes part
     #[arg(long, value_delimiter = ',', default_value = "provider,floor,helm,helm-drift,null-helm,kubectl")]
@@ -44,6 +44,9 @@ pub struct Options {
     /// Clusters in `simulated`
     #[arg(long, value_delimiter = ',', default_value = "100,1000", value_parser = RangedU64ValueParser::<usize>::new().range(2..9999))]
     simulated: Vec<usize>,
+    /// Clusters in `teams`
+    #[arg(long, default_value = "100", value_parser = RangedU64ValueParser::<usize>::new().range(2..9999))]
+    team_clusters: usize,
     /// Objects in `objects`, which also applies a tenth as many
     #[arg(long, default_value = "5000", value_parser = positive())]
     objects: usize,
@@ -78,6 +81,8 @@ enum Part {
     Large,
     /// This provider's plans and applies of 50 resources, on simulated clusters with a manager
     Simulated,
+    /// This provider's plan and apply of 200 teams, on simulated clusters with a manager
+    Teams,
     /// An apply of very many objects to one cluster
     Objects,
     /// This provider's plans on one cluster with very many Workloads
@@ -129,6 +134,9 @@ fn main() -> Result<()> {
                 simulated::run(&options, clusters, &mut fleets)
             });
         }
+    }
+    if options.parts.contains(&Part::Teams) {
+        results.attempt("the teams", |_| simulated::run_teams(&options, options.team_clusters, &mut fleets));
     }
     let mut cpu_growth = None;
     if options.parts.contains(&Part::Objects) {

@@ -57,7 +57,7 @@ pub fn simulated(rows: &[Row]) {
         |row: &Row| [vec![row.clusters.to_string(), row.step.title().to_owned()], simulated_cells(row)].concat();
     table(&[&["simulated clusters", "step"], &SIMULATED[..]].concat(), rows.iter().map(cells));
     println!(
-        "\nMedians for {RESOURCES} resources and a `kueue_multikueue`, with {LATENCY:?} of latency, restarts of \
+        "\nMedians for {RESOURCES} resources, or the teams, and a `kueue_multikueue`, with {LATENCY:?} of latency, restarts of \
          {RESTART:?} and at most {OPEN_FILES} open files."
     );
 }

@@ -2,6 +2,7 @@
 
 mod fleet;
 
+use acceptance::load;
 use acceptance::prelude::*;
 use fleet::{SimulatedFleet, name};
 
@@ -26,6 +27,8 @@ pub enum Step {
     Plan,
     QuotaChange,
     ConfigChange,
+    TeamsPlan,
+    GuaranteeMove,
 }
 
 impl Step {
@@ -34,6 +37,8 @@ impl Step {
             Self::Plan => "empty plan",
             Self::QuotaChange => "one quota change",
             Self::ConfigChange => "one config change",
+            Self::TeamsPlan => "200 teams: empty plan",
+            Self::GuaranteeMove => "200 teams: one guarantee moves",
         }
     }
 }
@@ -55,7 +60,7 @@ pub fn least_wait(clusters: usize) -> Duration {
 }
 
 pub fn run(options: &Options, clusters: usize, rows: &mut Vec<Row>) -> Result<()> {
-    let fleet = SimulatedFleet::start(clusters)?;
+    let fleet = SimulatedFleet::start(clusters, &load::queues((RESOURCES - 2) / load::PER_SET))?;
     let tf = &fleet.tf;
     if clusters <= MOST_CHANGED {
         let queues = tf.read("queues.tf")?;
@@ -79,12 +84,49 @@ pub fn run(options: &Options, clusters: usize, rows: &mut Vec<Row>) -> Result<()
     Ok(())
 }
 
+/// One `kueue_teams` in place of the queue resources.
+pub fn run_teams(options: &Options, clusters: usize, rows: &mut Vec<Row>) -> Result<()> {
+    let fleet = SimulatedFleet::start(clusters, TEAMS)?;
+    rows.push(measure(options, &fleet, clusters, Step::TeamsPlan)?);
+    fleet.tf.replace("queues.tf", "loan = 0", "loan = 2")?;
+    rows.push(measure(options, &fleet, clusters, Step::GuaranteeMove)?);
+    Ok(())
+}
+
+/// The manager's queues dispatch through the first group, since a group holds 20 workers at most.
+const TEAMS: &str = r#"
+locals {
+  loan = 0
+}
+
+resource "kueue_resource_flavor" "pool" {
+  for_each    = toset(["reserved", "spot"])
+  name        = each.key
+  node_labels = { "example.com/pool" = each.key }
+  depends_on  = [kueue_config.this]
+}
+
+resource "kueue_teams" "all" {
+  name        = "all"
+  multikueue  = kueue_multikueue.this.checks["group-0"]
+  pools       = [for flavor in kueue_resource_flavor.pool : { flavor = flavor.name, resource = "nvidia.com/gpu", capacity = 1024 }]
+  departments = { for number in range(10) : "department-${number}" => {} }
+  teams = {
+    for number in range(200) : "team-${number}" => {
+      department = "department-${number % 10}"
+      guaranteed = { reserved = 4 + lookup({ 0 = local.loan, 1 = -local.loan }, number, 0) }
+      groups     = ["team-${number}@example.com"]
+    }
+  }
+}
+"#;
+
 /// Rehearses a step, and then runs it again and again from the same state.
 fn measure(options: &Options, fleet: &SimulatedFleet, clusters: usize, step: Step) -> Result<Row> {
     let state = fleet.tf.state();
     let once = || {
         fleet.tf.write("terraform.tfstate", &state)?;
-        if step == Step::Plan {
+        if matches!(step, Step::Plan | Step::TeamsPlan) {
             return meter::terraform(&fleet.tf, PLAN, Some(OPEN_FILES))?.empty();
         }
         let timing = meter::terraform(&fleet.tf, APPLY, Some(OPEN_FILES))?;

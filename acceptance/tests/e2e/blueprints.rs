@@ -20,12 +20,13 @@ pub fn tests() -> Vec<Test> {
 /// They take turns on one lab: destroy keeps the CRDs, and making those is most of an install's time.
 fn every_blueprint_applies_and_goes(lab: &Lab) -> Result<()> {
     type Step = fn(&Lab) -> Result<()>;
-    let steps: [(&str, Step); 5] = [
+    let steps: [(&str, Step); 6] = [
         ("tpu-ci-fleet", tpu_ci_fleet),
         ("tpu-pathways", tpu_pathways),
         ("a3-ultra", a3_ultra),
         ("priority-slices", priority_slices),
         ("tpu7x-serving", tpu7x_serving),
+        ("teams", teams),
     ];
     steps.into_iter().try_for_each(|(name, step)| step(lab).context(name))
 }
@@ -149,6 +150,20 @@ fn tpu7x_serving(lab: &Lab) -> Result<()> {
         eventually("its StatefulSet gets the selector", || {
             Ok(topology_of(&dry_run(lab, cluster, &stateful_set("server", template.clone()))?) == "2x2x2")
         })
+    })
+}
+
+fn teams(lab: &Lab) -> Result<()> {
+    let (cluster, tf) = (&lab["worker1"], on_the_worker(lab, "teams")?);
+    tf.var("large_worker", "worker1")?;
+    tf.var("reservation", "reserved")?;
+    while_applied(lab, &tf, || {
+        assert_eq!(chips(cluster, "ClusterQueue", "inference")?, ["12", "0"]);
+        assert_eq!(chips(cluster, "Cohort", "acme")?, ["32", "16"]);
+        let member = Client::new(&cluster.certificate_user("ann", Some("vision@example.com"))?)?;
+        assert!(member.get("LocalQueue", "vision/default")?.is("Active"));
+        assert_eq!(member.get("LocalQueue", "nlp/default").err().as_ref().and_then(Refusal::code_of), Some(403));
+        Ok(())
     })
 }
 

@@ -38,6 +38,7 @@ mod snippets;
 mod soak;
 mod status;
 mod takeover;
+mod teams;
 mod upgrades;
 
 fn main() -> std::process::ExitCode {
@@ -80,6 +81,7 @@ fn main() -> std::process::ExitCode {
         soak::tests(),
         status::tests(),
         takeover::tests(),
+        teams::tests(),
         upgrades::tests(),
     ];
     acceptance::harness::run(subjects.into_iter().flatten())

@@ -131,7 +131,8 @@ fn names(workloads: &[&Workload]) -> String {
 pub fn busy_queue(cluster: &str, queue: &str, workloads: &[&Workload]) -> Diagnostic {
     let detail = format!(
         "On cluster {cluster:?}, ClusterQueue {queue} would be deleted while these workloads are admitted to it: {}.\n\n\
-         Set `drain = true` on the cluster or `stop_policy = \"Hold\"` on the queue, and try again when they have finished.",
+         To drain this queue alone, keep it and apply `stop_policy = \"Hold\"` on it, or on its team in `kueue_teams`. For \
+         all queues there, set `drain = true` on the cluster. Try again when these workloads have finished.",
         names(workloads),
     );
     Diagnostic::error("A ClusterQueue has admitted workloads", detail)

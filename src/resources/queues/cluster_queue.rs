@@ -134,7 +134,7 @@ fn selector_of(namespaces: &BTreeSet<String>) -> Option<Json> {
     })
 }
 
-fn outside_group(check: &str, review: &Review, context: &Context) -> Option<Diagnostic> {
+pub fn outside_group(check: &str, review: &Review, context: &Context) -> Option<Diagnostic> {
     let group = context.run.announced().groups.get(check).cloned()?;
     let workers = context.fleet.workers().map(|worker| worker.name.as_str());
     let outside = workers.filter(|name| review.rendering.clusters.contains_key(*name) && !group.contains(*name));

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-pub use attribute::{attributes, fair_sharing, sources};
+pub use attribute::{amount, attributes, fair_sharing, sources};
 pub use import::import;
 
 use crate::diagnostic::{Diagnostic, Path};

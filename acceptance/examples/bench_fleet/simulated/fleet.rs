@@ -3,7 +3,7 @@
 use acceptance::prelude::*;
 use acceptance::{SIMULATED_DOMAIN, SOURCE, Simulator, load};
 
-use super::{LATENCY, RESOURCES};
+use super::LATENCY;
 
 /// The most workers that Kueue allows in one MultiKueueConfig.
 const GROUP: usize = 20;
@@ -20,12 +20,12 @@ pub fn name(number: usize) -> String {
 }
 
 impl SimulatedFleet {
-    /// The count includes the manager.
-    pub fn start(clusters: usize) -> Result<Self> {
+    /// The count includes the manager. `queues` is what goes beside the installs and `kueue_multikueue`.
+    pub fn start(clusters: usize, queues: &str) -> Result<Self> {
         let lab = Lab::start(Needs::fleet(1).upstream().stand_ins())?;
         let tf = lab.terraform(&load::installs("10m"))?;
         tf.install_binary()?;
-        tf.write("queues.tf", load::queues((RESOURCES - 2) / load::PER_SET))?;
+        tf.write("queues.tf", queues)?;
         tf.write("multikueue.tf", multikueue(&["worker1".to_owned()]))?;
         tf.apply()?;
 

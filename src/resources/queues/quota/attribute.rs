@@ -61,7 +61,7 @@ pub fn fair_sharing() -> Attribute {
     Attribute::optional("fair_sharing", Shape::Object(vec![weight]), "Its share when Kueue's fair sharing is on.")
 }
 
-fn amount(text: &str) -> Result<(), String> {
+pub fn amount(text: &str) -> Result<(), String> {
     match text.parse::<Quantity>().map_err(|cause| cause.to_string())? {
         quantity if quantity < Quantity::ZERO => Err(format!("{text:?} is negative. Use 0 or more.")),
         _ => Ok(()),

@@ -1,0 +1,36 @@
+//! `kueue_teams` on the real controllers, with a manager and two unlike workers.
+
+mod random;
+mod stories;
+
+use acceptance::prelude::*;
+
+use crate::running_jobs::job::NAME_LABEL;
+
+pub fn tests() -> Vec<Test> {
+    let needs = || Needs::fleet(2).real_controllers().local();
+    vec![
+        Test::new(stories::teams_come_trade_and_go_while_their_jobs_run, needs()),
+        Test::new(random::random_teams_get_their_guarantees_and_no_more_than_their_maximum, needs()),
+    ]
+}
+
+/// A Job of one pod, which names no queue and asks for CPU and memory too. `id` is `namespace/name`.
+fn job(id: &str, resource: &str, count: u64) -> Value {
+    let (namespace, name) = id.split_once('/').unwrap_or_default();
+    let limits = json!({ "cpu": 2, "memory": "64Gi", resource: count });
+    let containers = json!([{ "name": "main", "image": "none", "resources": { "limits": limits } }]);
+    let pod = json!({
+        "metadata": { "labels": { NAME_LABEL: name } },
+        "spec": { "restartPolicy": "Never", "containers": containers },
+    });
+    json!({
+        "apiVersion": "batch/v1", "kind": "Job",
+        "metadata": { "namespace": namespace, "name": name }, "spec": { "template": pod },
+    })
+}
+
+fn remember_kinds(lab: &Lab) -> Result<()> {
+    lab.clusters()
+        .try_for_each(|cluster| ["Workload", "ClusterQueue"].iter().try_for_each(|kind| cluster.remember(kind)))
+}

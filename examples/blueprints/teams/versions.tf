@@ -1,0 +1,10 @@
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    kueue = {
+      source  = "terraform.local/kueue/kueue"
+      version = ">= 0.2.0"
+    }
+  }
+}
