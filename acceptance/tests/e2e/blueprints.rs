@@ -157,6 +157,7 @@ fn teams(lab: &Lab) -> Result<()> {
     let (cluster, tf) = (&lab["worker1"], on_the_worker(lab, "teams")?);
     tf.var("large_worker", "worker1")?;
     tf.var("reservation", "reserved")?;
+    crate::teams::add_nodes(cluster, 64)?;
     while_applied(lab, &tf, || {
         assert_eq!(chips(cluster, "ClusterQueue", "inference")?, ["12", "0"]);
         assert_eq!(chips(cluster, "Cohort", "acme")?, ["32", "16"]);

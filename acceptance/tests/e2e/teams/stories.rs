@@ -2,7 +2,7 @@
 
 use acceptance::prelude::*;
 
-use super::{job, remember_kinds};
+use super::{add_nodes, job, remember_kinds};
 use crate::common::recipes;
 use crate::running_jobs::job::GPU;
 use crate::running_jobs::sighting::{Sighting, finish, settle};
@@ -24,6 +24,8 @@ pub fn teams_come_trade_and_go_while_their_jobs_run(lab: &Lab) -> Result<()> {
     tf.var("large_worker", "worker1")?;
     tf.var("reservation", "reserved")?;
     tf.env("KUEUE_REPORT_FILE", "report.json");
+    add_nodes(&lab["worker1"], 64)?;
+    add_nodes(&lab["worker2"], 32)?;
     let applied = tf.apply()?;
     remember_kinds(lab)?;
     let acme = Acme { lab, manager: &lab["manager"], tf };
