@@ -30,12 +30,11 @@ fn job(id: &str, resource: &str, count: u64) -> Value {
     })
 }
 
-/// The nodes that the blueprint's pools stand for, on a worker with this many reserved GPUs.
+/// The nodes of the blueprint's pools that are not autoscaled, on a worker with this many reserved GPUs.
 pub fn add_nodes(worker: &Cluster, reserved: u64) -> Result<()> {
     let node = |name, resource, count| MadeUpNode::new(name).capacity(resource, count);
     let gpus = |name, count| node(name, GPU, count).label("cloud.google.com/gke-accelerator", "nvidia-h100-80gb");
     worker.add_node(&gpus("reserved", reserved).label("cloud.google.com/reservation-name", "reserved"))?;
-    worker.add_node(&gpus("spot", 16).label("cloud.google.com/gke-spot", "true"))?;
     worker.add_node(&node("tpu", "google.com/tpu", 16).label("cloud.google.com/gke-tpu-accelerator", "tpu-v6e-slice"))
 }
 

@@ -9,6 +9,7 @@ resource "kueue_resource_flavor" "this" {
   accelerator = { type = each.value.type }
   node_labels = each.value.labels
   tolerations = [{ key = each.value.taint, operator = "Exists", effect = "NoSchedule" }]
+  autoscaled  = each.key == "spot"
   depends_on  = [module.fleet]
 }
 

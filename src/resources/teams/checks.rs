@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::organisation::{ByFlavor, HOST_RESOURCES, Organisation, Pool, Team};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Fleet, Member};
-use crate::kueue::pitfalls;
+use crate::kueue::resource_names;
 use crate::kueue::selector::NAMESPACE_NAME;
 use crate::marks::STAMP_PREFIX;
 use crate::resources::attributes::on_clusters;
@@ -135,7 +135,7 @@ fn pools(organisation: &Organisation, input: &Input) -> Diagnostics {
         } else if organisation.other_resources.contains(resource) {
             let cause = format!("{resource} is in `other_resources` too, which have no limit. Remove it there.");
             found.push(invalid(at.attribute("resource"), cause));
-        } else if let Some(meant) = pitfalls::intended_resource(resource) {
+        } else if let Some(meant) = resource_names::intended_resource(resource) {
             let detail = format!("`{at}` counts {resource:?}. Did you mean {meant:?}?");
             found.push(Diagnostic::warning("Unusual resource name", detail).at(at.attribute("resource")));
         }

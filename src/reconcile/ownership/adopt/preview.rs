@@ -46,7 +46,7 @@ impl Preview {
 
     /// The preview for objects of any kind.
     pub fn of(changes: &ChangeSet) -> Self {
-        let first = changes.objects().iter().map(ObjectDiff::id).find(|id| !id.is_namespace());
+        let first = changes.existing().next().map(|live| &live.id);
         let mut preview = Self::new(first.map(ToString::to_string).unwrap_or_default());
         for (diff, live) in existing(changes) {
             if !preview.add_shown_fields(diff, live) {
