@@ -62,6 +62,10 @@ fn a_member_of_a_new_team_submits_to_its_queue_and_no_other(acme: &Acme<'_>) -> 
     ensure!(selector("solo")["cloud.google.com/reservation-name"] == "reserved", "{}", selector("solo"));
     ensure!(selector("prepare").is_null(), "a pod with no accelerator selects {}", selector("prepare"));
 
+    acme.lab.files().write("member", access.kubeconfig("manager"))?;
+    let answer = acme.lab.ask("explain speech/solo -o json --kubeconfig member --manager manager")?;
+    ensure!(answer.json()?["state"] == "running", "{answer:?}");
+
     let side_door = json!({
         "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue",
         "metadata": { "namespace": "speech", "name": "theirs" }, "spec": { "clusterQueue": "nlp" },
