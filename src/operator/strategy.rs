@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::kueue::{connections, upgrade, workers};
 use super::placement::{self, placed};
 use super::rollback::record;
-use super::takeover::{previous, selectors};
+use super::takeover::{chart_labels, previous, selectors};
 use super::{install, pods, relocation, restart, uninstall};
 use crate::cluster::{Error, Kind};
 use crate::diagnostic::Diagnostics;
@@ -47,7 +47,8 @@ impl InstallStrategy {
         }
         let unused = changes.to_prune().iter().filter(|live| !pods::is_mounted(set.objects, &live.id));
         let changes = changes.with_to_prune(unused.cloned().chain(orphaned));
-        Ok(restart::with_controller_drift(&placed(&self.operator, &changes), at.on.owner, &changes))
+        let operator = &placed(&self.operator, &changes);
+        Ok(restart::with_controller_drift(operator, at.on.owner, &chart_labels::keep(&at.on, operator, changes)))
     }
 }
 
@@ -76,6 +77,8 @@ impl Strategy for InstallStrategy {
     async fn preflight(&self, at: &Destination<'_>, mut changes: ChangeSet) -> Result<(ChangeSet, Diagnostics), Error> {
         let (mut found, operator) = (Diagnostics::default(), &placed(&self.operator, &changes));
         if !changes.objects().is_empty() {
+            // The comparison did not see another installer's Deployment.
+            changes = chart_labels::keep(&at.on, operator, changes);
             let previous = found.take(previous::find(&at.on, operator, &changes).await?);
             changes = changes.with_previous_install(previous.unwrap_or_default());
         }

@@ -183,7 +183,9 @@ fn helm_and_kubectl_installs_are_taken_over_without_a_gap(lab: &Lab) -> Result<(
     ])?;
     let shown = tf.run(&["plan", "-no-color"])?.stdout;
     assert_eq!(shown.matches("Existing objects will be taken over").count(), 4, "Terraform folds none of them");
+    let controller = by_helm.get("Deployment", &Kueue.deployment())?;
     without_a_gap(lab.clusters(), || plan.apply())?;
+    assert_eq!(by_helm.get("Deployment", &Kueue.deployment())?.uid(), controller.uid(), "the chart's selector is kept");
     for (cluster, before) in lab.clusters().zip(before) {
         expect_nothing_left(cluster)?;
         assert_eq!(users_objects(cluster, "v1beta2")?, before);

@@ -117,10 +117,8 @@ pub fn other_providers_resources_are_moved_in_place(lab: &Lab) -> Result<()> {
         [log.concat(), plan.stdout.clone(), plan.json()?.to_string(), applied.stdout, refused.stdout, tf.state()];
     assert_eq!(shown.map(|text| text.contains(SECRET)), [false; 6]);
 
-    // A Deployment's selector is immutable, and the chart's is not the release's.
-    let after = uids(lab, cluster)?;
-    let renewed: Vec<_> = before.keys().filter(|id| after.get(*id) != before.get(*id)).cloned().collect();
-    assert_eq!(renewed, [format!("Deployment {}", Kueue.deployment())]);
+    assert_eq!(uids(lab, cluster)?, before);
+    println!("{} objects have kept their UIDs", before.len());
     assert!(cluster.ids("Secret")?.iter().all(|id| !id.contains("sh.helm.release")));
     tf.write("others.tf", "")?;
     tf.main(&ours(""))?;
