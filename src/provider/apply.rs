@@ -6,11 +6,11 @@ use std::sync::{Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
 
 use super::interrupted;
-use super::managed::{ManagedResource, Operation, hashes, kinds, whereabouts};
+use super::managed::{ManagedResource, Operation, content_hash, hashes, kinds, whereabouts};
 use super::ownership::handover::{self, FINISHING, Note};
 use super::ownership::identity::Recalled;
 use super::plan::members;
-use super::record::{ID, Private, entries, with_entries, with_id};
+use super::record::{Private, entries, with_entries};
 use super::reporting;
 use super::retirement::{self, LeavingInstall};
 use super::session::InCall;
@@ -97,6 +97,12 @@ impl ManagedResource {
         let settlement =
             Settlement { before: &before, planned: &planned, desired: &desired, outdated: &outdated, is_destroy };
         let mut after = settlement.entries(fleet, outcomes, &mut diagnostics);
+        let postponed = session.context.run.announced().postponed.clone();
+        let has_postponed =
+            |name: &&str| postponed.get(*name).into_iter().flatten().any(|it| reconciler.owner.owns(it));
+        private
+            .leaving
+            .extend(now.iter().copied().filter(has_postponed).chain(later.iter().copied()).map(str::to_owned));
         if !diagnostics.has_errors() {
             if !later.is_empty() {
                 let install = LeavingInstall { resource: self.schema.name, input, private: private.clone() };
@@ -109,7 +115,6 @@ impl ManagedResource {
                 (private.imported, private.moved) = (false, false);
                 private.predecessors.inherited.clear();
                 // A kind stays listed while a deletion is put off, or a former owner's objects must be reported.
-                let postponed = session.context.run.announced().postponed.clone();
                 let ours = postponed.values().flatten().filter(|live| reconciler.owner.owns(live));
                 let listed = &declared | &ours.map(|live| live.kind.clone()).collect();
                 private.kinds.retain(|kind| listed.contains(kind) || !private.predecessors.former.is_empty());
@@ -135,6 +140,9 @@ impl ManagedResource {
         } else if change.prior.is_null() && (was_written || !private.predecessors.replaced.is_empty()) {
             diagnostics.push(unrecorded(&private));
         }
+        if self.resource.has_short_plans() && !is_destroy {
+            private.content_hash = Some(content_hash(&desired));
+        }
         private.remember(&before, &after);
         private.note_fingerprints(fleet, |_| false, session.context.clusters.fingerprints().await);
         let state = match (diagnostics.has_errors(), is_destroy) {
@@ -142,7 +150,7 @@ impl ManagedResource {
             (true, true) => with_entries(&change.prior, &after),
             // Terraform would taint it, and next uninstall it from the clusters that are well.
             (true, false) if change.prior.is_null() => Value::Null,
-            (false, false) if change.prior.is_null() => with_id(with_entries(&change.next, &after), &private),
+            (false, false) if change.prior.is_null() => self.with_id(with_entries(&change.next, &after), &private),
             (_, false) => with_entries(&change.next, &after),
         };
         Ok((Instance { state, private: private.encode() }, diagnostics))
@@ -151,7 +159,8 @@ impl ManagedResource {
     async fn prepare(&self, session: InCall<'_>, change: &Change) -> Result<(Input, Rendering, Recalled), Diagnostics> {
         let (mut private, warnings) = self.private_for(session, change).await?;
         if private.instance.is_empty() {
-            private.instance = change.next.get(ID).as_str().map_or_else(|| self.new_id(&change.next), str::to_owned);
+            private.instance =
+                change.next.get(self.id_attribute).as_str().map_or_else(|| self.new_id(&change.next), str::to_owned);
             session.context.run.announced().created.insert(private.instance.clone());
         }
         if change.next.is_null() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::record::{APPLIED, CONTENT_HASH, HANDOVER, ID, Private, with_id};
+use super::record::{APPLIED, CONTENT_HASH, HANDOVER, Private};
 use super::session::{InCall, Session};
 use super::settings::PROVIDER_SETTINGS;
 use crate::cluster::{Kind, Whereabouts};
@@ -50,6 +50,8 @@ impl Operation {
 pub struct ManagedResource {
     pub resource: Box<dyn Resource>,
     pub schema: Schema,
+    /// The name of the attribute that holds the instance's id.
+    pub id_attribute: &'static str,
 }
 
 impl ManagedResource {
@@ -62,7 +64,8 @@ impl ManagedResource {
             limit("update", "For a change. A rollback gets as long again."),
             limit("delete", "For a destroy."),
         ]);
-        let mut schema = resource.schema();
+        let (mut schema, id_attribute) =
+            (resource.schema(), if resource.has_short_plans() { "instance" } else { "id" });
         schema.attributes.extend([
             Attribute::optional(
                 "adopt",
@@ -76,7 +79,7 @@ impl ManagedResource {
                 "How long each operation waits for each cluster, as in `\"90s\"`. Each defaults to `10m`.",
             ),
             Attribute::computed(
-                ID,
+                id_attribute,
                 Shape::String,
                 "The value of the label `kueue.terraform.local/instance`, which marks the objects that the resource \
                  owns.",
@@ -104,7 +107,18 @@ impl ManagedResource {
                  Otherwise it says what is wrong, such as `drifted: …` or `unreachable: …`.",
             ),
         ]);
-        Self { resource, schema }
+        if resource.has_short_plans() {
+            schema.attributes.retain(|attribute| attribute.name != CONTENT_HASH);
+        }
+        Self { resource, schema, id_attribute }
+    }
+
+    /// The state with its id, unless that is not known.
+    pub fn with_id(&self, mut state: Value, private: &Private) -> Value {
+        if let (Value::Map(attributes), false) = (&mut state, private.instance.is_empty()) {
+            attributes.insert(self.id_attribute.to_owned(), Value::String(private.instance.clone()));
+        }
+        state
     }
 
     pub fn reconciler<'a>(
@@ -162,7 +176,7 @@ impl ManagedResource {
     fn imported(&self, attributes: &serde_json::Value, moved: bool) -> Instance {
         let state = self.schema.value(attributes);
         let private = Private { instance: self.new_id(&state), imported: true, moved, ..Private::default() };
-        Instance { state: with_id(state, &private), private: private.encode() }
+        Instance { state: self.with_id(state, &private), private: private.encode() }
     }
 
     /// The live attributes of a resource that was moved, so that the plan shows only those that change. The plan needs
@@ -191,8 +205,8 @@ pub fn hashes(rendering: &Rendering, fleet: &str) -> BTreeMap<String, String> {
 }
 
 /// The attribute `content_hash`, from the result of [`hashes`].
-pub fn content_hash(hashes: &BTreeMap<String, String>) -> Value {
-    Value::String(digest::of_json(hashes, 12))
+pub fn content_hash(hashes: &BTreeMap<String, String>) -> String {
+    digest::of_json(hashes, 12)
 }
 
 /// What names a create both at plan and at apply. It has no id yet, only its objects.

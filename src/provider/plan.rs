@@ -14,7 +14,7 @@ use self::edited::FileHashes;
 use self::values::Planned;
 use super::managed::{ManagedResource, Operation, successor_key};
 use super::ownership::handover::{BY_NOTE, Note};
-use super::record::{HANDOVER, ID, Private, entries};
+use super::record::{HANDOVER, Private, entries};
 use super::retirement;
 use super::session::InCall;
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -35,7 +35,7 @@ impl ManagedResource {
         if let Some(turn) = turn
             && !diagnostics.has_errors()
         {
-            let id = change.prior.get(ID).as_str().map_or(recorded, str::to_owned);
+            let id = change.prior.get(self.id_attribute).as_str().map_or(recorded, str::to_owned);
             diagnostics.extend(turn.warnings(id, !matches!(planned.state.get("applied"), Value::Unknown)).await);
         }
         if let Some(session) = session {
@@ -68,7 +68,7 @@ impl ManagedResource {
                 Note::of(&private.instance).write(&self.id_prefix(&change.next));
             }
         } else {
-            computed.extend([ID, HANDOVER].map(|name| (name, change.prior.get(name).as_str().into())));
+            computed.extend([self.id_attribute, HANDOVER].map(|name| (name, change.prior.get(name).as_str().into())));
         }
         let rendering = match session {
             Some(session) => self.render(session, change, (&input, &files_read), &mut diagnostics).await?,
@@ -157,7 +157,7 @@ impl ManagedResource {
         // Only the plan made again at apply should need the note. If this is a first plan, as in an empty state in the
         // same folder, the second plan's id will differ from this one, and Terraform will not apply.
         if inheritance.rests_on_note {
-            attributes.insert(ID.to_owned(), Value::String(self.new_id(&change.next)));
+            attributes.insert(self.id_attribute.to_owned(), Value::String(self.new_id(&change.next)));
         }
 
         // An apply compares every cluster. After a failed one, the refresh cannot tell drift from the failed change.

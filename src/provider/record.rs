@@ -11,7 +11,6 @@ use crate::plugin::Value;
 use crate::reconcile::ownership::Predecessors;
 
 pub const APPLIED: &str = "applied";
-pub const ID: &str = "id";
 pub const HANDOVER: &str = "handover";
 pub const CONTENT_HASH: &str = "content_hash";
 
@@ -28,14 +27,6 @@ pub fn with_entries(state: &Value, entries: &Entries) -> Value {
     let mut attributes = state.as_map().cloned().unwrap_or_default();
     attributes.insert(APPLIED.to_owned(), Value::Map(applied.collect()));
     Value::Map(attributes)
-}
-
-/// The state with its `id`, unless that is not known.
-pub fn with_id(mut state: Value, private: &Private) -> Value {
-    if let (Value::Map(attributes), false) = (&mut state, private.instance.is_empty()) {
-        attributes.insert(ID.to_owned(), Value::String(private.instance.clone()));
-    }
-    state
 }
 
 /// Later releases must go on reading this.
@@ -61,6 +52,12 @@ pub struct Private {
     /// The clusters that the last refresh was the first to see.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub joined: BTreeSet<String>,
+    /// The retiring workers on which an apply left a deletion to later resources, until a refresh finds it done.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub leaving: BTreeSet<String>,
+    /// In place of the attribute, for a resource that has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_hash: Option<String>,
     /// Imported, and not yet taken over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
@@ -91,6 +88,11 @@ impl Private {
 
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    /// The hash of the objects of the last apply.
+    pub fn content_hash<'a>(&'a self, state: &'a Value) -> Option<&'a str> {
+        state.get(CONTENT_HASH).as_str().or(self.content_hash.as_deref())
     }
 
     /// Whether a cluster held `hash` when it last answered.

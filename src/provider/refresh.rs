@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use super::managed::{ManagedResource, Operation, content_hash, hashes};
 use super::ownership::leftovers;
 use super::plan::edited;
-use super::record::{CONTENT_HASH, Entries, Private, entries, with_entries, with_id};
+use super::record::{Entries, Private, entries, with_entries};
 use super::session::InCall;
 use super::settings::{self, PROVIDER_SETTINGS};
 use crate::diagnostic::Diagnostics;
@@ -28,7 +28,7 @@ impl ManagedResource {
                 Some(session) if private.moved => self.import_moved(&session, &current.state).await,
                 _ => None,
             };
-            let state = live.map_or_else(|| current.state.clone(), |live| with_id(live, &private));
+            let state = live.map_or_else(|| current.state.clone(), |live| self.with_id(live, &private));
             return Ok((Instance { state, private: current.private.clone() }, Diagnostics::default()));
         }
         let mut state = current.state.clone();
@@ -64,7 +64,10 @@ impl ManagedResource {
             after.entry(name.clone()).and_modify(|entry| *entry = failed.clone());
         }
         private.remember(&before, &after);
-        Ok((Instance { state: with_id(with_entries(&state, &after), &private), private: private.encode() }, warnings))
+        Ok((
+            Instance { state: self.with_id(with_entries(&state, &after), &private), private: private.encode() },
+            warnings,
+        ))
     }
 
     async fn observe(
@@ -80,12 +83,11 @@ impl ManagedResource {
         reconciler.reached = private.reached(before);
         let desired = hashes(&rendering, &reconciler.owner.fleet);
         // Settings that give other objects than the last apply's are left for the plan to show as a change.
-        if *state.get(CONTENT_HASH) == content_hash(&desired)
-            && let Value::Map(attributes) = state
-        {
+        let has_same_content = private.content_hash(state) == Some(&content_hash(&desired));
+        if has_same_content && let Value::Map(attributes) = state {
             attributes.insert(PROVIDER_SETTINGS.to_owned(), settings::of(reconciler.fleet, &rendering));
         }
-        if *state.get(CONTENT_HASH) != content_hash(&desired) {
+        if !has_same_content {
             private.files_read = edited::hashes(&rendering);
         } else if private.whereabouts.is_empty() {
             private.whereabouts = reconciler.whereabouts.clone();
@@ -106,10 +108,15 @@ impl ManagedResource {
             private.note_fingerprints(reconciler.fleet, is_new, session.context.clusters.fingerprints().await);
         }
         let mut after = before.clone();
+        private.leaving.retain(|name| reconciler.fleet.is_retiring(name));
         for member in reconciler.fleet.members().iter().filter(|member| !member.paused) {
             let name = &member.name;
             let found = observed.statuses.remove(name).unwrap_or(ClusterStatus::Pending);
-            match next_entry(before.get(name), found, desired.get(name)) {
+            if matches!(found, ClusterStatus::InSync(_)) {
+                private.leaving.remove(name);
+            }
+            let last = before.get(name).or(private.leaving.contains(name).then_some(&ClusterStatus::Pending));
+            match next_entry(last, found, desired.get(name)) {
                 Some(entry) => after.insert(name.clone(), entry),
                 None => after.remove(name),
             };

@@ -2,7 +2,8 @@
 //!
 //! Each resource wants nothing on such a worker, so its next apply deletes what it has there. But Terraform updates an
 //! install before the queues that need its controller. So an install only notes that it is to leave, and the resource
-//! that removes the last queue or connection uninstalls it. If no resource does, the next refresh finds the install.
+//! that removes the last queue or connection uninstalls it. No call can tell whether such a resource is still to come,
+//! so none warns. State keeps the worker's name until a refresh has seen the install gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::PoisonError;
@@ -19,7 +20,6 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{ClusterStatus, Fleet, FleetOutcome, rollout};
 use crate::kueue::lifecycle;
 use crate::kueue::objects::KINDS;
-use crate::reconcile::write::postponed;
 use crate::reconcile::{Owner, Phase};
 use crate::resources::Rendering;
 use crate::scheduler::workload::Workload;
@@ -144,7 +144,6 @@ pub async fn uninstall(session: InCall<'_>, resources: &BTreeMap<&'static str, M
         }
         let ids: Vec<_> = installs.iter().map(|install| install.private.instance.as_str()).collect();
         if obstacle(&session, worker, &ids, View::Fresh).await.is_some() {
-            found.push(postponed::on_retiring(worker));
             continue;
         }
         // The reverse of Terraform's order is that of a destroy. After a failure, the rest stay for the next apply.

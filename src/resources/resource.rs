@@ -87,6 +87,12 @@ pub trait Resource: Send + Sync {
         false
     }
 
+    /// Whether a plan should show no more than its attributes and `applied`. It then has no `content_hash`, and its id is
+    /// the attribute `instance`, since Terraform prints an `id` even when that stays the same.
+    fn has_short_plans(&self) -> bool {
+        false
+    }
+
     /// Whether [`Resource::render`] reads files, and so can fail though the configuration has not changed.
     fn reads_files(&self) -> bool {
         false

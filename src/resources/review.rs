@@ -14,16 +14,18 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::future::join_all;
+use serde_json::Value as Json;
 
 pub use finding::unchecked;
 
-use self::facts::{Answer, Facts, Read};
+use self::facts::{Answer, Existence, Facts, Read};
 use self::finding::{Findings, Subject};
 use super::{Context, Rendering, Review};
 use crate::cluster::{Cluster, Error, Kind, View};
 use crate::concurrency::lock;
 use crate::diagnostic::Diagnostics;
 use crate::kueue::lifecycle;
+use crate::kueue::objects::Reference;
 use crate::run::{Call, Questions};
 
 /// How long Terraform must have made no call, and the longest that a review waits in any case.
@@ -55,6 +57,19 @@ pub fn announce(
 /// Whether a resource that was planned earlier in this run writes the CRD to the cluster.
 pub fn is_crd_planned(context: &Context, cluster: &str, crd: &str) -> bool {
     facts(context).has_planned_crd(cluster, crd)
+}
+
+/// The spec that an object will have on a cluster, if that is known. Unless `may_read`, only a planned object has one.
+/// A read that fails is reported by [`objects`], for each object that names this one.
+pub async fn spec(context: &Context, cluster: &str, reference: &Reference, may_read: bool) -> Option<Json> {
+    match facts(context).planned_spec(cluster, reference) {
+        Existence::Absent if may_read => {}
+        planned => return planned.known().cloned(),
+    }
+    match fetch(context.cluster(cluster)?, &Read::Objects(reference.kind.clone())).await {
+        Ok(Answer::Specs(mut specs)) => specs.remove(reference),
+        _ => None,
+    }
 }
 
 /// Checks the objects against the clusters, and against the objects of the run's other resources.

@@ -8,6 +8,7 @@ mod render;
 mod schema;
 mod steps;
 mod strategy;
+mod topology;
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
@@ -55,6 +56,11 @@ impl Resource for Teams {
         true
     }
 
+    /// People who are not the platform's read these plans.
+    fn has_short_plans(&self) -> bool {
+        true
+    }
+
     fn unknown_kinds(&self, input: &Input) -> Vec<&'static str> {
         if input.is_known() { Vec::new() } else { vec!["ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor"] }
     }
@@ -62,7 +68,12 @@ impl Resource for Teams {
     async fn review(&self, review: &Review<'_>, context: &Context) -> Diagnostics {
         let too_old = context.require_kueue(FIRST_V1BETA2, "`kueue_teams`", &review.rendering.clusters).err();
         let check = review.input.get("multikueue").and_then(Json::as_str);
-        too_old.into_iter().chain(check.and_then(|check| outside_group(check, review, context))).collect()
+        let mut found: Diagnostics =
+            too_old.into_iter().chain(check.and_then(|check| outside_group(check, review, context))).collect();
+        if let Ok(organisation) = review.input.parse::<Organisation>() {
+            found.extend(topology::refusals(&organisation, review, context).await);
+        }
+        found
     }
 
     /// Queues do not say which teams they stand for, so the first apply takes over what the configuration names.

@@ -164,7 +164,16 @@ fn teams(lab: &Lab) -> Result<()> {
         let member = Client::new(&cluster.certificate_user("ann", Some("vision@example.com"))?)?;
         assert!(member.get("LocalQueue", "vision/default")?.is("Active"));
         assert_eq!(member.get("LocalQueue", "nlp/default").err().as_ref().and_then(Refusal::code_of), Some(403));
-        Ok(())
+
+        let whole = tf.read("teams.tf")?;
+        tf.replace(
+            "teams.tf",
+            "  autoscaled ",
+            "  topology_name = each.key == \"tpu\" ? \"racks\" : null\n  autoscaled ",
+        )?;
+        let refused = tf.plan_fails(&["Teams cannot use a topology-aware flavor", "`pools[2].flavor`", "worker1"]);
+        tf.write("teams.tf", whole)?;
+        refused.map(drop)
     })
 }
 

@@ -43,7 +43,7 @@ impl ManagedResource {
         let unrefreshed = names().filter(is_unrefreshed).collect();
 
         let (mut attributes, content_hash) = (self.fill(change, computed), content_hash(&desired));
-        let has_new_content = *change.prior.get(CONTENT_HASH) != content_hash;
+        let has_new_content = private.content_hash(&change.prior) != Some(&content_hash);
         // Release 0.1.0 gave two objects one key where only their groups differ, which must not make a change.
         if !has_new_content && self.resource.is_bundle() && self.is_unchanged(change) {
             let recorded = computed.keys().map(|name| ((*name).to_owned(), change.prior.get(name).clone()));
@@ -54,7 +54,9 @@ impl ManagedResource {
         let settings =
             if has_new_content { settings::of(fleet, rendering) } else { change.prior.get(PROVIDER_SETTINGS).clone() };
         attributes.insert(PROVIDER_SETTINGS.to_owned(), settings);
-        attributes.insert(CONTENT_HASH.to_owned(), content_hash);
+        if !self.resource.has_short_plans() {
+            attributes.insert(CONTENT_HASH.to_owned(), Value::String(content_hash));
+        }
         attributes.insert(APPLIED.to_owned(), Value::Map(applied));
         Planned {
             attributes,

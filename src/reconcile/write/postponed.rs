@@ -8,8 +8,6 @@ use std::sync::Arc;
 
 use super::prune;
 use crate::cluster::{Detail, Live, ObjectId, Query, View};
-use crate::concurrency::lock;
-use crate::diagnostic::Diagnostic;
 use crate::kinds::{self, Stage};
 use crate::reconcile::ownership::annotate;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
@@ -23,8 +21,8 @@ pub async fn prune_unnamed(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> R
             continue;
         };
         named.push(live.clone());
+        // Every resource leaves such a cluster, so what names the object goes too.
         if on.is_retiring {
-            lock(&on.warnings).push(on_retiring(on.cluster.name()));
             continue;
         }
         let otherwise = if is_destroy { "delete it by hand when that is so" } else { "a later apply deletes it" };
@@ -39,16 +37,6 @@ pub async fn prune_unnamed(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> R
     }
     on.call.run.announced().postponed.entry(on.cluster.name().to_owned()).or_default().extend(named);
     Ok(())
-}
-
-/// The one warning for all that is put off on a cluster which every resource is leaving.
-pub fn on_retiring(cluster: &str) -> Diagnostic {
-    let detail = format!(
-        "On cluster {cluster:?}, a controller or a flavor is deleted only after what uses it, so later resources of this \
-         run finish its retirement.\n\nRemove it from `clusters` once a plan is empty. Until then, the plan shows what is \
-         left there."
-    );
-    Diagnostic::warning(format!("Plan once more before you remove {cluster:?}"), detail)
 }
 
 /// Deletes the objects that the run has put off, and that nothing names any more. Another resource may have been done

@@ -125,7 +125,7 @@ impl Facts {
         }
     }
 
-    fn planned_spec(&self, cluster: &str, reference: &Reference) -> Existence<&Json> {
+    pub fn planned_spec(&self, cluster: &str, reference: &Reference) -> Existence<&Json> {
         match self.planned_on(cluster, reference) {
             Some(planned) if planned.is_known => Existence::Present(&planned.object.manifest()["spec"]),
             Some(_) => Existence::Unknown,

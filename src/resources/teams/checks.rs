@@ -75,7 +75,8 @@ pub fn on_fleet(organisation: &Organisation, fleet: &Fleet, workers: &[&Member])
             found.take(fleet.require_worker(name, at.attribute("workers")));
         }
         if workers.iter().all(|worker| pool.capacity_on(worker).is_none()) {
-            let detail = format!("`{at}` is on no worker, so no team gets any of it. Name a worker, or remove it.");
+            let detail =
+                format!("`{at}` is on no worker that stays, so no team gets any of it. Name one, or remove the pool.");
             found.push(Diagnostic::warning(format!("No worker has the pool {}", pool.flavor), detail).at(at));
         }
         found.extend(figures(organisation, index, pool, &workers));

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::steps::{self, Rewrite, Step, Steps};
-use crate::cluster::{Live, Object};
+use crate::cluster::{Error, Live, Object};
+use crate::diagnostic::Diagnostics;
 use crate::fleet::{ControllerState, Destination, Objects, Order, Strategy, Turn, TurnResult, guarded};
 use crate::kueue::lifecycle::{API_VERSION, GROUP};
 use crate::marks::HASH;
@@ -30,6 +31,10 @@ impl Strategy for InSteps {
 
     fn order(&self) -> Order<'_> {
         self.0.order()
+    }
+
+    async fn preflight(&self, at: &Destination<'_>, changes: ChangeSet) -> Result<(ChangeSet, Diagnostics), Error> {
+        self.0.preflight(at, changes).await
     }
 
     fn controller(&self, changes: &ChangeSet) -> ControllerState {

@@ -170,6 +170,21 @@ fn members_submit_only_where_jobs_are_submitted() {
     assert_eq!(direct.variants().len(), 1, "workers that are alike share their objects");
 }
 
+#[test]
+fn a_retiring_worker_gets_nothing_and_may_still_be_named() {
+    let spot = json!({"flavor": "spot", "resource": GPU, "capacity": 4, "workers": ["east", "west"]});
+    let mut config = with_nlp(json!({"cluster_guaranteed": {"west": {"spot": 4}}}));
+    config["pools"][1] = spot;
+    let rendering = rendered(&config, &["m", "east", "west retire"]);
+    assert_eq!(rendering.diagnostics.to_string(), "");
+    assert_eq!(Vec::from_iter(rendering.clusters.keys()), ["east", "m"]);
+
+    config["pools"][1]["workers"] = json!(["west"]);
+    let rendering = rendered(&config, &["m", "east", "west retire"]);
+    assert!(rendering.diagnostics.to_string().contains("`pools[1]` is on no worker"));
+    assert!(!object(&rendering, "m", "ClusterQueue nlp").to_string().contains("spot"));
+}
+
 /// Every figure is given for each worker, and `spot` may be on `east` alone.
 fn random_organisation(rng: &mut Rng) -> Json {
     let mut config = acme(json!({"teams": {"nlp": null, "web": null}, "departments": {"sales": {}}}));

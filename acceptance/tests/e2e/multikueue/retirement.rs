@@ -5,7 +5,6 @@ use acceptance::prelude::*;
 use super::{access, dispatch, finish, fleet, is_refused, running_pods};
 use crate::common::*;
 
-const PLAN_AGAIN: &str = "Plan once more before you remove";
 /// The manager loses the worker's share of its quota, which waiting jobs may hold.
 const OVER_QUOTA: &str = "usage will be above the new quota";
 
@@ -13,7 +12,7 @@ const OVER_QUOTA: &str = "usage will be above the new quota";
 fn retire_and_remove(lab: &Lab, tf: &Terraform, worker: &Cluster, plan: &Plan) -> Result<()> {
     let (name, token, audit) = (worker.name(), access(lab, worker.name())?, lab.mark()?);
     tf.env("KUEUE_REPORT_FILE", "report.json");
-    plan.apply()?.expect_no_warnings_but(&[PLAN_AGAIN, OVER_QUOTA])?;
+    plan.apply()?.expect_no_warnings_but(&[OVER_QUOTA])?;
     let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
     assert_eq!(report["outcomes"][name]["outcome"], "done", "{report}");
 
@@ -63,9 +62,14 @@ pub fn a_worker_retires_only_when_idle_and_loses_its_controllers_last(lab: &Lab,
     tf.plan_fails(&["\"worker2\" cannot retire while its jobs cannot be read"])?;
     tf.connect("worker2", worker.access())?;
 
-    // A run that ends after the installs leaves them there, and the next plan knows.
-    tf.apply_with(&[&format!("-target={KUEUE}")])?.expect_warning(&[PLAN_AGAIN])?;
+    // A run that ends after the installs leaves them there, and the next plan knows, even if it cannot look.
+    tf.apply_with(&[&format!("-target={KUEUE}")])?;
     audit.expect_no_writes()?;
+    tf.connect("worker2", proxy.access())?;
+    let unseen = tf.plan_with(&[&format!("-target={KUEUE}")])?;
+    mentions(unseen.found(KUEUE, "worker2"), &["unreachable"])?;
+    assert_eq!(unseen.actions(KUEUE), ["update"]);
+    tf.connect("worker2", worker.access())?;
     let plan = tf.plan()?;
     mentions(plan.found(KUEUE, "worker2"), &["drifted"])?;
     plan.expect_warning(&["still needs its controllers", "MultiKueueCluster worker2"])?;

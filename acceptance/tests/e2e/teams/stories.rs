@@ -98,9 +98,9 @@ fn a_loan_is_a_short_plan(acme: &Acme<'_>) -> Result<()> {
     let text = plan.text()?;
     println!("{text}");
     plan.apply()?;
-    let resource = text.lines().skip_while(|line| !line.contains("~ resource")).take_while(|line| !line.is_empty());
-    let lines = resource.filter(|line| !line.trim_start().starts_with('#')).count();
-    ensure!((1..25).contains(&lines), "the plan has {lines} lines besides Terraform's comments");
+    let lines =
+        text.lines().skip_while(|line| !line.contains("~ resource")).take_while(|line| !line.is_empty()).count();
+    ensure!((1..25).contains(&lines), "the plan has {lines} lines");
     plan.expect_no_warnings()
 }
 
