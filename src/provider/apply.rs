@@ -10,7 +10,7 @@ use super::managed::{ManagedResource, Operation, content_hash, hashes, kinds, wh
 use super::ownership::handover::{self, FINISHING, Note};
 use super::ownership::identity::Recalled;
 use super::plan::members;
-use super::record::{Private, entries, with_entries};
+use super::record::{Private, entries, id_of, with_entries};
 use super::reporting;
 use super::retirement::{self, LeavingInstall};
 use super::session::InCall;
@@ -159,8 +159,7 @@ impl ManagedResource {
     async fn prepare(&self, session: InCall<'_>, change: &Change) -> Result<(Input, Rendering, Recalled), Diagnostics> {
         let (mut private, warnings) = self.private_for(session, change).await?;
         if private.instance.is_empty() {
-            private.instance =
-                change.next.get(self.id_attribute).as_str().map_or_else(|| self.new_id(&change.next), str::to_owned);
+            private.instance = id_of(&change.next).map_or_else(|| self.new_id(&change.next), str::to_owned);
             session.context.run.announced().created.insert(private.instance.clone());
         }
         if change.next.is_null() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::record::{APPLIED, CONTENT_HASH, HANDOVER, Private};
+use super::record::{APPLIED, CONTENT_HASH, HANDOVER, ID, INSTANCE, Private};
 use super::session::{InCall, Session};
 use super::settings::PROVIDER_SETTINGS;
 use crate::cluster::{Kind, Whereabouts};
@@ -64,8 +64,7 @@ impl ManagedResource {
             limit("update", "For a change. A rollback gets as long again."),
             limit("delete", "For a destroy."),
         ]);
-        let (mut schema, id_attribute) =
-            (resource.schema(), if resource.has_short_plans() { "instance" } else { "id" });
+        let (mut schema, id_attribute) = (resource.schema(), if resource.has_short_plans() { INSTANCE } else { ID });
         schema.attributes.extend([
             Attribute::optional(
                 "adopt",

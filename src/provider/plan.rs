@@ -14,7 +14,7 @@ use self::edited::FileHashes;
 use self::values::Planned;
 use super::managed::{ManagedResource, Operation, successor_key};
 use super::ownership::handover::{BY_NOTE, Note};
-use super::record::{HANDOVER, Private, entries};
+use super::record::{HANDOVER, Private, entries, id_of};
 use super::retirement;
 use super::session::InCall;
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -35,7 +35,7 @@ impl ManagedResource {
         if let Some(turn) = turn
             && !diagnostics.has_errors()
         {
-            let id = change.prior.get(self.id_attribute).as_str().map_or(recorded, str::to_owned);
+            let id = id_of(&change.prior).map_or(recorded, str::to_owned);
             diagnostics.extend(turn.warnings(id, !matches!(planned.state.get("applied"), Value::Unknown)).await);
         }
         if let Some(session) = session {

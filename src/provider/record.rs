@@ -11,6 +11,9 @@ use crate::plugin::Value;
 use crate::reconcile::ownership::Predecessors;
 
 pub const APPLIED: &str = "applied";
+pub const ID: &str = "id";
+/// Stands for [`ID`] in a resource with short plans.
+pub const INSTANCE: &str = "instance";
 pub const HANDOVER: &str = "handover";
 pub const CONTENT_HASH: &str = "content_hash";
 
@@ -27,6 +30,11 @@ pub fn with_entries(state: &Value, entries: &Entries) -> Value {
     let mut attributes = state.as_map().cloned().unwrap_or_default();
     attributes.insert(APPLIED.to_owned(), Value::Map(applied.collect()));
     Value::Map(attributes)
+}
+
+/// The instance's id, unless the state has none or it is not known.
+pub fn id_of(state: &Value) -> Option<&str> {
+    state.get(ID).as_str().or(state.get(INSTANCE).as_str())
 }
 
 /// Later releases must go on reading this.

@@ -60,7 +60,18 @@ impl Session {
     ) -> Self {
         let (refreshed, drained, design_turns, retirements, duplicates) = Default::default();
         let unjudged = Unjudged::new(&context.fleet);
-        Self { context, assessor, reporter, ignore_drift, refreshed, drained, design_turns, retirements, unjudged, duplicates }
+        Self {
+            context,
+            assessor,
+            reporter,
+            ignore_drift,
+            refreshed,
+            drained,
+            design_turns,
+            retirements,
+            unjudged,
+            duplicates,
+        }
     }
 
     /// Whether this run has already passed the instance's objects to its replacement.

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::ownership::handover::Note;
-use super::record::{APPLIED, ID};
+use super::record::{APPLIED, id_of};
 use super::session::Session;
 use crate::concurrency::lock;
 use crate::diagnostic::Diagnostics;
@@ -44,14 +44,10 @@ impl Unjudged {
         if prior.is_null() {
             left.creates = left.creates.saturating_sub(1);
         } else {
-            left.ids.remove(id_of(prior));
+            left.ids.remove(id_of(prior).unwrap_or_default());
         }
         left.creates == 0 && left.ids.is_empty()
     }
-}
-
-fn id_of(state: &Value) -> &str {
-    state.get(ID).as_str().unwrap_or_default()
 }
 
 impl Session {
@@ -65,7 +61,7 @@ impl Session {
         if change.prior.is_null() {
             planned.creates += 1;
         } else {
-            planned.ids.insert(id_of(&change.prior).to_owned());
+            planned.ids.insert(id_of(&change.prior).unwrap_or_default().to_owned());
         }
         planned.has_unknown |= matches!(state.get(APPLIED), Value::Unknown);
         Diagnostics::default()

@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{FleetReconciler, Search};
 use crate::plugin::{Change, Value};
 use crate::provider::managed::{ManagedResource, Operation, kinds, whereabouts};
-use crate::provider::record::{CONTENT_HASH, Private, entries};
+use crate::provider::record::{CONTENT_HASH, Private, entries, id_of};
 use crate::provider::session::InCall;
 use crate::reconcile::Owner;
 use crate::reconcile::ownership::random_id;
@@ -49,7 +49,7 @@ impl ManagedResource {
         if private.instance.is_empty() {
             let input = self.schema.check(state)?;
             let rendering = self.resource.render(&input, &session.context).await?;
-            private.instance = match state.get(self.id_attribute).as_str() {
+            private.instance = match id_of(state) {
                 Some(id) => id.to_owned(),
                 None => {
                     let reconciler = self.reconciler(session, &input, &rendering, &private, Operation::Read);

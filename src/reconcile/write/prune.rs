@@ -54,7 +54,8 @@ async fn object(on: &ClusterReconciler<'_>, live: &Live) -> Result<(), Error> {
     if live.metadata.finalizers.is_empty() && finalizer.is_none() && !id.is_crd() {
         return Ok(());
     }
-    let limit = if finalizer.is_some() { FOR_OPERATORS_FINALIZER } else { FOR_OTHER_FINALIZERS };
+    // No job holds anything on a cluster that retires, so there a controller is only slow.
+    let limit = if finalizer.is_some() && !on.is_retiring { FOR_OPERATORS_FINALIZER } else { FOR_OTHER_FINALIZERS };
     let Some(held) = wait::for_deletion(on, live, limit).await? else { return Ok(()) };
     let holds = |name: &&str| held.metadata.finalizers.iter().any(|held| held == name);
     let until = match finalizer.and_then(|finalizer| Some((finalizer, finalizer.operator.finalizer.filter(holds)?))) {

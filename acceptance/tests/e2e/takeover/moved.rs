@@ -87,14 +87,15 @@ pub fn other_providers_resources_are_moved_in_place(lab: &Lab) -> Result<()> {
     let moves = recipe.context("the guide moves a resource")? + &MOVES[2..].iter().map(block).collect::<String>();
 
     // Without `moved`, the plan would destroy the old resources.
-    tf.main(&ours("adopt = true").replace("namespace     =", "adopt = true\nnamespace ="))?;
+    let adopting = ours("adopt = true").replace("namespace     =", "adopt = true\nnamespace =");
+    tf.main(&adopting)?;
     tf.plan()?.expect_warning(&[
         "If a `helm_release` made",
         "If a `kubernetes_manifest` or",
         "`moved`",
         "`removed`",
     ])?;
-    tf.main(&(ours("") + &block(&(MOVES[1].0, FLAVOR))))?;
+    tf.main(&(adopting + &block(&(MOVES[1].0, FLAVOR))))?;
     let refused = tf.plan_fails(&["stands for a ResourceFlavor", "another kind"])?;
 
     tf.main(&(ours("") + &moves))?;
