@@ -288,7 +288,7 @@ fn each_case_gets_its_answer() {
 
 #[test]
 fn each_reason_that_the_guide_lists_has_a_case() {
-    let guide = include_str!("../../../docs/guides/asking.md");
+    let guide = include_str!("../../../docs/reference/json.md");
     let table = guide.split_once("| `reason` |").unwrap().1.split("\n\n").next().unwrap();
     let cells = table.lines().skip(2).map(|row| row.split('|').nth(1).unwrap());
     let listed: BTreeSet<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();

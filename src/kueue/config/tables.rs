@@ -1,4 +1,4 @@
-//! What each release takes. `docs/guides/configuration.md` says how to add one.
+//! What each release takes. `CONTRIBUTING.md` says how to add one.
 
 pub mod fields;
 pub mod gates;
