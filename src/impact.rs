@@ -31,7 +31,7 @@ pub use redesign::Redesign;
 pub use summary::{Impact, Restart, headline, in_order};
 pub use survey::usage::QuotaUse;
 pub use verdict::Disruption;
-pub use wording::{explanation, figure, outcome};
+pub use wording::{explanation, outcome};
 
 #[cfg(test)]
 mod tests;

@@ -11,8 +11,8 @@ use crate::lab::{Backend, Lab, Needs, NotServed, release_clusters};
 use crate::releases::Releases;
 use crate::runtime::lock;
 
-/// A test often waits, so it takes three to keep two cores busy. `--test-threads` overrides it.
-const AT_ONCE: usize = 3;
+/// A test often waits, so it takes four to keep two cores busy. `--test-threads` overrides it.
+const AT_ONCE: usize = 4;
 
 type Body = Arc<dyn Fn(&Lab) -> Result<()> + Send + Sync>;
 

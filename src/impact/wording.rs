@@ -6,7 +6,7 @@ pub mod warnings;
 use super::effect::Effect;
 use super::predict::{Affected, JobId, State};
 use super::summary::headline;
-pub use crate::scheduler::amount::text as figure;
+use crate::scheduler::amount;
 use crate::scheduler::workload::Time;
 use crate::syntax::prose::span;
 
@@ -16,7 +16,7 @@ impl Affected {
     /// As `16 nvidia.com/gpu`.
     pub fn size(&self) -> String {
         let requests = self.requests();
-        headline(&requests).map(|(resource, amount)| format!("{} {resource}", figure(amount))).unwrap_or_default()
+        headline(&requests).map(|(resource, amount)| format!("{} {resource}", amount::text(amount))).unwrap_or_default()
     }
 }
 

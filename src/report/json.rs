@@ -6,10 +6,11 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value as Json, json};
 
+use crate::scheduler::amount;
 use super::model::{Notice, Report};
 use super::outcomes::ClusterOutcome;
 use super::queues::{ClusterQueues, Measure, Shift};
-use crate::impact::{Affected, Effect, FlavorResource, JobId, QuotaUse, figure, in_order};
+use crate::impact::{Affected, Effect, FlavorResource, JobId, QuotaUse, in_order};
 
 const FORMAT: u8 = 1;
 
@@ -95,7 +96,7 @@ pub fn write(report: &Report<'_>, mut to: impl Write) -> io::Result<()> {
 }
 
 fn job(id: &JobId, job: &Affected) -> Json {
-    let requests: Map<_, _> = job.requests().into_iter().map(|(name, amount)| (name, figure(amount).into())).collect();
+    let requests: Map<_, _> = job.requests().into_iter().map(|(name, amount)| (name, amount::text(amount).into())).collect();
     let (state, since) = job.state.word_and_time();
     json!({
         "effect": job.effect.name(), "cluster": job.cluster, "namespace": id.namespace, "kind": id.kind, "name": id.name,
@@ -107,14 +108,14 @@ fn job(id: &JobId, job: &Affected) -> Json {
 fn quota(quota: &QuotaUse, report: &Report<'_>) -> Json {
     json!({
         "cluster": quota.cluster, "queue": quota.queue, "flavor": quota.of.flavor, "resource": quota.of.resource,
-        "from": quota.before.map(figure), "to": quota.after.map(figure), "used": figure(quota.used),
-        "exceeded": quota.is_exceeded(), "allocatable": report.allocatable(quota).map(figure),
+        "from": quota.before.map(amount::text), "to": quota.after.map(amount::text), "used": amount::text(quota.used),
+        "exceeded": quota.is_exceeded(), "allocatable": report.allocatable(quota).map(amount::text),
     })
 }
 
 fn queue((cluster, name, of): (&str, &str, &FlavorResource), shift: &Shift, all: &ClusterQueues<'_>) -> Json {
     let [guaranteed, nominal, maximum] = Measure::ALL.map(|measure| {
-        let [from, to] = shift.of(measure).map(|amount| amount.map(figure));
+        let [from, to] = shift.of(measure).map(|amount| amount.map(amount::text));
         all.knows(measure).then(|| json!({"from": from, "to": to}))
     });
     json!({

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::impact::{Amount, FlavorResource, Impact};
-use crate::scheduler::amount::{self, is_unlimited};
+use crate::scheduler::amount::is_unlimited;
 use crate::scheduler::figures::{self, Figures};
 use crate::scheduler::setup::Setup;
 
@@ -108,8 +108,4 @@ impl<'a> ClusterQueues<'a> {
 pub fn of(impact: &Impact) -> BTreeMap<&str, ClusterQueues<'_>> {
     let changed = impact.setups.iter().filter(|(_, setups)| setups.is_changed());
     changed.map(|(cluster, setups)| (cluster.as_str(), ClusterQueues::new(&setups.before, &setups.after))).collect()
-}
-
-pub fn is_device(of: &FlavorResource) -> bool {
-    amount::is_device(&of.resource)
 }

@@ -28,6 +28,10 @@ impl FlavorResource {
     pub fn new(flavor: &str, resource: &str) -> Self {
         Self { flavor: flavor.to_owned(), resource: resource.to_owned() }
     }
+
+    pub fn is_device(&self) -> bool {
+        is_device(&self.resource)
+    }
 }
 
 /// Nothing for what is not a quantity.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::figure;
+use crate::scheduler::amount;
 use crate::impact::effect::EffectReason;
 use crate::scheduler::admission::Inadmissible;
 
@@ -35,7 +35,7 @@ impl EffectReason {
             Self::QuotaMovedInUse { from, to, free } => format!(
                 "At most {} {} can move from {} to {to} now. Move the rest as these jobs finish. If the two flavors have \
                  different nodes, give them different values of one node label.",
-                figure(*free),
+                amount::text(*free),
                 from.resource,
                 from.flavor,
             ),
@@ -263,7 +263,7 @@ impl fmt::Display for Inadmissible {
                 f,
                 "The job asks for more {} than the {} that ClusterQueue {queue} can ever have of the flavor {}.",
                 of.resource,
-                figure(*ceiling),
+                amount::text(*ceiling),
                 of.flavor,
             ),
             Self::BehindHead(queue) => {

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{explanation, figure, outcome};
+use crate::scheduler::amount;
+use super::{explanation, outcome};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostic;
 use crate::impact::effect::Effect;
@@ -72,12 +73,12 @@ pub fn exceeded_quotas(quotas: &[&QuotaUse]) -> Vec<Diagnostic> {
     let mut by_queue = BTreeMap::<_, Vec<_>>::new();
     quotas.iter().for_each(|quota| by_queue.entry(&quota.queue).or_default().push(*quota));
     let row = |quota: &&QuotaUse| {
-        let [before, after] = [quota.before, quota.after].map(|nominal| nominal.map_or("none".to_owned(), figure));
+        let [before, after] = [quota.before, quota.after].map(|nominal| nominal.map_or("none".to_owned(), amount::text));
         let change = if before == after { format!("quota {after}") } else { format!("quota {before} -> {after}") };
         let most = quota.ceiling.filter(|most| Some(*most) != quota.after);
-        let most = most.map(|most| format!(", at most {} with borrowing", figure(most))).unwrap_or_default();
+        let most = most.map(|most| format!(", at most {} with borrowing", amount::text(most))).unwrap_or_default();
         let of = format!("{} {}", quota.of.flavor, quota.of.resource);
-        [quota.cluster.clone(), of, format!("{} in use", figure(quota.used)), change + &most]
+        [quota.cluster.clone(), of, format!("{} in use", amount::text(quota.used)), change + &most]
     };
     let warning = |(queue, quotas): (_, Vec<_>)| {
         let detail = format!(

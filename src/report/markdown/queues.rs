@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
 use super::{MOST_CLUSTERS, Markdown};
-use crate::impact::{Amount, FlavorResource, QuotaUse, figure};
+use crate::impact::{Amount, FlavorResource, QuotaUse, };
 use crate::report::model::Report;
-use crate::report::queues::{ClusterQueues, Measure, Shift, Shifts, is_device};
-use crate::scheduler::amount::is_unlimited;
+use crate::report::queues::{ClusterQueues, Measure, Shift, Shifts, };
+use crate::scheduler::amount::{self, is_unlimited};
 use crate::syntax::markdown::{code, table};
 use crate::syntax::prose::listed;
 
@@ -83,8 +83,8 @@ pub fn changed<'a>(report: &'a Report<'a>) -> Changed<'a> {
 fn resources<'a>(clusters: &[&QueueOn<'a>]) -> (Vec<&'a FlavorResource>, Vec<&'a FlavorResource>) {
     let all: BTreeSet<_> = clusters.iter().flat_map(|queue| queue.moved()).map(|(of, _)| of).collect();
     let mut leading = Vec::from_iter(all);
-    leading.sort_by_key(|of| !is_device(of));
-    let count = match leading.partition_point(|of| is_device(of)) {
+    leading.sort_by_key(|of| !of.is_device());
+    let count = match leading.partition_point(|of| of.is_device()) {
         0 => leading.len(),
         devices => devices,
     };
@@ -98,7 +98,7 @@ fn shifts(clusters: &[&QueueOn<'_>], of: &FlavorResource) -> Vec<Shift> {
 
 /// Devices come before other resources, and a guarantee before what only bounds borrowing.
 fn rank(clusters: &[&QueueOn<'_>]) -> Option<(bool, Option<Measure>)> {
-    clusters.iter().flat_map(|queue| queue.moved().map(|(of, shift)| (!is_device(of), queue.measure(shift)))).min()
+    clusters.iter().flat_map(|queue| queue.moved().map(|(of, shift)| (!of.is_device(), queue.measure(shift)))).min()
 }
 
 pub fn resource(of: &FlavorResource) -> String {
@@ -106,7 +106,7 @@ pub fn resource(of: &FlavorResource) -> String {
 }
 
 pub fn quantity(amount: Amount) -> String {
-    if is_unlimited(amount) { "no limit".to_owned() } else { figure(amount) }
+    if is_unlimited(amount) { "no limit".to_owned() } else { amount::text(amount) }
 }
 
 fn range(amounts: impl IntoIterator<Item = Amount>) -> Option<String> {
@@ -128,7 +128,7 @@ impl Markdown<'_> {
         let mut sentences = BTreeMap::<_, Vec<_>>::new();
         for (name, clusters) in changed {
             let (leading, others) = resources(&Vec::from_iter(clusters));
-            for of in leading.into_iter().chain(others.into_iter().filter(|of| is_device(of))) {
+            for of in leading.into_iter().chain(others.into_iter().filter(|of| of.is_device())) {
                 let mut alike = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
                 for queue in clusters {
                     let shift = queue.shift(of);
@@ -140,7 +140,7 @@ impl Markdown<'_> {
                 }
                 for ((measure, is_gain, _), (names, shifts)) in alike {
                     let what = (of, movement(&shifts, measure), names);
-                    sentences.entry((!is_device(of), measure, is_gain, what)).or_default().push(*name);
+                    sentences.entry((!of.is_device(), measure, is_gain, what)).or_default().push(*name);
                 }
             }
         }

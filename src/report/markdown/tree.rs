@@ -6,7 +6,7 @@ use std::fmt::{self, Formatter};
 use super::Markdown;
 use super::queues::{movement, quantity, resource};
 use crate::impact::FlavorResource;
-use crate::report::queues::{ClusterQueues, Measure, is_device};
+use crate::report::queues::{ClusterQueues, Measure, };
 use crate::scheduler::queues::Share;
 use crate::scheduler::setup::{Root, Setup};
 use crate::syntax::markdown::{code, label};
@@ -61,7 +61,7 @@ fn diagram<'a>(
     let shifts = members.keys().filter_map(shifts_of).flatten();
     let ranked = shifts.map(|(of, shift)| {
         let measure = Measure::ALL.into_iter().find(|measure| shift.gain(*measure) != 0);
-        (measure.is_none(), !is_device(of), measure, of)
+        (measure.is_none(), !of.is_device(), measure, of)
     });
     let lead = ranked.min();
     if before == after && lead.is_none_or(|(stays, ..)| stays) {

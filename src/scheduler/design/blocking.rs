@@ -1,6 +1,6 @@
 //! Designs under which one thing holds up others.
 
-use super::{Examined, Flaw, FlawKind, controller, is_device};
+use super::{Examined, Flaw, FlawKind, controller, };
 use crate::kueue::objects::Reference;
 use crate::scheduler::amount::Amount;
 use crate::scheduler::queues::ClusterQueue;
@@ -56,7 +56,7 @@ fn borrowing_head(on: &Examined<'_>, name: &str, queue: &ClusterQueue) -> Option
     }
     let owns = |resource: &str| queue.share.quotas.iter().any(|(of, it)| of.resource == resource && it.nominal > 0);
     let borrowed = queue.share.quotas.keys().filter(|of| on.ceiling(name, of) > 0 && !owns(&of.resource));
-    let resource = &borrowed.min_by_key(|of| !is_device(&of.resource))?.resource;
+    let resource = &borrowed.min_by_key(|of| !of.is_device())?.resource;
     let text = format!(
         "ClusterQueue {name} is `StrictFIFO` and has no {resource} of its own. Its first job waits for as long as other \
          queues use theirs, and holds up every job behind it."

@@ -83,7 +83,7 @@ impl<'e> Placed<'e, '_> {
     fn usable(&self) -> Vec<&'e FlavorResource> {
         let mut usable: Vec<_> =
             self.queue.share.quotas.keys().filter(|of| self.on.ceiling(self.name, of) > 0).collect();
-        usable.sort_by_key(|of| !is_device(&of.resource));
+        usable.sort_by_key(|of| !of.is_device());
         usable
     }
 
@@ -150,8 +150,8 @@ impl Route<'_, '_> {
     fn borrows_on_worker(&self) -> Option<Flaw> {
         let mut limited = self.from.usable();
         limited.retain(|of| !is_unlimited(self.from.queue.share.nominal(of)));
-        let has_devices = limited.first().is_some_and(|of| is_device(&of.resource));
-        limited.into_iter().filter(|of| is_device(&of.resource) == has_devices).find_map(|of| {
+        let has_devices = limited.first().is_some_and(|of| of.is_device());
+        limited.into_iter().filter(|of| of.is_device() == has_devices).find_map(|of| {
             let nominal = |worker: &Placed<'_, '_>| worker.queue.share.nominal(of);
             let large = self.to.iter().max_by_key(|worker| nominal(worker))?;
             let (small, lender) = self.to.iter().find_map(|small| {

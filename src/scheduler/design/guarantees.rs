@@ -1,6 +1,6 @@
 //! Quota that a queue owns, and cannot count on.
 
-use super::{Examined, Flaw, FlawKind, controller, is_device, number};
+use super::{Examined, Flaw, FlawKind, controller, number};
 use crate::kueue::objects::Reference;
 use crate::scheduler::amount::FlavorResource;
 use crate::scheduler::figures::{self, Shortfall};
@@ -19,7 +19,7 @@ pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
             Shortfall::MustBorrow(basic) => Some((of, basic)),
             _ => None,
         });
-        let (of, basic) = borrowing.min_by_key(|(of, _)| !is_device(&of.resource))?;
+        let (of, basic) = borrowing.min_by_key(|(of, _)| !of.is_device())?;
         let unless = if on.setup.kueue.is_none() { ", unless fair sharing is on" } else { "" };
         let text = format!(
             "ClusterQueue {name} has no {0} of its own in the flavor {1}. A job that asks for {0} borrows, and so \
@@ -55,8 +55,8 @@ pub(super) fn taken_away(before: &Examined<'_>, after: &Examined<'_>) -> Vec<Fla
             };
             let mut falls: Vec<_> =
                 shortfalls.iter().filter_map(|(of, cause)| Some((of, words(cause)?, fall(of)?))).collect();
-            if falls.iter().any(|(of, ..)| is_device(&of.resource)) {
-                falls.retain(|(of, ..)| is_device(&of.resource));
+            if falls.iter().any(|(of, ..)| of.is_device()) {
+                falls.retain(|(of, ..)| of.is_device());
             }
             let Some((_, (cause, advice), _)) = falls.first() else { continue };
             let falls = listed(falls.iter().map(|(.., fall)| fall), 3);

@@ -60,7 +60,7 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
         if queues().any(|(_, queue)| setup.multikueue_check(queue).is_some()) {
             continue;
         }
-        let has_devices = queues().any(|(_, queue)| queue.share.quotas.keys().any(|of| is_device(&of.resource)));
+        let has_devices = queues().any(|(_, queue)| queue.share.quotas.keys().any(|of| of.is_device()));
         let is_open = |queue: &ClusterQueue| queue.stop_policy == StopPolicy::None && !queue.is_terminating;
         let has_open_queue = queues().any(|(_, queue)| is_open(queue));
         for (name, queue) in queues() {
@@ -88,7 +88,7 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
             let usable =
                 if is_open { quota.nominal } else { quota.nominal.min(quota.lending_limit.unwrap_or(Amount::MAX)) };
             // Where devices are shared out, the rest is commonly set so high that only they limit a job.
-            if !is_limit(usable) || (has_devices && !is_device(&of.resource)) || on_demand.contains(of.flavor.as_str())
+            if !is_limit(usable) || (has_devices && !of.is_device()) || on_demand.contains(of.flavor.as_str())
             {
                 continue;
             }

@@ -2,34 +2,13 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::cluster::{Kind, ObjectId};
+use crate::kinds::{self, Defaults};
 use crate::release::Operator;
 use crate::resources::imported::own_metadata;
 use crate::syntax::json::{Lookup, items_mut, remove, set};
 
 pub const POD: &[&str] = &["spec", "template", "spec"];
-
-/// What the API server fills in, by the field's name.
-const DEFAULTS: [(&str, &str); 19] = [
-    ("apiVersion", r#""v1""#),
-    ("defaultMode", "420"),
-    ("dnsPolicy", r#""ClusterFirst""#),
-    ("failureThreshold", "3"),
-    ("imagePullPolicy", r#""IfNotPresent""#),
-    ("periodSeconds", "10"),
-    ("progressDeadlineSeconds", "600"),
-    ("protocol", r#""TCP""#),
-    ("replicas", "1"),
-    ("resources", "{}"),
-    ("restartPolicy", r#""Always""#),
-    ("revisionHistoryLimit", "10"),
-    ("schedulerName", r#""default-scheduler""#),
-    ("scheme", r#""HTTP""#),
-    ("securityContext", "{}"),
-    ("strategy", r#"{"rollingUpdate":{"maxSurge":"25%","maxUnavailable":"25%"},"type":"RollingUpdate"}"#),
-    ("successThreshold", "1"),
-    ("terminationGracePeriodSeconds", "30"),
-    ("timeoutSeconds", "1"),
-];
 
 /// A chart may give the controller's container another name, and then has it first.
 pub fn controller<'a>(operator: &Operator, deployment: &'a Json) -> &'a Json {
@@ -59,7 +38,8 @@ pub fn comparable(operator: &Operator, rendered: &Json, live: &Json) -> (Json, J
         let containers = items_mut(deployment, &["spec", "template", "spec", "containers"]);
         containers.filter(|one| one["name"] == *operator.container).for_each(|one| _ = remove(one, &["args"]));
     }
-    drop_defaults(&mut to, &from);
+    let defaults = kinds::of(&ObjectId::new(&Kind::deployment(), None, "")).defaults;
+    drop_defaults(defaults, &[], &mut to, &from);
     (from, to)
 }
 
@@ -96,14 +76,6 @@ fn reduced(operator: &Operator, deployment: &Json, rendered: &Json) -> Json {
             set(container, &["args"], without_gates(&arguments(own)));
         }
     }
-    for container in items_mut(&mut pod, &["containers"]) {
-        for (field, usual) in [("terminationMessagePath", "/dev/termination-log"), ("terminationMessagePolicy", "File")]
-        {
-            if container[field] == usual {
-                remove(container, &[field]);
-            }
-        }
-    }
     set(&mut spec, &["template", "spec"], pod);
     json!({"spec": spec})
 }
@@ -119,17 +91,17 @@ fn without_gates(words: &[&str]) -> Json {
 }
 
 /// Removes the defaults from `live` in the fields that `rendered` leaves out.
-fn drop_defaults(live: &mut Json, rendered: &Json) {
+fn drop_defaults(defaults: Defaults, fields: &[&str], live: &mut Json, rendered: &Json) {
     match live {
-        Json::Object(entries) => {
-            let is_default = |key: &str, value: &Json| DEFAULTS.contains(&(key, &value.to_string()));
-            entries.retain(|key, value| rendered.get(key).is_some() || !is_default(key, value));
-            entries.iter_mut().for_each(|(key, value)| drop_defaults(value, &rendered[key]));
-        }
+        Json::Object(entries) => entries.retain(|key, value| {
+            let fields = [fields, &[key]].concat();
+            drop_defaults(defaults, &fields, value, &rendered[key]);
+            rendered.get(key).is_some() || !defaults.has(&fields, value)
+        }),
         Json::Array(items) => {
             for item in items {
                 let same = rendered.items(&[]).find(|other| other["name"] == item["name"]);
-                drop_defaults(item, same.unwrap_or(&Json::Null));
+                drop_defaults(defaults, fields, item, same.unwrap_or(&Json::Null));
             }
         }
         _ => {}
