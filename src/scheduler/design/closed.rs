@@ -79,8 +79,8 @@ fn cycle(on: &Examined<'_>, queues: &[&str]) -> Option<Flaw> {
     let Root::Cycle(first) = on.setup.root_of(name, queue) else { return None };
     let cohorts = on.setup.ancestors(on.setup.cohorts.get(first)?);
     let text = format!(
-        "Cohort {first} is its own ancestor, by way of {}. Kueue admits nothing in the queues below it: {}.",
-        listed(&cohorts, 5),
+        "Cohort {first} is its own ancestor: its parent is {}. Kueue admits nothing in the queues below it: {}.",
+        cohorts.join(", whose parent is "),
         listed(queues, 5),
     );
     let flaw =
