@@ -8,6 +8,7 @@ mod invocation;
 mod managed;
 mod ownership;
 mod plan;
+mod plan_note;
 mod record;
 mod refresh;
 mod reporting;
@@ -15,7 +16,6 @@ mod retirement;
 mod session;
 mod settings;
 mod settle;
-mod unjudged;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -24,6 +24,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use self::managed::{ManagedResource, Operation};
+use self::plan_note::PlanNotes;
 use self::session::{InCall, Session};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::plugin::{Applied, Change, FunctionError, Instance, Provider, Schemas, Value};
@@ -56,6 +57,7 @@ pub struct KueueProvider {
     /// Unset until the provider is configured. It then holds `None` if the fleet's members or roles are unknown.
     session: OnceLock<Option<Arc<Session>>>,
     reporter: Arc<Reporter>,
+    notes: Arc<PlanNotes>,
     run: Arc<Run>,
     stop: CancellationToken,
 }
@@ -68,6 +70,7 @@ impl Default for KueueProvider {
             resources: resources.collect(),
             session: OnceLock::new(),
             reporter: Arc::default(),
+            notes: Arc::default(),
             run: Arc::default(),
             stop: CancellationToken::new(),
         }
@@ -150,9 +153,11 @@ impl Provider for KueueProvider {
     fn configure(&self, config: &Value) -> Diagnostics {
         let mut diagnostics = Diagnostics::default();
         self.reporter.set_files(reporting::files(config));
-        let session = config::configure(config, self.run.clone(), self.reporter().cloned(), &mut diagnostics);
+        self.notes.open(config);
+        let shared = (self.reporter().cloned(), self.notes.clone());
+        let session = config::configure(config, self.run.clone(), shared, &mut diagnostics);
         self.session.get_or_init(|| session.map(Arc::new));
-        reporting::start(&self.reporter, self.session(), &mut diagnostics);
+        reporting::start(&self.reporter, &self.notes, self.session(), &mut diagnostics);
         config::schema().conceal(config, diagnostics)
     }
 
@@ -182,7 +187,16 @@ impl Provider for KueueProvider {
 
     async fn plan(&self, name: &str, change: Change) -> Applied {
         let call = self.run.begin(CallKind::Read);
-        let planned = self.interruptible(async { self.resource(name)?.plan(self.in_call(&call), &change).await }).await;
+        let plan = async {
+            let (planned, mut diagnostics) = self.resource(name)?.plan(self.in_call(&call), &change).await?;
+            if self.notes.note_plan(&change, &planned.state, self.run.is_applying())
+                && let Some(session) = self.session()
+            {
+                diagnostics.extend(plan::design::judge_at_apply(session).await);
+            }
+            Ok((planned, diagnostics))
+        };
+        let planned = self.interruptible(plan).await;
         let Change { next: state, private, .. } = change;
         self.end(call, self.said_once(planned.unwrap_or_else(|found| (Instance { state, private }, found))))
     }
@@ -205,9 +219,6 @@ impl Provider for KueueProvider {
             let may_fail = Operation::of(&change) == Operation::Update;
             let told = uninstalled.unwrap_or_default().into_iter();
             diagnostics.extend(told.map(|found| if may_fail { found } else { found.into_warning() }));
-            if !diagnostics.has_errors() {
-                diagnostics.extend(session.after_apply(&change).await);
-            }
             Ok::<_, Diagnostics>((instance, diagnostics))
         });
         let (applied, Change { prior: state, private, .. }) = (applied.await, change);
@@ -245,10 +256,10 @@ impl Provider for KueueProvider {
     }
 
     async fn finish(&self) {
-        if let Some(session) = self.session()
-            && self.run.is_idle()
-        {
-            let held = session.leave_unjudged().await;
+        if self.run.is_applying() {
+            self.notes.forget();
+        } else if self.session.get().is_some() && self.run.is_idle() {
+            let held = plan::design::leave_to_apply(self.session(), &self.notes, self.reporter.warnings()).await;
             // A run that is cut short has left out resources that might have mended the design.
             if !self.stop.is_cancelled() && !self.reporter.has_errors() {
                 self.reporter.note_diagnostics(&held);

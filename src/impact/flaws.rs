@@ -27,12 +27,10 @@ const MOST_OF_A_KIND: usize = 8;
 pub enum Coverage {
     #[default]
     All,
-    /// One at a time, so that none comes while another waits.
-    AllInTurn,
-    /// Those that `-target` names, and what they depend on.
-    Targets,
-    /// Perhaps only those that change: there was no refresh, as in an apply.
-    Changes,
+    /// Those that `-target` names, and what they depend on. They are reached if each is of the type being planned.
+    Targets { are_reached: bool },
+    /// Any may still come, as when Terraform plans one at a time.
+    Unknown,
 }
 
 #[derive(Default)]
@@ -65,7 +63,9 @@ impl RunFlaws {
     }
 
     pub fn note_planned(&mut self, id: String, is_known: bool, coverage: Coverage) {
-        self.coverage = coverage;
+        if self.coverage != Coverage::Unknown {
+            self.coverage = coverage;
+        }
         self.planned.insert(id, is_known);
     }
 
@@ -85,15 +85,14 @@ impl RunFlaws {
         let asking: Vec<_> = all.iter().filter(asks_more).collect();
         let reads = asking.iter().map(|cluster| async move {
             let needs_devices = impact.setups.get(cluster.name()).is_some_and(|it| design::needs_devices(&it.after));
-            let devices = if needs_devices { Some(cluster.devices().await?) } else { None };
-            Ok::<_, Error>(Hardware { nodes: cluster.nodes().await?, devices })
+            (cluster.nodes().await, if needs_devices { cluster.devices().await.map(Some) } else { Ok(None) })
         });
         let (read, mut hardware) = (each(reads.collect::<Vec<_>>()).await, BTreeMap::new());
-        for (cluster, read) in asking.into_iter().zip(read) {
-            match read {
-                Ok(read) => _ = hardware.insert(cluster.name(), read),
-                Err(error) => self.note_unread("its nodes hold its quota", cluster.name(), &error),
+        for (name, (nodes, devices)) in asking.into_iter().map(Cluster::name).zip(read) {
+            if let Some(error) = nodes.as_ref().err().or(devices.as_ref().err()) {
+                self.note_unread("its nodes hold its quota", name, error);
             }
+            hardware.extend(nodes.map(|nodes| (name, Hardware { nodes, devices: devices.ok().flatten() })));
         }
         for (name, design) in impact.setups.iter().filter(|(_, it)| it.is_changed() && it.after.kueue.is_none()) {
             if let (Some(cluster), Some(known)) = (all.get(name), known.get_mut(name))
@@ -158,11 +157,14 @@ impl RunFlaws {
         // The install and a queue's flavors are planned before that queue, or beside it. If they have not been, another
         // state has this fleet's name too, and what bears that name may never come.
         let is_name_shared = flavors.iter().any(|flavor| resources_of(flavor).contains(&None));
+        let has_come = |ids: &BTreeSet<String>| ids.iter().any(|id| self.planned.contains_key(id));
+        let come = self.holders.iter().filter(|(_, holders)| holders.values().any(has_come)).map(|(kind, _)| kind);
+        let reached = come.chain(self.edited.iter().map(|edited| &edited.kind)).map(|kind| stage(kind)).max();
         let is_settled = |party: &Reference| {
             let never_comes = match self.coverage {
                 Coverage::All => is_name_shared || *party == design::controller(),
-                Coverage::Targets => true,
-                Coverage::AllInTurn | Coverage::Changes => false,
+                Coverage::Targets { are_reached } => are_reached || Some(stage(&party.kind)) <= reached,
+                Coverage::Unknown => false,
             };
             resources_of(party).into_iter().all(|is_known| is_known.unwrap_or(never_comes))
         };
@@ -182,6 +184,17 @@ impl RunFlaws {
         });
         let of_kinds = flaws.chunk_by(|a, b| a.kind == b.kind);
         of_kinds.filter_map(|flaws| warning(flaws, self.coverage)).chain(unread).collect()
+    }
+}
+
+/// Terraform plans a resource after those that it refers to, which are of an earlier stage.
+fn stage(kind: &str) -> u8 {
+    match kind {
+        "Configuration" => 0,
+        "Topology" => 1,
+        "ClusterQueue" => 3,
+        "LocalQueue" => 4,
+        _ => 2,
     }
 }
 
@@ -216,7 +229,7 @@ fn warning(flaws: &[Flaw], coverage: Coverage) -> Option<Diagnostic> {
     }
     let more = flaws.len() - shown.len();
     paragraphs.extend((more > 0).then(|| format!("There are {more} more like these.")));
-    if coverage == Coverage::Targets {
+    if matches!(coverage, Coverage::Targets { .. }) {
         paragraphs
             .push("This plan is of some resources only. Those that it has not reached count as they are now.".into());
     }

@@ -9,7 +9,7 @@ use super::interrupted;
 use super::managed::{ManagedResource, Operation, content_hash, hashes, kinds, whereabouts};
 use super::ownership::handover::{self, FINISHING, Note};
 use super::ownership::identity::Recalled;
-use super::plan::members;
+use super::plan::{design, members};
 use super::record::{Private, entries, id_of, with_entries};
 use super::reporting;
 use super::retirement::{self, LeavingInstall};
@@ -104,6 +104,10 @@ impl ManagedResource {
             .leaving
             .extend(now.iter().copied().filter(has_postponed).chain(later.iter().copied()).map(str::to_owned));
         if !diagnostics.has_errors() {
+            if session.notes.note_applied(change) {
+                diagnostics
+                    .extend(stop.run_until_cancelled(design::judge_at_apply(&session)).await.unwrap_or_default());
+            }
             if !later.is_empty() {
                 let install = LeavingInstall { resource: self.schema.name, input, private: private.clone() };
                 retirement::put_off(&session, &later, &install).await;

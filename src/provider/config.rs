@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::ignore_drift;
+use super::plan_note::PlanNotes;
 use super::session::Session;
 use crate::cluster::{Cluster, Connection, ConnectionError, Kubeconfigs};
 use crate::diagnostic::{Diagnostic, Diagnostics, Path, Step};
@@ -235,7 +236,7 @@ fn check(value: &Value) -> Result<(Input, ProviderBlock), Diagnostics> {
 pub fn configure(
     value: &Value,
     run: Arc<Run>,
-    reporter: Option<Arc<Reporter>>,
+    (reporter, notes): (Option<Arc<Reporter>>, Arc<PlanNotes>),
     diagnostics: &mut Diagnostics,
 ) -> Option<Session> {
     let (input, config) = diagnostics.take(check(value))?;
@@ -283,5 +284,5 @@ pub fn configure(
         allow_unknown: permission("allow_unknown", config.disruption.allow_unknown),
         ..config.disruption
     });
-    Some(Session::new(context, assessor, reporter, ignore_drift))
+    Some(Session::new(context, assessor, reporter, notes, ignore_drift))
 }

@@ -5,14 +5,18 @@ use std::sync::LazyLock;
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
+/// The flags of `plan` and `apply` whose value may be the next word.
+const WITH_VALUE: &str = "backup exclude exclude-file lock-timeout out parallelism replace state state-out target \
+                          target-file var var-file";
+
 /// The default is a whole plan with many slots, which also stands for a parent that cannot be read.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Invocation {
     /// The process's id and the time of its start, since each run in a container may have the same id.
     pub process: Option<String>,
-    pub is_apply: bool,
-    /// Some resources are left out, as with `-target`.
-    pub is_targeted: bool,
+    pub has_saved_plan: bool,
+    /// The addresses of `-target`. Any other flag that leaves resources out adds an empty one.
+    pub targets: Vec<String>,
     pub has_one_slot: bool,
 }
 
@@ -40,14 +44,24 @@ impl Invocation {
         // Terraform puts these before the flags of the command line.
         let added = format!("{} {}", variable(&format!("TF_CLI_ARGS_{command}")), variable("TF_CLI_ARGS"));
         let mut words: Vec<_> = added.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
+        let from_variables = words.len();
         arguments.for_each(|argument| words.push(argument));
-        let (mut words, mut found) = (words.into_iter(), Self { is_apply: command == "apply", ..Self::default() });
+        let has_arguments = words.len() > from_variables;
+        let (mut words, mut found) = (words.into_iter(), Self::default());
         while let Some(word) = words.next() {
-            let Some(flag) = word.strip_prefix("--").or(word.strip_prefix('-')) else { continue };
-            let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+            let Some(flag) = word.strip_prefix("--").or(word.strip_prefix('-')) else {
+                // The variables are split with no regard to quotes, so only the command line's last word counts.
+                found.has_saved_plan = command == "apply" && words.len() == 0 && has_arguments;
+                continue;
+            };
+            let (name, value) = match flag.split_once('=') {
+                None if WITH_VALUE.split_whitespace().any(|name| name == flag) => (flag, words.next().unwrap_or("")),
+                split => split.unwrap_or((flag, "")),
+            };
             match name {
-                "target" | "target-file" | "exclude" | "exclude-file" => found.is_targeted = true,
-                "parallelism" => found.has_one_slot = value.or_else(|| words.next()) == Some("1"),
+                "target" => found.targets.push(value.to_owned()),
+                "target-file" | "exclude" | "exclude-file" => found.targets.push(String::new()),
+                "parallelism" => found.has_one_slot = value == "1",
                 _ => {}
             }
         }
@@ -62,17 +76,19 @@ mod tests {
     #[test]
     fn flags_count_wherever_terraform_takes_them() {
         for (line, (name, value), expected) in [
-            ("plan -out=target", ("", ""), (false, false, false)),
-            ("-chdir=a apply -target=a.b", ("", ""), (true, true, false)),
-            ("plan --exclude a.b -parallelism 1", ("", ""), (false, true, true)),
-            ("plan -parallelism=10", ("TF_CLI_ARGS", "-parallelism=1"), (false, false, false)),
-            ("plan", ("TF_CLI_ARGS_plan", "'-target=a.b' -parallelism=1"), (false, true, true)),
-            ("apply saved", ("TF_CLI_ARGS_plan", "-target=a.b"), (true, false, false)),
-            ("", ("", ""), (false, false, false)),
+            ("plan -out target", ("", ""), (false, &[][..], false)),
+            ("-chdir=a apply -target=a.b -var c=d", ("", ""), (false, &["a.b"], false)),
+            ("plan --exclude a.b -parallelism 1", ("", ""), (false, &[""], true)),
+            ("plan -parallelism=10", ("TF_CLI_ARGS", "-parallelism=1"), (false, &[], false)),
+            ("plan", ("TF_CLI_ARGS_plan", "'-target=a.b' -parallelism=1"), (false, &["a.b"], true)),
+            ("apply -json saved", ("TF_CLI_ARGS_plan", "-target=a.b"), (true, &[], false)),
+            ("apply", ("TF_CLI_ARGS", "-var='a=b c'"), (false, &[], false)),
+            ("", ("", ""), (false, &[], false)),
         ] {
             let variable = |asked: &str| if asked == name { value.to_owned() } else { String::new() };
             let found = Invocation::parse(line.split_whitespace(), variable);
-            assert_eq!((found.is_apply, found.is_targeted, found.has_one_slot), expected, "{line}");
+            let targets: Vec<_> = found.targets.iter().map(String::as_str).collect();
+            assert_eq!((found.has_saved_plan, &targets[..], found.has_one_slot), expected, "{line}");
         }
     }
 }

@@ -36,10 +36,9 @@ impl ManagedResource {
             && !diagnostics.has_errors()
         {
             let id = id_of(&change.prior).map_or(recorded, str::to_owned);
-            diagnostics.extend(turn.warnings(id, !matches!(planned.state.get("applied"), Value::Unknown)).await);
-        }
-        if let Some(session) = session {
-            diagnostics.extend(session.after_plan(change, &planned.state).await);
+            diagnostics.extend(
+                turn.warnings(self.schema.name, id, !matches!(planned.state.get("applied"), Value::Unknown)).await,
+            );
         }
         Ok((planned, diagnostics))
     }

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::invocation::Invocation;
-use super::ownership::handover::Note;
+use super::plan_note::PlanNotes;
 use super::session::Session;
 use crate::concurrency::lock;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{Fleet, FleetOutcome};
 use crate::impact::Impact;
 use crate::plugin::Value;
-use crate::report::{Notice, Reporter};
+use crate::report::Reporter;
 
 /// How often an apply's outcomes are looked at.
 const POLL: Duration = Duration::from_millis(100);
@@ -37,11 +36,12 @@ pub fn files(config: &Value) -> BTreeSet<PathBuf> {
 }
 
 /// Replaces the last run's report with one that says that this run has not finished.
-pub fn start(reporter: &Reporter, session: Option<&Session>, diagnostics: &mut Diagnostics) {
+pub fn start(reporter: &Reporter, notes: &PlanNotes, session: Option<&Session>, diagnostics: &mut Diagnostics) {
     if !reporter.has_files() {
         return;
     }
-    reporter.note_warnings(read_plans_warnings(reporter).unwrap_or_default());
+    // The report of `terraform apply` replaces that of its plan.
+    reporter.note_warnings(notes.own_plans_warnings().unwrap_or_default());
     reporter.note_diagnostics(diagnostics);
     if session.is_none() && !diagnostics.has_errors() {
         reporter.note_unknown(None, "The provider's configuration is not known until apply.".to_owned());
@@ -104,24 +104,4 @@ pub async fn finish(reporter: &Reporter, session: Option<&Session>, is_interrupt
         None => reporter.write_last(None, &Impact::default()),
     }
     reporter.take_failures().iter().for_each(|failure| tracing::error!("{}", failure.detail));
-    leave_plans_warnings(reporter);
-}
-
-/// `terraform apply` plans with one provider process and applies with another, whose report replaces the first one's.
-/// So the plan leaves its warnings in a note, with the id of the Terraform process that they belong to.
-fn note_of(reporter: &Reporter) -> Note {
-    Note::of(&format!("warnings for {:?}", reporter.files()))
-}
-
-fn leave_plans_warnings(reporter: &Reporter) {
-    let warnings = reporter.plans_warnings();
-    if warnings.is_empty() {
-        return note_of(reporter).forget();
-    }
-    note_of(reporter).write(&serde_json::json!([Invocation::get().process, warnings]).to_string())
-}
-
-fn read_plans_warnings(reporter: &Reporter) -> Option<Vec<Notice>> {
-    let (process, warnings): (String, _) = serde_json::from_str(&note_of(reporter).read()?).ok()?;
-    (Invocation::get().process == Some(process)).then_some(warnings)
 }

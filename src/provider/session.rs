@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use super::plan::design::DesignTurns;
+use super::plan_note::PlanNotes;
 use super::record::Private;
 use super::retirement::Retirements;
-use super::unjudged::Unjudged;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Guard, Outcome, Proposal};
 use crate::impact::Assessor;
@@ -32,7 +32,7 @@ pub struct Session {
     pub drained: OnceCell<Diagnostics>,
     pub design_turns: DesignTurns,
     pub retirements: Retirements,
-    pub unjudged: Unjudged,
+    pub notes: Arc<PlanNotes>,
     duplicates: OnceCell<Diagnostics>,
 }
 
@@ -56,10 +56,10 @@ impl Session {
         context: Context,
         assessor: Assessor,
         reporter: Option<Arc<Reporter>>,
+        notes: Arc<PlanNotes>,
         ignore_drift: Arc<[IgnoreRule]>,
     ) -> Self {
         let (refreshed, drained, design_turns, retirements, duplicates) = Default::default();
-        let unjudged = Unjudged::new(&context.fleet);
         Self {
             context,
             assessor,
@@ -69,7 +69,7 @@ impl Session {
             drained,
             design_turns,
             retirements,
-            unjudged,
+            notes,
             duplicates,
         }
     }

@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value as Json, json};
 
-use crate::scheduler::amount;
 use super::model::{Notice, Report};
 use super::outcomes::ClusterOutcome;
 use super::queues::{ClusterQueues, Measure, Shift};
 use crate::impact::{Affected, Effect, FlavorResource, JobId, QuotaUse, in_order};
+use crate::scheduler::amount;
 
 const FORMAT: u8 = 1;
 
@@ -96,7 +96,8 @@ pub fn write(report: &Report<'_>, mut to: impl Write) -> io::Result<()> {
 }
 
 fn job(id: &JobId, job: &Affected) -> Json {
-    let requests: Map<_, _> = job.requests().into_iter().map(|(name, amount)| (name, amount::text(amount).into())).collect();
+    let requests: Map<_, _> =
+        job.requests().into_iter().map(|(name, amount)| (name, amount::text(amount).into())).collect();
     let (state, since) = job.state.word_and_time();
     json!({
         "effect": job.effect.name(), "cluster": job.cluster, "namespace": id.namespace, "kind": id.kind, "name": id.name,

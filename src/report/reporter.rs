@@ -71,10 +71,8 @@ impl Reporter {
         self.note(|notes| notes.warnings.extend(warnings));
     }
 
-    /// None in an apply.
-    pub fn plans_warnings(&self) -> Vec<Notice> {
-        let notes = lock(&self.notes);
-        if notes.is_apply { Vec::new() } else { notes.warnings.iter().cloned().collect() }
+    pub fn warnings(&self) -> Vec<Notice> {
+        lock(&self.notes).warnings.iter().cloned().collect()
     }
 
     pub fn has_errors(&self) -> bool {

@@ -399,7 +399,7 @@
     Gate: [ConfigurablePreemptions, DynamicQuotaOrchestration, HierarchicalCohorts, LendingLimit]
 
 - class: unknown
-  why: It changes where a job fits on the nodes, and the provider does not read nodes.
+  why: It changes where a job fits on the nodes, and the provider does not model placement on nodes.
   reaches: [topology, waiting]
   rows:
     Gate:
@@ -423,7 +423,7 @@
       - spec.tolerations.value
 
 - class: unknown
-  why: It changes whether a job on a failed or tainted node is moved or evicted, and the provider does not read nodes.
+  why: It changes whether a job on a failed or tainted node is moved or evicted, and the provider does not model placement on nodes.
   reaches: [topology, running]
   rows:
     Gate:
@@ -434,14 +434,14 @@
       - TASReplaceNodeOnPodTermination
 
 - class: unknown
-  why: It moves or evicts a job whose node has not been ready for a while, and the provider does not read nodes.
+  why: It moves or evicts a job whose node has not been ready for a while, and the provider does not model placement on nodes.
   reaches: [topology, running]
   known_to: [false]
   rows:
     Gate: [TASReplaceNodeDueToNotReadyOverFixedTime]
 
 - class: unknown
-  why: It changes whether a lone pod on a failed node is given another, and the provider does not read nodes.
+  why: It changes whether a lone pod on a failed node is given another, and the provider does not model placement on nodes.
   reaches: [topology, running]
   kinds: &pods [Deployment, LeaderWorkerSet, Pod, StatefulSet]
   rows:

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::scheduler::amount;
 use crate::impact::effect::EffectReason;
 use crate::scheduler::admission::Inadmissible;
+use crate::scheduler::amount;
 
 impl EffectReason {
     /// How to have the change without its effect. For a job that would be lost, it is the safe way to the same end.

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::scheduler::amount;
 use super::{explanation, outcome};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostic;
@@ -12,6 +11,7 @@ use crate::impact::orders::Absent;
 use crate::impact::predict::{Affected, JobId};
 use crate::impact::summary::{Restart, in_order};
 use crate::impact::survey::usage::QuotaUse;
+use crate::scheduler::amount;
 use crate::scheduler::workload::{Time, Workload};
 use crate::syntax::prose::listed;
 
@@ -73,7 +73,8 @@ pub fn exceeded_quotas(quotas: &[&QuotaUse]) -> Vec<Diagnostic> {
     let mut by_queue = BTreeMap::<_, Vec<_>>::new();
     quotas.iter().for_each(|quota| by_queue.entry(&quota.queue).or_default().push(*quota));
     let row = |quota: &&QuotaUse| {
-        let [before, after] = [quota.before, quota.after].map(|nominal| nominal.map_or("none".to_owned(), amount::text));
+        let [before, after] =
+            [quota.before, quota.after].map(|nominal| nominal.map_or("none".to_owned(), amount::text));
         let change = if before == after { format!("quota {after}") } else { format!("quota {before} -> {after}") };
         let most = quota.ceiling.filter(|most| Some(*most) != quota.after);
         let most = most.map(|most| format!(", at most {} with borrowing", amount::text(most))).unwrap_or_default();

@@ -1,4 +1,5 @@
 //! When a plan tells of the flaws that its run brings into the design: once the other resources have had their say.
+//! What it cannot judge, as with a value that is not known yet, it leaves to the apply's last call.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -6,7 +7,9 @@ use std::time::Duration;
 use crate::diagnostic::Diagnostics;
 use crate::impact::Coverage;
 use crate::provider::invocation::Invocation;
-use crate::provider::session::InCall;
+use crate::provider::plan_note::PlanNotes;
+use crate::provider::session::{InCall, Session};
+use crate::report::Notice;
 use crate::run::Questions;
 
 /// How long Terraform must have made no call, and the longest that a plan waits in any case.
@@ -36,16 +39,16 @@ impl<'a> DesignTurn<'a> {
     }
 
     /// `id` is that of the resource, whose changes have been judged unless some value is not known.
-    pub async fn warnings(self, id: String, is_known: bool) -> Diagnostics {
+    pub async fn warnings(self, resource_type: &str, id: String, is_known: bool) -> Diagnostics {
         let InCall { session, call } = self.0;
         let (turns, assessor, context) = (&session.design_turns, &session.assessor, &session.context);
-        let coverage = coverage(!id.is_empty(), session.refreshed.load(Relaxed));
+        let coverage = coverage(resource_type, !id.is_empty() && !session.refreshed.load(Relaxed));
         let queues = assessor.note_planned(id, is_known, coverage).await;
         drop(self);
         let is_left_to_others = || queues > MANY_QUEUES && turns.to_come.load(Relaxed) > 0;
         let has_flaws = || assessor.has_flaws(&context.fleet, &context.clusters);
         // Terraform plans each resource again during an apply, whose writes a warning must not hold up.
-        while !call.run.is_applying() && !is_left_to_others() {
+        while !call.run.is_applying() && !session.notes.is_replanning() && !is_left_to_others() {
             if !has_flaws().await {
                 return assessor.tell_unread().await;
             }
@@ -68,17 +71,34 @@ impl<'a> DesignTurn<'a> {
     }
 }
 
-fn coverage(has_state: bool, has_refreshed: bool) -> Coverage {
-    let invocation = Invocation::get();
-    if !has_refreshed && (has_state || invocation.is_apply) {
-        Coverage::Changes
-    } else if invocation.is_targeted {
-        Coverage::Targets
-    } else if invocation.has_one_slot {
-        Coverage::AllInTurn
-    } else {
+fn coverage(resource_type: &str, is_unrefreshed: bool) -> Coverage {
+    let Invocation { targets, has_one_slot, .. } = Invocation::get();
+    // With no refresh, this may be an apply whose command line could not be read.
+    if *has_one_slot || is_unrefreshed {
+        Coverage::Unknown
+    } else if targets.is_empty() {
         Coverage::All
+    } else {
+        Coverage::Targets { are_reached: targets.iter().all(|target| target.contains(&format!("{resource_type}."))) }
     }
+}
+
+/// Ends a plan. Gives the warnings that waited for a resource that never came.
+pub async fn leave_to_apply(session: Option<&Session>, notes: &PlanNotes, shown: Vec<Notice>) -> Diagnostics {
+    let Some(Session { assessor, context, .. }) = session else {
+        notes.leave(shown, true);
+        return Diagnostics::default();
+    };
+    let (held, may_be_mended) = (assessor.tell_held_flaws().await, notes.has_unknown_values());
+    let has_pending = context.fleet.members().iter().any(|it| !it.paused && context.cluster(&it.name).is_none());
+    notes.leave(shown, has_pending || !held.is_empty());
+    if may_be_mended { Diagnostics::default() } else { held }
+}
+
+/// For the last change of an apply whose plan has left the design to it.
+pub async fn judge_at_apply(Session { assessor, context, notes, .. }: &Session) -> Diagnostics {
+    let found = assessor.tell_all_flaws(&context.fleet, &context.clusters).await;
+    found.into_iter().filter(|warning| !notes.was_shown(warning)).collect()
 }
 
 impl Drop for DesignTurn<'_> {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
 use super::{MOST_CLUSTERS, Markdown};
-use crate::impact::{Amount, FlavorResource, QuotaUse, };
+use crate::impact::{Amount, FlavorResource, QuotaUse};
 use crate::report::model::Report;
-use crate::report::queues::{ClusterQueues, Measure, Shift, Shifts, };
+use crate::report::queues::{ClusterQueues, Measure, Shift, Shifts};
 use crate::scheduler::amount::{self, is_unlimited};
 use crate::syntax::markdown::{code, table};
 use crate::syntax::prose::listed;

@@ -6,7 +6,7 @@ use std::fmt::{self, Formatter};
 use super::Markdown;
 use super::queues::{movement, quantity, resource};
 use crate::impact::FlavorResource;
-use crate::report::queues::{ClusterQueues, Measure, };
+use crate::report::queues::{ClusterQueues, Measure};
 use crate::scheduler::queues::Share;
 use crate::scheduler::setup::{Root, Setup};
 use crate::syntax::markdown::{code, label};

@@ -1,6 +1,6 @@
 //! Designs under which one thing holds up others.
 
-use super::{Examined, Flaw, FlawKind, controller, };
+use super::{Examined, Flaw, FlawKind, controller};
 use crate::kueue::objects::Reference;
 use crate::scheduler::amount::Amount;
 use crate::scheduler::queues::ClusterQueue;

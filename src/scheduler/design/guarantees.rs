@@ -77,7 +77,7 @@ fn words(cause: &Shortfall) -> Option<(&'static str, &'static str)> {
         Shortfall::ReclaimsByPriority => Some(("it reclaims only from jobs of lower priority", RECLAIM)),
         Shortfall::ReclaimsByShare => Some((
             "under fair sharing, what its neighbours borrow counts against it",
-            "Turn on the gate `FairSharingPreemptWithinNominal`, which needs Kueue 0.17, or set a `lending_limit` of 0.",
+            "Turn on the gate `FairSharingPreemptWithinNominal`, which needs Kueue 0.16.3 or 0.15.6, or set a `lending_limit` of 0.",
         )),
         _ => None,
     }

@@ -88,8 +88,7 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
             let usable =
                 if is_open { quota.nominal } else { quota.nominal.min(quota.lending_limit.unwrap_or(Amount::MAX)) };
             // Where devices are shared out, the rest is commonly set so high that only they limit a job.
-            if !is_limit(usable) || (has_devices && !of.is_device()) || on_demand.contains(of.flavor.as_str())
-            {
+            if !is_limit(usable) || (has_devices && !of.is_device()) || on_demand.contains(of.flavor.as_str()) {
                 continue;
             }
             let Some(flavor) = setup.flavors.get(&of.flavor).filter(|flavor| !flavor.is_autoscaled) else { continue };
