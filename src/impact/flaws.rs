@@ -219,8 +219,9 @@ pub fn named<'a>(clusters: impl IntoIterator<Item = &'a String, IntoIter: ExactS
 }
 
 fn warning(flaws: &[Flaw], coverage: Coverage) -> Option<Diagnostic> {
+    let name = |it: &Reference| format!("{}/{}", it.namespace, it.name).trim_start_matches('/').to_owned();
     // Terraform shows only the first of the warnings that share a summary.
-    let subjects: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.subject.name).collect();
+    let subjects: BTreeSet<_> = flaws.iter().map(|flaw| name(&flaw.subject)).collect();
     let summary = format!("{} ({})", flaws.first()?.kind.summary(), listed(subjects, 3));
     let (shown, mut paragraphs) = (flaws.get(..MOST_OF_A_KIND).unwrap_or(flaws), Vec::new());
     for alike in shown.chunk_by(|a, b| a.advice == b.advice) {

@@ -78,6 +78,12 @@ fn explain(scenes: &[Scene], unread: &[(String, String)]) -> Option<Explanation>
     let is_copy = state == JobState::Waiting && record(&first.home.workload).is_some_and(|job| job.is_copy);
     let of_copy =
         is_copy.then(|| "This is a manager's copy, and the manager may start the job on another worker.".to_owned());
+    // A draft's note is about how Kueue admits its kind.
+    let is_managed = courses.iter().flat_map(|it| &it.clusters).all(|row| row.finding.reason != Reason::NotManaged);
+    let of_kind = first
+        .draft
+        .as_ref()
+        .and_then(|draft| if is_managed && first.stage == Stage::Draft { draft.note } else { None });
     let unknown = unread.iter().map(|(name, _)| ClusterAnswer {
         name: name.clone(),
         finding: Finding::new(Reason::Unknown, "It could not be read."),
@@ -93,7 +99,7 @@ fn explain(scenes: &[Scene], unread: &[(String, String)]) -> Option<Explanation>
         summary: String::new(),
         clusters: courses.into_iter().flat_map(|course| course.clusters).chain(unknown).collect(),
         evicted: standing::eviction(first),
-        notes: first.notes.iter().cloned().chain(of_copy).collect(),
+        notes: first.notes.iter().cloned().chain(of_kind.map(str::to_owned)).chain(of_copy).collect(),
         unread: scenes.iter().flat_map(Scene::unread).chain(unread.iter().map(cannot_read)).collect(),
         conclusion: String::new(),
         remedies,

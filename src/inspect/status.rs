@@ -67,7 +67,7 @@ fn merged(problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
 }
 
 impl<'a> FleetView<'a> {
-    /// `resources` are those whose pools are shown. With none, all are.
+    /// `resources` are those whose pools are shown, as `nvidia.com/gpu` or `gpu`. With none, all are.
     pub fn new(mut clusters: Vec<Asked<'a>>, resources: &[String]) -> Self {
         for asked in clusters.iter_mut().filter(|asked| asked.answer.is_ok_and(ClusterView::has_workers)) {
             asked.role = Role::Manager;
@@ -91,8 +91,9 @@ impl<'a> FleetView<'a> {
         let rollouts =
             answered().flat_map(|(name, view)| view.rollouts.iter().map(move |text| Problem::on(name, text)));
         let pools = answered().flat_map(|(name, view)| view.pools.iter().map(move |pool| (name, pool)));
+        let is_chosen = |name: &str| resources.iter().any(|it| name == it || name.ends_with(&format!("/{it}")));
         let mut pools: Vec<_> =
-            pools.filter(|(_, pool)| resources.is_empty() || resources.contains(&pool.of.resource)).collect();
+            pools.filter(|(_, pool)| resources.is_empty() || is_chosen(&pool.of.resource)).collect();
         pools.sort_by_key(|(_, pool)| std::cmp::Reverse(amount::rank(&pool.of.resource)));
         Self { problems: merged(problems), gaps: merged(gaps), rollouts: merged(rollouts), pools, clusters }
     }

@@ -55,7 +55,8 @@ impl Credentials {
             User { basic: Some(_), .. } => "; Kubernetes itself takes no password",
             _ => "; none were sent, so set `exec`, `token` or `client_certificate`",
         };
-        let pool = Pool::new(Dialer::new(endpoint, tls::for_server(endpoint, user.certificate.as_ref()).await?)?);
+        let pool =
+            Pool::new(Dialer::new(endpoint, tls::for_server(endpoint, user.certificate.as_ref()).await?)?, limit);
         Ok(Self { headers: headers(&user)?, token: user.token, pool, renewable, if_refused, renew_at })
     }
 

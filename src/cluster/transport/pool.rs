@@ -75,12 +75,13 @@ struct Connections {
 
 pub struct Pool {
     dialer: Dialer,
+    timeout: Duration,
     connections: Mutex<Connections>,
 }
 
 impl Pool {
-    pub fn new(dialer: Dialer) -> Self {
-        Self { dialer, connections: Mutex::default() }
+    pub fn new(dialer: Dialer, request_timeout: Duration) -> Self {
+        Self { dialer, timeout: request_timeout.min(CONNECT_TIMEOUT), connections: Mutex::default() }
     }
 
     pub async fn lease(&self) -> Result<Lease, Error> {
@@ -148,10 +149,10 @@ impl Pool {
             })
         };
         let route = if self.dialer.has_proxy() { " (through the proxy)" } else { "" };
-        match tokio::time::timeout(CONNECT_TIMEOUT, handshake).await {
+        match tokio::time::timeout(self.timeout, handshake).await {
             Ok(Ok(lease)) => Ok((lease, keep)),
             Ok(Err(cause)) => Err(Error::Connect(format!("{}{route}", why_not_connected(cause.as_ref())))),
-            Err(_) => Err(Error::Timeout(CONNECT_TIMEOUT)),
+            Err(_) => Err(Error::Timeout(self.timeout)),
         }
     }
 }

@@ -83,11 +83,12 @@ pub fn exceeded_quotas(quotas: &[&QuotaUse]) -> Vec<Diagnostic> {
     };
     let warning = |(queue, quotas): (_, Vec<_>)| {
         let detail = format!(
-            "{}\n\nLowering a quota stops no running job, and new jobs wait until they fit. In a cohort the excess \
+            "{}\n\nThat stops no running job, and new jobs wait until they fit. In a cohort the excess \
              counts as borrowed, so a queue that reclaims can preempt it whenever that queue has jobs waiting.",
             table(quotas.iter().map(row), quotas.len()),
         );
-        Diagnostic::warning(format!("ClusterQueue {queue}: usage will be above the new quota"), detail)
+        let limit = if quotas.iter().all(|it| it.before == it.after) { "what it can borrow" } else { "the new quota" };
+        Diagnostic::warning(format!("ClusterQueue {queue}: usage will be above {limit}"), detail)
     };
     by_queue.into_iter().map(warning).collect()
 }

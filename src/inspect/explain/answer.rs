@@ -127,7 +127,7 @@ pub enum Passage {
 
 #[derive(Serialize)]
 pub struct Eviction {
-    /// When it was evicted. Unset once it has had quota again, since Kueue then keeps only `before`.
+    /// When it was evicted. Unset once it runs again, since Kueue then keeps only `before`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 use super::answer::{Explanation, JobRef};
 use super::draft::Draft;
 use super::scene::{Place, Scene, Stage, record, renewed};
+use super::standing::{EVICTION_EVENT, was_evicted_by_worker};
 use super::{explain, fixes};
 use crate::cluster::{Cluster, Detail, Error, Kind, Query, Recency, group_of};
 use crate::inspect::{Target, read_each};
@@ -134,6 +135,10 @@ async fn owned(cluster: &Cluster, namespace: &str, is_chosen: impl Fn(&str, &str
         let notes = workload.at(&["metadata", "annotations"]);
         let noted = notes.text(&["kueue.x-k8s.io/job-owner-gvk"]).split_once(", Kind=");
         let is_noted = noted.is_some_and(|(_, kind)| is_chosen(kind, notes.text(&["kueue.x-k8s.io/job-owner-name"])));
+        // A manager's copy has no owner. Its name is the job's kind, the job's name and a hash.
+        let named = workload.text(&["metadata", "name"]).rsplit_once('-').and_then(|(name, _)| name.split_once('-'));
+        let is_copy = workload.at(&["metadata", "labels", "kueue.x-k8s.io/multikueue-origin"]).is_string();
+        let is_noted = is_noted || is_copy && named.is_some_and(|(kind, name)| is_chosen(kind, name));
         if is_noted || owners(&workload).any(|owner| is_chosen(owner.text(&["kind"]), owner.text(&["name"]))) {
             found.push(workload);
         }
@@ -234,6 +239,7 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
         read.map_err(|error| cannot_read(home, &error))?;
         scene.read_workers(workers).await;
         scene.read_pods(home, workers).await;
+        scene.read_worker_eviction(workers).await;
         return explain(&[scene], &[]).ok_or_else(|| Unanswered::Unreadable("No cluster was read.".to_owned()));
     }
     let answered = targets
@@ -241,8 +247,13 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
         .map(|target| target.cluster.name())
         .filter(|name| failures.iter().all(|(failed, _)| failed != name));
     let (answered, kind) = (listed(answered, usize::MAX), path.kind.as_deref().unwrap_or("job or Workload"));
-    let absent = (!answered.is_empty())
-        .then(|| format!("There is no {kind} {} in the namespace {namespace} on {answered}.", path.name));
+    let absent = (!answered.is_empty()).then(|| {
+        format!(
+            "There is no {kind} {} in the namespace {namespace} on {answered}. Write NAMESPACE/NAME, as `kubectl get \
+             workloads --all-namespaces` shows them.",
+            path.name
+        )
+    });
     let message = Vec::from_iter(
         absent.into_iter().chain(failures.iter().map(|(name, cause)| format!("Cannot read {name}: {cause}."))),
     )
@@ -370,7 +381,6 @@ impl Scene {
         let (name, kind) = (draft.name.clone(), draft.kind.name.clone());
         self.job =
             JobRef { namespace: namespace.to_owned(), name, kind, cluster: cluster.to_owned(), ..JobRef::default() };
-        self.notes.extend(draft.note.filter(|_| stage == Stage::Draft).map(str::to_owned));
         (self.home.name, self.home.workload, self.stage, self.draft) =
             (cluster.to_owned(), workload, stage, Some(draft));
     }
@@ -420,6 +430,29 @@ impl Scene {
                 Err(error) => self.failures.push((worker.cluster.name().to_owned(), error.to_string())),
             }
         }
+    }
+
+    /// A manager deletes the copy that a worker has evicted, so only that worker's Events tell why, for an hour or so.
+    async fn read_worker_eviction(&mut self, workers: &[Target]) {
+        if !was_evicted_by_worker(&self.home.workload) {
+            return;
+        }
+        let job = &self.job;
+        let found = read_each(workers, |Target { cluster, .. }| async move {
+            let mut own = Vec::new();
+            let keep = |event: Json| {
+                if event["involvedObject"]["name"] == job.workload
+                    && event.text(&["reason"]).starts_with(EVICTION_EVENT)
+                {
+                    own.push((cluster.name().to_owned(), event));
+                }
+            };
+            let query = Query::new(Kind::new("v1", "Event"), Detail::Full).in_namespace(Some(&job.namespace));
+            cluster.scan(&query, keep).await.map(|()| own)
+        });
+        let events = found.await.into_iter().flatten().flatten();
+        self.worker_eviction =
+            events.max_by_key(|(_, event)| event.text(&["metadata", "creationTimestamp"]).to_owned());
     }
 
     /// The pods of an admitted job that have not started, on the cluster that runs it.

@@ -6,12 +6,14 @@ use serde_json::{Value as Json, json};
 
 use super::answer::{Action, Finding, Reason, Resubmission, Step};
 use super::scene::{Place, Scene, record};
+use super::text::WITH_QUOTA;
 use crate::kueue::lifecycle::QUEUE_LABEL;
 use crate::kueue::objects::Reference;
 use crate::kueue::selector::{self, NAMESPACE_NAME};
+use crate::marks::FLEET;
 use crate::scheduler::admission::{Admission, Inadmissible};
 use crate::scheduler::amount::{self, Amount, Amounts, FlavorResource};
-use crate::scheduler::queues::Policy;
+use crate::scheduler::queues::{Policy, StopPolicy};
 use crate::scheduler::setup::Setup;
 use crate::snapshot::cohort::Hidden;
 use crate::syntax::json::Lookup;
@@ -110,7 +112,8 @@ impl Obstacle<'_> {
                 inactive(format!("{queue} does not exist, or is being deleted."), format!("when {queue} exists"))
             }
             Inadmissible::Held(queue) => {
-                let clause = format!("with stop_policy = \"None\" for {queue}{}", self.on());
+                let drain = if self.may_be_drained(queue) { "drain = false and " } else { "" };
+                let clause = format!("with {drain}stop_policy = \"None\" for {queue}{}", self.on());
                 Finding::new(Reason::QueueHeld, format!("{queue} is held by its stop policy, and admits nothing."))
                     .fixed_by(self.patch(&queue.kind, &queue.name, clause, |object| {
                         Some(vec![set(object, &["spec", "stopPolicy"], json!("None"))])
@@ -140,11 +143,13 @@ impl Obstacle<'_> {
                 format!("LimitRange {range} refuses its pods for their {resource}."),
             )
             .until(format!("if its {resource} is within LimitRange {range}")),
-            Inadmissible::NotCovered { queue, resource } => Finding::new(
-                Reason::ResourceNotCovered,
-                format!("It can never fit: {queue} has no quota for {resource}."),
-            )
-            .fixed_by(self.cover(queue, resource)),
+            Inadmissible::NotCovered { queue, resource } => {
+                let quotas = self.place.view.setup.queues.get(queue).into_iter().flat_map(|it| it.share.quotas.keys());
+                let near = suggest::nearest(resource, quotas.map(|of| of.resource.as_str()));
+                let hint = near.map(|near| format!(" Did you mean {near}?")).unwrap_or_default();
+                let message = format!("It can never fit: {queue} has no quota for {resource}.{hint}");
+                Finding::new(Reason::ResourceNotCovered, message).fixed_by(self.cover(queue, resource))
+            }
             Inadmissible::NoFlavor(queue) => {
                 let message = format!(
                     "It can never fit: no flavor of {queue} suits its node selector, tolerations and topology."
@@ -168,6 +173,14 @@ impl Obstacle<'_> {
             | Inadmissible::KueueUninstalled
             | Inadmissible::Blocked(_) => Finding::new(Reason::Unknown, "Its queue cannot admit it."),
         }
+    }
+
+    /// The provider's `drain` holds every ClusterQueue, whatever its `stop_policy`.
+    fn may_be_drained(&self, queue: &Reference) -> bool {
+        let view = &self.place.view;
+        queue.kind == "ClusterQueue"
+            && view.object(&queue.kind, &queue.name).is_some_and(|it| it.at(&["metadata", "labels", FLEET]).is_string())
+            && view.setup.queues.values().all(|queue| queue.stop_policy != StopPolicy::None)
     }
 
     /// The cluster's name, where there are several.
@@ -240,7 +253,7 @@ impl Obstacle<'_> {
     /// Adds the resource to each flavor of a group that the job uses.
     fn cover(&self, queue: &str, resource: &str) -> Step {
         let quota = amount::text(self.total.get(resource).copied().unwrap_or_default());
-        let clause = format!("with a nominal quota of {quota} {resource} in {queue}{}", self.on());
+        let clause = format!("{WITH_QUOTA}{quota} {resource} in {queue}{}", self.on());
         self.patch("ClusterQueue", queue, clause, |object| {
             let groups = object.items(&["spec", "resourceGroups"]).enumerate();
             let is_used = |group: &Json| group.texts(&["coveredResources"]).any(|it| self.total.contains_key(it));
@@ -257,8 +270,7 @@ impl Obstacle<'_> {
         let nominal = self.place.view.setup.queues.get(queue).map_or(0, |queue| queue.share.nominal(of));
         let quota =
             amount::text(nominal + (self.total.get(&of.resource).copied().unwrap_or_default() - ceiling).max(0));
-        let clause =
-            format!("with a nominal quota of {quota} {} of {} in {queue}{}", of.resource, of.flavor, self.on());
+        let clause = format!("{WITH_QUOTA}{quota} {} of {} in {queue}{}", of.resource, of.flavor, self.on());
         self.patch("ClusterQueue", queue, clause, |object| {
             let named = |list: &Json, name: &str| list.items(&[]).position(|item| item["name"] == name);
             let mut groups = object.items(&["spec", "resourceGroups"]).enumerate();

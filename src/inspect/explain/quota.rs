@@ -247,7 +247,7 @@ impl<'a> Line<'a> {
 
     fn behind(&self, ahead: &[(&Workload, bool)]) -> Finding {
         let jobs = self.jobs(&Vec::from_iter(ahead.iter().map(|(workload, _)| *workload)));
-        let never = jobs.iter().zip(ahead).find(|(_, (_, never_fits))| *never_fits);
+        let never = jobs.iter().zip(ahead).find(|(job, (_, never_fits))| *never_fits || self.scene.never_fits(job));
         let never = never.map(|(job, _)| format!(" {job} can never fit.")).unwrap_or_default();
         let verb = if jobs.len() == 1 { "is" } else { "are" };
         let message = format!("{} is StrictFIFO, and {} {verb} ahead of it.{never}", self.name, all_of(&jobs));

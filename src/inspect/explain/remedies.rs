@@ -1,15 +1,20 @@
 //! The ways to make a job start. Each is found by removing one cause after another in the model, until it does.
 
+use std::collections::BTreeSet;
+
 use super::answer::{Action, Finding, JobRef, Passage, Reason, Remedy, Step};
 use super::fixes::{self, Licence};
 use super::scene::{Route, Scene};
-use super::text::{clause_of, ending};
+use super::text::{clause_of, deletion, ending};
 
 /// The most jobs that are named as each being enough, on one cluster.
 pub const ALTERNATIVES: usize = 3;
 
 const MOST_STEPS: usize = 16;
 const MOST_REMEDIES: usize = 8;
+
+/// The most of those that only wait for jobs, which leaves room for others.
+const MOST_WAITING: usize = 6;
 
 /// Up to this many ending jobs, each is tried for whether the job starts without it.
 const MOST_TRIED: usize = 8;
@@ -69,15 +74,26 @@ pub fn of(scene: &Scene) -> Vec<Remedy> {
         let others: Vec<_> =
             if waits { tactics.filter_map(|tactic| search(worker).remedy(tactic)).collect() } else { Vec::new() };
         for remedy in [first].into_iter().chain(others) {
-            if remedies.iter().all(|known| known.steps != remedy.steps) {
+            if remedies.iter().all(|known| !asks_the_same(known, &remedy)) {
                 remedies.push(remedy);
             }
         }
     }
     let ends = |remedy: &Remedy| remedy.steps.iter().filter_map(Step::ending).map(<[_]>::len).sum::<usize>();
     remedies.sort_by_key(|remedy| (!remedy.certain, effort(remedy).1, ends(remedy)));
+    let only_waiting = remedies.iter().take_while(|remedy| effort(remedy).1 == 0).count();
+    remedies.drain(only_waiting.min(MOST_WAITING)..only_waiting);
     remedies.truncate(MOST_REMEDIES);
     remedies
+}
+
+/// A job may run on one worker and wait on another, and it is the same thing to end it.
+fn asks_the_same<'a>(first: &'a Remedy, second: &'a Remedy) -> bool {
+    let asked = |remedy: &'a Remedy| {
+        let ends: BTreeSet<_> = remedy.steps.iter().filter_map(Step::ending).flatten().map(JobRef::full_name).collect();
+        (ends, Vec::from_iter(remedy.steps.iter().filter(|step| step.ending().is_none())))
+    };
+    asked(first) == asked(second)
 }
 
 /// Whether a remedy has a step that the model cannot follow, and how many things somebody must change.
@@ -119,7 +135,12 @@ impl Search<'_> {
                 return is_spent.then(|| self.finish(scene, changes));
             };
             let place = if findings.len() == 1 { &scene.home } else { scene.workers.get(self.worker?)? };
-            let is_for_quota = matches!(stop.reason, Reason::QuotaInUse) || stop.fixes.first()?.ending().is_some();
+            let Some(fix) = stop.fixes.first() else {
+                // What comes after these changes cannot be seen, and they are needed all the same.
+                let is_worth_telling = matches!(tactic, Tactic::Outlast(0)) && !changes.is_empty();
+                return is_worth_telling.then(|| self.assemble(&scene, changes, false, Vec::new()));
+            };
+            let is_for_quota = matches!(stop.reason, Reason::QuotaInUse) || fix.ending().is_some();
             let step = match tactic {
                 Tactic::Preempt(licence) if is_for_quota => {
                     has_licence = true;
@@ -129,7 +150,7 @@ impl Search<'_> {
                     tactic = Tactic::Outlast(0);
                     stop.fixes.get(choice)?.clone()
                 }
-                _ => stop.fixes.first()?.clone(),
+                _ => fix.clone(),
             };
             let is_followed = !changes.contains(&step) && scene.apply(&step.action);
             match step.action {
@@ -170,9 +191,11 @@ impl Search<'_> {
     fn assemble(&self, scene: &Scene, changes: Vec<Step>, certain: bool, preempts: Vec<JobRef>) -> Remedy {
         let mut jobs = scene.ending.clone();
         jobs.sort_by_cached_key(JobRef::to_string);
+        let (hopeless, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| self.scene.never_fits(job));
+        let hopeless = (!hopeless.is_empty()).then(|| deletion(hopeless));
         let (running, waiting): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.holds_quota);
         let [running, waiting] = [running, waiting].map(|jobs| (!jobs.is_empty()).then(|| ending(jobs)));
-        let steps: Vec<_> = waiting.into_iter().chain(changes).chain(running).collect();
+        let steps: Vec<_> = hopeless.into_iter().chain(waiting).chain(changes).chain(running).collect();
         let place = self.worker.and_then(|position| scene.workers.get(position)).unwrap_or(&scene.home);
         Remedy { message: clause_of(&steps, certain), certain, cluster: place.name.clone(), steps, preempts }
     }

@@ -11,6 +11,7 @@ use super::draft::Draft;
 use super::{quota, standing};
 use crate::cluster::Kind;
 use crate::kueue::lifecycle::{self, MULTIKUEUE_CONTROLLER};
+use crate::scheduler::admission::{Admission, Inadmissible};
 use crate::scheduler::workload::{Time, Workload};
 use crate::snapshot::cohort::{CohortView, Hidden};
 use crate::snapshot::recorder::Recorder;
@@ -32,6 +33,8 @@ pub struct Scene {
     /// For each pod of an admitted job that has not started, its name and what Kubernetes says of it.
     pub pending_pods: Vec<(String, String)>,
     pub are_pods_unread: bool,
+    /// The worker that has evicted the job, and its Event of that.
+    pub worker_eviction: Option<(String, Json)>,
     pub notes: Vec<String>,
     /// The jobs that a remedy takes to have ended.
     pub ending: Vec<JobRef>,
@@ -156,6 +159,29 @@ impl Scene {
             _ => JobRef::of(workload, if workload.is_copy { &self.home.name } else { &place.name }),
         };
         workloads.iter().map(job).collect()
+    }
+
+    /// Whether another job that does not run would not even on an idle fleet.
+    pub fn never_fits(&self, job: &JobRef) -> bool {
+        let mut places = [&self.home].into_iter().chain(&self.workers);
+        let Some((place, workload)) = places
+            .find_map(|place| Some((place, place.view.workloads.iter().find(|it| it.full_name() == job.full_name())?)))
+        else {
+            return false;
+        };
+        let waiting = Workload { reservation: None, ..(**workload).clone() };
+        let refuses = |Place { view, .. }: &Place| {
+            use Inadmissible::{AboveCeiling, NoFlavor, NotCovered};
+            let obstacle = Admission::new(&view.setup, &view.setup, std::iter::empty()).obstacle(&waiting);
+            view.sees(Hidden::Cohort) && matches!(obstacle, Some(AboveCeiling { .. } | NoFlavor(_) | NotCovered { .. }))
+        };
+        let is_refused_by_all = || {
+            let (setup, routes) = (&place.view.setup, self.routes().unwrap_or_default());
+            setup.queue_of(workload).is_some_and(|(_, queue)| setup.multikueue_check(queue).is_some())
+                && !routes.is_empty()
+                && routes.iter().all(|it| matches!(it, Route::Read(worker) if refuses(&self.workers[*worker])))
+        };
+        !workload.is_running() && (workload.reservation.is_none() && refuses(place) || is_refused_by_all())
     }
 
     /// Nothing if the job's queue sends no job to a worker.

@@ -39,8 +39,25 @@ const TELLING_WORDS: [(&str, Reason, &str, &str); 9] = [
     ),
 ];
 
+/// What the reason of an eviction's Event begins with.
+pub const EVICTION_EVENT: &str = "EvictedDueTo";
+
 pub fn changed_at(workload: &Json, condition: &str) -> Time {
     time(workload.condition(condition).and_then(|it| it["lastTransitionTime"].as_str()))
+}
+
+/// When a job that has run was last evicted, unless it runs again.
+pub fn stopped_at(workload: &Json) -> Option<Time> {
+    // The field is misspelt at v1beta1.
+    let has_run = workload.entries(&["status"]).any(|(field, _)| field.starts_with("accumulatedPastEx"));
+    if workload.holds("Admitted") {
+        return workload.holds("Evicted").then(|| changed_at(workload, "Evicted"));
+    }
+    (has_run && workload.condition("Admitted").is_some()).then(|| changed_at(workload, "Admitted"))
+}
+
+pub fn was_evicted_by_worker(workload: &Json) -> bool {
+    workload.condition("Evicted").is_some_and(|it| it.text(&["message"]).contains("evicted on worker"))
 }
 
 fn open_checks(workload: &Json) -> impl Iterator<Item = &Json> {
@@ -122,7 +139,15 @@ pub fn of_status(scene: &Scene, place: &Place, workload: &Json) -> Option<Findin
     }
     if workload["spec"]["active"] == false {
         let reason = workload.condition("Evicted").map_or("", |it| it.text(&["reason"]));
-        let message = match reason.strip_prefix("DeactivatedDueTo") {
+        let target = workload.condition("DeactivationTarget").filter(|it| it["status"] == "True");
+        let cause = reason.strip_prefix("DeactivatedDueTo").or(target.map(|it| it.text(&["reason"])));
+        if cause == Some("MaximumExecutionTimeExceeded") {
+            let limit = span(workload["spec"]["maximumExecutionTimeSeconds"].as_i64().unwrap_or_default());
+            let message = format!("Kueue has deactivated it, since it ran for longer than its limit of {limit}.");
+            let clause = "if it is submitted with more in the label kueue.x-k8s.io/max-exec-time-seconds";
+            return Some(Finding::new(Reason::Deactivated, message).until(clause));
+        }
+        let message = match cause {
             Some(cause) => format!("Kueue has deactivated it, for {cause}."),
             None => "It is deactivated: its Workload has spec.active set to false.".to_owned(),
         };
@@ -238,35 +263,42 @@ pub fn eviction(scene: &Scene) -> Option<Eviction> {
     let (condition, counts) =
         (workload.condition("Evicted")?, workload.items(&["status", "schedulingStats", "evictions"]));
     let (is_current, when) = (condition["status"] == "True", changed_at(workload, "Evicted"));
-    let said = condition.text(&["message"]).trim_start_matches("Previously: ");
+    // A manager soon gives a job quota again, and it still waits for a worker.
+    let at = if is_current { Some(when) } else { stopped_at(workload) };
+    let event = scene.worker_eviction.as_ref().map(|(_, event)| event);
+    let said = event.unwrap_or(condition).text(&["message"]).trim_start_matches("Previously: ");
     let reason = match counts.as_slice() {
+        _ if let Some(event) = event => event.text(&["reason"]).trim_start_matches(EVICTION_EVENT),
         _ if is_current => condition.text(&["reason"]),
         _ if said.starts_with("Preempted") => "Preempted",
         [only] => only.text(&["reason"]),
         _ => "",
     };
     let uid = said.split_once("(UID: ").and_then(|(_, rest)| rest.split([',', ')']).next());
-    let preemptor = scene.home.view.workloads.iter().find(|other| Some(&*other.uid) == uid);
-    let by = preemptor.and_then(|other| scene.jobs_of(&scene.home, &[&**other]).pop());
+    let by = [&scene.home].into_iter().chain(&scene.workers).find_map(|place| {
+        let preemptor = place.view.workloads.iter().find(|other| Some(&*other.uid) == uid)?;
+        scene.jobs_of(place, &[&**preemptor]).pop()
+    });
     let cause = match (reason, &by) {
         (_, Some(job)) => format!(", to make room for {job}"),
         ("Preempted", None) => ", to make room for another job".to_owned(),
         ("PodsReadyTimeout", _) => ", since its pods were not ready in time".to_owned(),
         ("ClusterQueueStopped" | "LocalQueueStopped", _) => ", since its queue was drained".to_owned(),
-        ("AdmissionCheck", _) if said.contains("evicted on worker") => ", by the worker that ran it".to_owned(),
+        ("AdmissionCheck", _) if was_evicted_by_worker(workload) => ", by the worker that ran it".to_owned(),
         ("AdmissionCheck", _) => ", by an AdmissionCheck".to_owned(),
         ("NodeFailures", _) => ", since nodes failed under it".to_owned(),
         _ if reason.starts_with("Deactivated") => ", since it was deactivated".to_owned(),
         _ => String::new(),
     };
-    let (count, ago) = (counts.filter_map(|it| it["count"].as_u64()).sum::<u64>().max(1), span(scene.now - when));
-    let mut message = match is_current {
-        true => format!("It was evicted {ago} ago{cause}."),
-        false => format!("It was evicted{cause}, and got quota again {ago} ago."),
+    let count = counts.filter_map(|it| it["count"].as_u64()).sum::<u64>().max(1);
+    let on = scene.worker_eviction.as_ref().map(|(worker, _)| format!(" on {worker}")).unwrap_or_default();
+    let mut message = match at {
+        Some(at) => format!("It was evicted{on} {} ago{cause}.", span(scene.now - at)),
+        None => format!("It was evicted{on}{cause}, and got quota again {} ago.", span(scene.now - when)),
     };
     if count > 1 {
         message += &format!(" It has been evicted {count} times.");
     }
-    let (at, before) = if is_current { (Some(stamp(when)), None) } else { (None, Some(stamp(when))) };
+    let (at, before) = (at.map(stamp), at.is_none().then(|| stamp(when)));
     Some(Eviction { at, before, reason: reason.to_owned(), count, by, message, kueue_message: said.to_owned() })
 }

@@ -66,6 +66,7 @@ struct JobCase {
     workload: Option<Json>,
     missing_class: Option<String>,
     pending_pod: Option<String>,
+    worker_event: Option<Json>,
 }
 
 fn merged(mut base: Json, patch: Option<&Json>) -> Json {
@@ -203,8 +204,8 @@ impl Case {
                         json!([{"name": "h100", "resources": [{"name": GPU, "total": held.to_string()}]}]);
                     let spec = with_quota(spec, if cluster == MANAGER { 2 } else { 1 });
                     let kind = if kind == "LimitRange" { Kind::new("v1", kind) } else { lifecycle::kind(kind) };
-                    let object =
-                        json!({"metadata": {"name": name, "namespace": namespace}, "spec": spec, "status": status});
+                    let metadata = json!({"name": name, "namespace": namespace, "labels": spec["labels"]});
+                    let object = json!({"metadata": metadata, "spec": spec, "status": status});
                     view.set(&kind, object, namespace.is_none_or(|namespace| namespace == "ml"));
                 }
             }
@@ -226,6 +227,7 @@ impl Case {
             ["us", "eu"].into_iter().filter(|name| self.multikueue && !self.unread.iter().any(|it| it == name));
         scene.workers = workers.map(|name| self.place(name)).collect();
         scene.pending_pods.extend(job.pending_pod.iter().map(|said| ("llama-0".to_owned(), said.clone())));
+        scene.worker_eviction = job.worker_event.clone().map(|event| ("us".to_owned(), event));
         if job.drafts.is_none() && job.unqueued.is_none() {
             scene.set_workload(home, scene.home.workload.clone());
             return explain(&[scene], &[]).unwrap();

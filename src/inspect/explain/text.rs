@@ -6,7 +6,7 @@ use console::measure_text_width;
 
 use super::answer::{Action, ClusterAnswer, Explanation, JobRef, JobState, Passage, Reason, Step};
 use super::scene::{Scene, record, renewed};
-use super::standing::changed_at;
+use super::standing::{changed_at, stopped_at};
 use crate::impact::headline;
 use crate::inspect::terminal::{Terminal, Tone, safe};
 use crate::kueue::api::time;
@@ -16,6 +16,8 @@ use crate::syntax::prose::{listed, span};
 
 const MOST_NAMED: usize = 4;
 const MOST_CLAUSES: usize = 3;
+
+pub const WITH_QUOTA: &str = "with a nominal quota of ";
 
 fn joined(all: &[impl Display], word: &str) -> String {
     match all.split_last() {
@@ -35,8 +37,15 @@ pub fn ending(jobs: Vec<JobRef>) -> Step {
     let message = match (jobs.iter().any(|job| job.holds_quota), jobs.len()) {
         (true, 1) => format!("when {} ends", all_of(&jobs)),
         (true, _) => format!("when {} have ended", all_of(&jobs)),
-        (false, _) => format!("after {}, which would go first", all_of(&jobs)),
+        (false, 1) => format!("after {} has gone first and ended", all_of(&jobs)),
+        (false, _) => format!("after {} have gone first and ended", all_of(&jobs)),
     };
+    Step { action: Action::JobsEnd { jobs }, message }
+}
+
+pub fn deletion(jobs: Vec<JobRef>) -> Step {
+    let verb = if jobs.len() == 1 { "is" } else { "are" };
+    let message = format!("when {}, which can never fit, {verb} deleted", all_of(&jobs));
     Step { action: Action::JobsEnd { jobs }, message }
 }
 
@@ -46,6 +55,11 @@ pub fn clause_of(steps: &[Step], is_certain: bool) -> String {
     let mut changes: Vec<_> = changes.into_iter().map(|step| step.message.as_str()).collect();
     // A manager and its worker may need the same setting.
     changes.dedup();
+    for position in (1..changes.len()).rev() {
+        if changes[position - 1].starts_with(WITH_QUOTA) {
+            changes[position] = changes[position].trim_start_matches(WITH_QUOTA);
+        }
+    }
     let is_instant = is_certain && steps.iter().all(|step| matches!(step.action, Action::Patch { .. }));
     let changes = format!("{}{}", if is_instant { "at once " } else { "" }, changes.join(" and "));
     let parts = [changes.as_str()].into_iter().chain(ends.into_iter().rev().map(|step| step.message.as_str()));
@@ -88,9 +102,9 @@ impl Explanation {
         let size = headline(&requests).map(|(resource, amount)| format!("{} {resource}", amount::text(amount)));
         let [with, r#for] =
             ["with", "for"].map(|word| size.as_ref().map(|size| format!(" {word} {size}")).unwrap_or_default());
-        let since = |condition: &str| match workload.holds(condition) {
-            true => span(scene.now - changed_at(workload, condition)),
-            false => span(scene.now - time(workload.at(&["metadata", "creationTimestamp"]).as_str())),
+        let created = time(workload.at(&["metadata", "creationTimestamp"]).as_str());
+        let since = |condition: &str| {
+            span(scene.now - if workload.holds(condition) { changed_at(workload, condition) } else { created })
         };
         // A job that a manager has admitted stands in one line on each worker.
         let is_dispatched = self.clusters.first().is_some_and(|row| row.name != scene.home.name);
@@ -105,15 +119,20 @@ impl Explanation {
             JobState::Waiting if workload.holds("Admitted") && !workload.holds("Evicted") => {
                 format!("{job} was admitted {} ago{with}, and its pods are not ready.", since("Admitted"))
             }
-            JobState::Waiting => format!("{job} has waited {}{for}.{}", since("Evicted"), stands("is")),
+            JobState::Waiting => {
+                let waited = span(scene.now - stopped_at(workload).unwrap_or(created));
+                format!("{job} has waited {waited}{for}.{}", stands("is"))
+            }
             JobState::WouldWait if self.is_unknown() => format!("Whether {job} would start{with} is not known."),
             JobState::WouldWait => format!("{job} would wait{for}.{}", stands("would be")),
             JobState::WouldStart => {
-                let is_manager = |name: &str| name == scene.home.name && scene.home.multikueue_check().is_some();
-                let starting = self
-                    .clusters
-                    .iter()
-                    .filter(|row| row.finding.passage != Passage::Stopped && !is_manager(&row.name));
+                let dispatches = |row: &ClusterAnswer| {
+                    row.name == scene.home.name
+                        && scene.home.multikueue_check().is_some()
+                        && row.finding.reason != Reason::NotManaged
+                };
+                let starting =
+                    self.clusters.iter().filter(|row| row.finding.passage != Passage::Stopped && !dispatches(row));
                 let clusters: Vec<_> = starting.map(|row| &row.name).collect();
                 format!(
                     "{job} {} start on {}{with}.",
@@ -169,13 +188,21 @@ impl Explanation {
             clauses.retain(|clause| !clause.starts_with("when ") && !clause.starts_with("after "));
             clauses.insert(0, format!("when {} ends", joined(&singles, "or")));
         }
+        // A way that needs no waiting is always worth its place.
+        if let Some(instant) = clauses.iter().position(|clause| clause.starts_with("at once")) {
+            clauses.swap(instant, instant.min(MOST_CLAUSES - 1));
+        }
         clauses.truncate(MOST_CLAUSES);
         let verb = match self.state {
             _ if !first.certain => "may start",
             JobState::WouldWait => "would start",
             _ => "starts",
         };
-        format!("It {verb} {}.", clauses.join(", or "))
+        let caution = match first.message.contains(WITH_QUOTA) {
+            true => " The nodes must hold that much. Otherwise, ask for less.",
+            false => "",
+        };
+        format!("It {verb} {}.{caution}", clauses.join(", or "))
     }
 
     pub fn text(&self, terminal: Terminal) -> String {

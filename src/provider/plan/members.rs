@@ -1,6 +1,7 @@
 //! What a plan says of clusters that leave the fleet, join it, are drained, or have changed places.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::cluster::{Detail, Live, Query, View};
 use crate::concurrency::each;
@@ -8,6 +9,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{FleetReconciler, Role, Search};
 use crate::kinds;
 use crate::kueue::lifecycle;
+use crate::marks::FLEET;
 use crate::provider::ownership::leftovers::unsearched;
 use crate::provider::record::{Entries, Private};
 use crate::provider::session::Session;
@@ -90,18 +92,22 @@ pub async fn drained(session: &Session) -> Diagnostics {
         let (mut jobs, mut admitting) = (0, Vec::new());
         for (live, queue) in queues.iter().map(|live| (live, live.json())) {
             jobs = Load::read(&queue).reserving.unwrap_or(0).saturating_add(jobs);
-            admitting.extend((!kinds::is_stopped(&queue) && !live.is_terminating()).then_some(&live.id.name));
+            admitting.extend((!kinds::is_stopped(&queue) && !live.is_terminating()).then_some(live));
         }
+        let is_own = |live: &&Arc<Live>| live.label(FLEET) == Some(session.context.fleet.name());
+        let (own, others): (Vec<_>, Vec<_>) = admitting.into_iter().partition(is_own);
+        let names = |queues: &[&Arc<Live>]| listed(queues.iter().map(|live| &live.id.name), 20);
         let is_worker = session.context.fleet.role_of(name) == Role::Worker;
-        let detail = match (admitting.is_empty(), jobs) {
-            (true, 0) if is_worker => {
+        let detail = match (own.is_empty(), others.is_empty()) {
+            (true, true) if is_worker && jobs == 0 => {
                 "No queue there admits a job, so you can now set `retire = true` on it.".to_owned()
             }
-            (true, _) => "No queue there admits a job.".to_owned(),
-            (false, _) => format!(
-                "These ClusterQueues still admit jobs there: {}. `drain` holds only this state's ClusterQueues, \
-                 when it is applied. Give any other queue the stop policy `Hold`.",
-                listed(admitting, 20)
+            (true, true) => "No queue there admits a job.".to_owned(),
+            (false, true) => format!("These ClusterQueues admit jobs there until `drain` is applied: {}.", names(&own)),
+            (_, false) => format!(
+                "These ClusterQueues still admit jobs there: {}. `drain` holds only this state's, so give them the stop \
+                 policy `Hold`.",
+                names(&others)
             ),
         };
         let jobs = counted(usize::try_from(jobs).unwrap_or(usize::MAX), "job");

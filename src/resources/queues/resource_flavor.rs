@@ -32,7 +32,7 @@ pub struct ResourceFlavor {
 impl Typed for ResourceFlavor {
     const NAME: &str = "kueue_resource_flavor";
     const DESCRIPTION: &str = "A ResourceFlavor: one kind of node that queues give quota for. With `topology_name` set, \
-        Kueue lets neither it, the node labels nor the tolerations change: \
+        Kueue does not let it change, nor before 0.20 the node labels and tolerations: \
         [replace the flavor](../guides/jobs.md#replace-a-flavor).";
     const KIND: &str = "ResourceFlavor";
     const SOURCES: &[(&str, &str)] = &[("nodeLabels", "node_labels"), ("nodeLabels", "accelerator")];

@@ -211,7 +211,7 @@ fn finds_the_layouts_that_go_wrong_and_no_others() {
         (&["cpu tpu: unknown cpu"], None),
     ] {
         let queue = json!({"ClusterQueue q": {"groups": groups.iter().map(group).collect::<Json>()}});
-        let (mut setup, _) = draw(&patched(&flavors, &queue), &[]);
+        let (mut setup, ..) = draw(&patched(&flavors, &queue), &[]);
         setup.flavors.remove("unknown");
         let found: Vec<_> = layouts::check(&setup).iter().map(|flaw| flaw.kind).collect();
         assert_eq!(found, expected.as_slice(), "{groups:?}");

@@ -16,7 +16,7 @@ const ONE_AT_A_TIME: &str = r#"multiKueue = {
 const WARNINGS: [&str; 24] = [
     "A queue admits from no namespace (unselected)",
     "A manager's queue does not dispatch (kept)",
-    "No worker has the LocalQueue (lonely)",
+    "No worker has the LocalQueue (ml/lonely)",
     "A flavor matches no node (reserved)",
     "No node of a flavor can take a pod",
     "Quota is above what the nodes hold (small)",

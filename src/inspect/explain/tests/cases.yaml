@@ -43,7 +43,7 @@ a smaller job would take the freed quota first:
   jobs: [{names: a b c d, runs: research}, {names: small, waits: batch}]
   job: {waits: research, gpus: 16}
   answer: waiting, us quota_in_use
-  says: ["have ended, after ml/small, which would go first."]
+  says: ["have ended, after ml/small has gone first and ended."]
 
 a job that borrows does not go before one that does not:
   jobs: [{names: a b c d, runs: batch}, {names: older, waits: batch}]
@@ -70,7 +70,15 @@ the head of a StrictFIFO queue can never fit:
   jobs: [{names: huge, waits: research, gpus: 99}]
   job: {waits: research}
   answer: waiting, us behind_head
-  says: ["It is second in research.", "ml/huge can never fit.", "It starts after ml/huge"]
+  says: ["It is second in research.", "ml/huge can never fit.", "It starts when ml/huge, which can never fit, is deleted."]
+
+the head of a StrictFIFO queue fits the manager and no worker:
+  multikueue: true
+  objects: {ClusterQueue research: {queueingStrategy: StrictFIFO}}
+  jobs: [{names: huge, reserves: research, gpus: 40}]
+  job: {reserves: research}
+  answer: waiting, us behind_head, eu behind_head
+  says: ["It starts when ml/huge, which can never fit, is deleted."]
 
 the head of another StrictFIFO queue has the quota kept for it:
   objects: {ClusterQueue batch: {queueingStrategy: StrictFIFO}}
@@ -92,13 +100,21 @@ another job gets in between two changes:
   jobs: [{names: small, waits: research}]
   job: {waits: research, gpus: 20, priority: 5}
   answer: waiting, us queue_held
-  says: ["nominal quota of 20 nvidia.com/gpu of h100 in research, after ml/small, which would go first"]
+  says: ["nominal quota of 20 nvidia.com/gpu of h100 in research, after ml/small has gone first and ended"]
 
 another queue gets in while Kueue looks at a job ahead that can never fit:
   jobs: [{names: a b, runs: batch, gpus: 16}, {names: huge, waits: research, gpus: 99}, {names: other, waits: batch}]
   job: {waits: research, gpus: 16}
   answer: waiting, us quota_in_use
-  says: ["when ml/a ends, after ml/other, which would go first"]
+  says: ["when ml/a ends, after ml/other has gone first and ended"]
+
+the provider may have drained the cluster:
+  objects:
+    ClusterQueue research: {stopPolicy: Hold, labels: {kueue.terraform.local/fleet: f}}
+    ClusterQueue batch: {stopPolicy: Hold}
+  job: {waits: research}
+  answer: waiting, us queue_held
+  says: [with drain = false and stop_policy]
 
 a LocalQueue is held:
   objects: {LocalQueue ml/research: {stopPolicy: HoldAndDrain}}
@@ -169,6 +185,11 @@ the queue has no CPU:
   job: {waits: research, pod: {containers: [{resources: {limits: {cpu: 500m, nvidia.com/gpu: 1}}}]}}
   answer: waiting, us resource_not_covered
   says: ["at once with a nominal quota of 4 cpu in research."]
+
+a resource is mistyped, and another is missing:
+  job: {waits: research, pod: {containers: [{resources: {limits: {nvidia.com/gpus: 1, pods.example.com/x: 1}}}]}}
+  answer: waiting, us resource_not_covered
+  says: ["Did you mean nvidia.com/gpu?", "in research and 8 pods.example.com/x in research", "Otherwise, ask for less."]
 
 a taint is not tolerated:
   objects: {ResourceFlavor h100: {nodeTaints: [{key: reserved, effect: NoSchedule}]}}
@@ -243,6 +264,30 @@ it was preempted:
   answer: waiting, us quota_in_use
   says: ["It was evicted 3 h ago, to make room for ml/urgent. It has been evicted 2 times."]
 
+a worker has preempted it, and it holds the manager's quota again:
+  multikueue: true
+  jobs: [{names: urgent, runs: research, gpus: 32}, {names: b, runs: batch, gpus: 32, "on": eu}]
+  job:
+    reserves: research
+    worker_event: {reason: EvictedDueToPreempted, message: "Preempted to accommodate a workload (UID: urgent, JobUID: 1)"}
+    workload:
+      status:
+        accumulatedPastExecutionTimeSeconds: 60
+        conditions:
+        - {type: Evicted, status: "False", message: "Previously: evicted on worker", lastTransitionTime: "2027-01-15T07:56:00Z"}
+        - {type: Admitted, status: "False", lastTransitionTime: "2027-01-15T07:55:00Z"}
+  answer: waiting, mgr quota_in_use, us quota_in_use, eu quota_in_use
+  says: ["has waited 5 min", "It was evicted on us 5 min ago, to make room for ml/urgent."]
+  json: {/evicted/reason: Preempted}
+
+it has run for too long:
+  job:
+    waits: research
+    condition: {type: DeactivationTarget, reason: MaximumExecutionTimeExceeded}
+    workload: {spec: {active: false, maximumExecutionTimeSeconds: 600}}
+  answer: waiting, us deactivated
+  says: ["its limit of 10 min.", max-exec-time-seconds]
+
 it runs again after an eviction:
   job:
     runs: research
@@ -303,6 +348,13 @@ a suspended job's kind is not managed:
   job: {drafts: research, unqueued: {spec: {suspend: true}}}
   answer: waiting, us not_managed
   says: [when integrations.frameworks lists batch/job.]
+
+a manager would run a kind that it does not manage:
+  multikueue: true
+  objects: {Kueue: {integrations: {frameworks: [jobset.x-k8s.io/jobset]}}}
+  job: {drafts: research}
+  answer: would_start, mgr not_managed
+  says: [would start on mgr with]
 
 a labelled job has no Workload:
   job: {drafts: research, unqueued: {spec: {suspend: true}}}
@@ -391,6 +443,12 @@ the user reads only the namespace:
   answer: waiting, us quota_in_use
   says: [By Kueue's message, "Not seen on us: the namespace's labels, the ClusterQueue", It may start when other jobs end.]
   json: {/certain: false}
+
+such a user has mistyped her queue:
+  hidden: [Namespace, Queue, Workloads, Configuration]
+  job: {waits: reserch}
+  answer: waiting, us no_local_queue
+  says: [It may start if it is submitted with the label kueue.x-k8s.io/queue-name=research.]
 
 the user reads the queues, and no other namespace's jobs:
   hidden: [Workloads, Configuration]
