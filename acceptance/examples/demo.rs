@@ -1,5 +1,5 @@
-//! `cargo demo`: installs the quickstart on three local clusters, changes it, mends a hand edit, plans with a job
-//! running, and asks the fleet about its jobs.
+//! `cargo demo`: installs the quickstart on three local clusters, changes it, mends a hand edit, divides GPUs
+//! among teams, asks the fleet about their jobs, and plans with a job running.
 
 use std::time::Instant;
 
@@ -11,15 +11,21 @@ use clap::Parser;
 
 const TIMEOUT: &str = "/waitForPodsReady/timeout";
 
-const QUEUE: &str = r#"resource "kueue_cluster_queue" "research" {
-  name = "research"
-  # stop_policy = "HoldAndDrain"
-  resource_groups = [{ flavors = [{ name = kueue_resource_flavor.default.name, quota = { cpu = 64 } }] }]
+const GPU: &str = "nvidia.com/gpu";
+
+const TEAMS: &str = r#"resource "kueue_resource_flavor" "h100" {
+  name        = "h100"
+  accelerator = { type = "nvidia-h100-80gb" }
+  autoscaled  = true
+  depends_on  = [kueue_config.this]
 }
-resource "kueue_local_queue" "research" {
-  name          = "research"
-  namespace     = "default"
-  cluster_queue = kueue_cluster_queue.research.name
+resource "kueue_teams" "acme" {
+  name  = "acme"
+  pools = [{ flavor = kueue_resource_flavor.h100.name, resource = "nvidia.com/gpu", capacity = 32 }]
+  teams = {
+    nlp    = { guaranteed = { h100 = 16 } }
+    vision = { guaranteed = { h100 = 16 } }
+  }
 }
 "#;
 
@@ -80,11 +86,17 @@ fn demo(arguments: &Arguments) -> Result<()> {
     show_timeouts(&lab, "3h")?;
     println!("   The next plan found no changes in {:.1?}.", tf.expect_empty_plan()?.elapsed);
 
-    println!("\n5. Add a queue with a job in it, and plan to drain the queue");
-    plan_with_a_job(&lab, &tf)?;
+    println!("\n5. Divide each worker's 32 GPUs between two teams\n");
+    TEAMS.lines().for_each(|line| println!("   {line}"));
+    tf.write("teams.tf", TEAMS)?;
+    println!("\n   Each team had its namespace and queues after {:.1?}.", tf.apply()?.elapsed);
 
-    println!("\n6. Give worker1 two jobs that do not fit together, and ask about them");
+    println!("\n6. Give nlp two jobs on worker1 that do not fit together, and ask about them");
+    submit_jobs(&lab)?;
     ask_about_jobs(&lab)?;
+
+    println!("\n7. Plan to drain nlp");
+    plan_with_a_job(&tf)?;
 
     if arguments.keep { keep(&lab, &tf) } else { Ok(()) }
 }
@@ -105,57 +117,41 @@ fn apply_and_show(tf: &Terraform, pods: &acceptance::PodSnapshot<'_>, expected: 
     Ok(())
 }
 
-fn plan_with_a_job(lab: &Lab, tf: &Terraform) -> Result<()> {
-    tf.write("queue.tf", QUEUE)?;
-    tf.apply()?;
-    lab["worker1"].admit_workload("default/llama-70b", "research")?;
-    println!("   The job is a stand-in: the demo wrote a Workload's status as Kueue does, and no pod runs.");
-    tf.replace("queue.tf", "# ", "")?;
-    let plan = tf.plan()?;
-    plan.expect_warning(&["1 running job will be stopped", "llama-70b"])?;
-    for warning in &plan.diagnostics {
-        println!("\n   Warning: {}\n", warning.summary);
-        warning.detail.lines().for_each(|line| println!("   {line}"));
-    }
-    println!("\n   That plan is not applied.");
-    tf.write("queue.tf", QUEUE)?;
-    lab["worker1"].delete("Workload", "default/llama-70b")
-}
-
-fn ask_about_jobs(lab: &Lab) -> Result<()> {
-    let (worker, jobs) = (&lab["worker1"], [("pretrain", "48"), ("eval", "32")]);
-    for (name, cpus) in jobs {
-        let container = json!({ "name": "main", "image": "none", "resources": { "requests": { "cpu": cpus } } });
+fn submit_jobs(lab: &Lab) -> Result<()> {
+    let worker = &lab["worker1"];
+    let submit = |name: &str, gpus: u32| {
+        let container = json!({ "name": "main", "image": "none", "resources": { "requests": { GPU: gpus } } });
         let pod_set = json!({ "name": "main", "count": 1, "template": { "spec": { "containers": [container] } } });
         worker.apply(&json!({
             "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload",
-            "metadata": { "namespace": "default", "name": name },
-            "spec": { "queueName": "research", "podSets": [pod_set] },
-        }))?;
-    }
-    let report = |cpus: &str, pending: u32| {
-        let reserved = json!([{ "name": "default", "resources": [{ "name": "cpu", "total": cpus }] }]);
-        let status = json!({ "pendingWorkloads": pending, "flavorsReservation": reserved });
-        worker.patch_status("ClusterQueue", "research", status).map(drop)
+            "metadata": { "namespace": "nlp", "name": name },
+            "spec": { "queueName": "default", "podSets": [pod_set] },
+        }))
     };
-    let is_by_hand = lab.controllers() != Controllers::Real;
-    if is_by_hand {
+    let counts = |field: &str| {
+        eventually("the queue counts the job", || Ok(worker.get("ClusterQueue", "nlp")?["status"][field] == 1))
+    };
+    submit("llama-70b", 24)?;
+    if lab.controllers() != Controllers::Real {
         println!("   The stand-in controller admits nothing, so the demo writes the statuses as Kueue does.");
         let holds = |kind| json!({ "type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": now() });
         let assignment =
-            json!({ "name": "main", "count": 1, "flavors": { "cpu": "default" }, "resourceUsage": { "cpu": "48" } });
-        let admission = json!({ "clusterQueue": "research", "podSetAssignments": [assignment] });
+            json!({ "name": "main", "count": 1, "flavors": { GPU: "h100" }, "resourceUsage": { GPU: "24" } });
+        let admission = json!({ "clusterQueue": "nlp", "podSetAssignments": [assignment] });
         let status = json!({ "admission": admission, "conditions": (["QuotaReserved", "Admitted"].map(holds)) });
-        worker.patch_status("Workload", "default/pretrain", status)?;
-        report("48", 1)?;
+        worker.patch_status("Workload", "nlp/llama-70b", status)?;
+        let reserved = json!([{ "name": "h100", "resources": [{ "name": GPU, "total": "24" }] }]);
+        worker.patch_status("ClusterQueue", "nlp", json!({ "pendingWorkloads": 1, "flavorsReservation": reserved }))?;
     }
-    eventually("the queue counts both jobs", || {
-        let queue = worker.get("ClusterQueue", "research")?;
-        Ok(queue.at("/status/admittedWorkloads") == 1 && queue.at("/status/pendingWorkloads") == 1)
-    })?;
+    counts("admittedWorkloads")?;
+    submit("eval", 16)?;
+    counts("pendingWorkloads")
+}
+
+fn ask_about_jobs(lab: &Lab) -> Result<()> {
     let questions = [
-        ("status --manager manager --worker worker1 --worker worker2", "48 of 64 in use"),
-        ("explain default/eval --context worker1", "pretrain"),
+        ("status --manager manager --worker worker1 --worker worker2", "24 of 32 in use"),
+        ("explain nlp/eval --context worker1", "llama-70b"),
     ];
     for (question, expected) in questions {
         let answer = lab.ask(question)?;
@@ -163,8 +159,19 @@ fn ask_about_jobs(lab: &Lab) -> Result<()> {
         answer.stdout.lines().for_each(|line| println!("   {line}"));
         mentions(&(answer.stdout + &answer.stderr), &[expected])?;
     }
-    jobs.iter().try_for_each(|(name, _)| worker.delete("Workload", &format!("default/{name}")))?;
-    if is_by_hand { report("0", 0) } else { Ok(()) }
+    Ok(())
+}
+
+fn plan_with_a_job(tf: &Terraform) -> Result<()> {
+    tf.replace("teams.tf", "nlp    = { ", "nlp    = { stop_policy = \"HoldAndDrain\", ")?;
+    let plan = tf.plan()?;
+    plan.expect_warning(&["1 running job will be stopped", "llama-70b", "24 nvidia.com/gpu"])?;
+    for warning in &plan.diagnostics {
+        println!("\n   Warning: {}\n", warning.summary);
+        warning.detail.lines().for_each(|line| println!("   {line}"));
+    }
+    println!("\n   That plan is not applied.");
+    tf.write("teams.tf", TEAMS).map(drop)
 }
 
 fn show_timeouts(lab: &Lab, expected: &str) -> Result<()> {
