@@ -6,6 +6,7 @@ use acceptance::load;
 use acceptance::prelude::*;
 use clap::ValueEnum;
 
+use crate::arena::Arena;
 use crate::helm::{self, NULL};
 use crate::kubectl::Kubectl;
 use crate::meter::{self, Timing};
@@ -14,7 +15,7 @@ use crate::meter::{self, Timing};
 pub enum Contender {
     /// This provider
     Provider,
-    /// Terraform with one idle null_resource
+    /// Terraform with resources that do nothing
     Floor,
     /// helm_release
     Helm,
@@ -22,6 +23,8 @@ pub enum Contender {
     HelmDrift,
     /// null_resource that runs helm
     NullHelm,
+    /// kubernetes_manifest
+    Manifest,
     /// kubectl apply --server-side, on all clusters at once
     Kubectl,
 }
@@ -34,6 +37,7 @@ impl Contender {
             Self::Helm => "`helm_release`",
             Self::HelmDrift => "`helm_release` with `experiments.manifest`",
             Self::NullHelm => "`null_resource` and `helm`",
+            Self::Manifest => "`kubernetes_manifest`",
             Self::Kubectl => "parallel `kubectl apply --server-side`",
         }
     }
@@ -56,16 +60,13 @@ pub enum Entrant<'a> {
 }
 
 impl<'a> Entrant<'a> {
-    pub fn new(contender: Contender, lab: &'a Lab, targets: &'a [Target]) -> Result<Self> {
+    pub fn new(contender: Contender, arena: &'a Arena) -> Result<Self> {
+        let Arena { lab, targets, .. } = arena;
         let tf = lab.terraform("")?;
         match contender {
             Contender::Kubectl => return Ok(Self::Kubectl(Kubectl::new(lab, targets)?)),
-            Contender::Provider => {
-                tf.install_binary()?;
-                for Target { name, kubeconfig } in targets {
-                    tf.set(name, "config_path", kubeconfig.to_string_lossy())?;
-                }
-            }
+            Contender::Provider => return Ok(Self::Terraform(contender, arena.terraform("")?, lab)),
+            Contender::Manifest => bail!("`kubernetes_manifest` takes part only in `queues`"),
             Contender::Floor => helm::use_instead(&tf, NULL, r#"resource "null_resource" "idle" {}"#)?,
             Contender::Helm | Contender::HelmDrift => helm::with_releases(&tf, targets)?,
             Contender::NullHelm => helm::with_commands(&tf, targets)?,

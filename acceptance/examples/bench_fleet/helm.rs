@@ -10,7 +10,7 @@ use crate::contender::Target;
 use crate::kubectl::Manifest;
 
 /// One of HashiCorp's providers, and its version.
-type Plugin = (&'static str, &'static str);
+pub type Plugin = (&'static str, &'static str);
 
 const HELM: Plugin = ("helm", "3.1.2");
 pub const NULL: Plugin = ("null", "3.3.0");

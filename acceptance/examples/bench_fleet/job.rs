@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use acceptance::Request;
 use acceptance::prelude::*;
 use clap::ValueEnum;
 
-use crate::contender::{Contender, Entrant, Target};
+use crate::arena::{Arena, Sample};
+use crate::contender::{Contender, Entrant};
 use crate::kubectl::CONFIG_KEY;
-use crate::meter::{Timing, repeat};
-use crate::relay::Relay;
+use crate::meter::repeat;
 use crate::{Options, machine, report};
 
 pub const ROUND_TRIP: Duration = Duration::from_millis(80);
@@ -38,14 +37,6 @@ impl Step {
             Self::Edit => "plan after a hand edit",
         }
     }
-}
-
-/// One run of one step. The counts are those of the cluster that had the most.
-pub struct Sample {
-    pub timing: Timing,
-    pub requests: f64,
-    pub writes: f64,
-    pub bytes: f64,
 }
 
 /// A number of clusters, a step and who took it.
@@ -82,37 +73,16 @@ pub fn compare(options: &Options, clusters: usize, contenders: &[Contender], ste
         results.attempt(&format!("{} on {clusters} clusters", contender.title()), |results| {
             let arena = match &mut arena {
                 Some(arena) => arena,
-                None => arena.insert(Arena::start(clusters)?),
+                None => arena.insert(Arena::start(options, Needs::fleet(clusters - 1))?),
             };
             arena.turn(options, contender, steps, results)
         });
     }
 }
 
-/// A manager and its workers, each behind a relay.
-struct Arena {
-    lab: Lab,
-    relays: Vec<Relay>,
-    targets: Vec<Target>,
-}
-
 impl Arena {
-    fn start(clusters: usize) -> Result<Self> {
-        let lab = Lab::start(Needs::fleet(clusters - 1).upstream().stand_ins().audit())?;
-        let relays = lab.clusters().map(Relay::start).collect::<Result<Vec<_>>>()?;
-        let target = |(cluster, relay): (&Cluster, &Relay)| {
-            let name = cluster.name().to_owned();
-            Ok(Target {
-                kubeconfig: lab.files().write(format!("relayed/{name}"), relay.access.kubeconfig(&name))?,
-                name,
-            })
-        };
-        let targets = lab.clusters().zip(&relays).map(target).collect::<Result<_>>()?;
-        Ok(Self { lab, relays, targets })
-    }
-
     fn turn(&self, options: &Options, contender: Contender, steps: &[Step], results: &mut Results) -> Result<()> {
-        let entrant = Entrant::new(contender, &self.lab, &self.targets)?;
+        let entrant = Entrant::new(contender, self)?;
         let key = |step| (self.targets.len(), step, contender);
         let takes = |step| {
             steps.contains(&step)
@@ -156,23 +126,6 @@ impl Arena {
             results.add(key(Step::Edit), repeat(options, |_| self.measure(|| entrant.plan()))?);
         }
         Ok(())
-    }
-
-    fn measure(&self, step: impl FnOnce() -> Result<Timing>) -> Result<Sample> {
-        let (audit, before) = (self.lab.mark()?, self.relays.iter().map(Relay::bytes).collect::<Vec<_>>());
-        let timing = step()?;
-        let bytes = self.relays.iter().zip(before).map(|(relay, before)| relay.bytes() - before).max();
-        let requests = audit.requests()?;
-        let most = |counts: fn(&Request) -> bool| {
-            let on = |target: &Target| requests.iter().filter(|one| one.cluster == target.name && counts(one)).count();
-            self.targets.iter().map(on).max().unwrap_or_default() as f64
-        };
-        Ok(Sample {
-            timing,
-            requests: most(|_| true),
-            writes: most(Request::is_write),
-            bytes: bytes.unwrap_or(0) as f64,
-        })
     }
 
     /// Checks that the job was done. An old pod may outlast the command for a moment.

@@ -1,5 +1,7 @@
 //! `cargo bench-fleet`: the same job by this provider and by the other ways to do it, and plans on large fleets.
 
+mod arena;
+mod cohort;
 mod contender;
 mod goals;
 mod helm;
@@ -9,6 +11,7 @@ mod machine;
 mod meter;
 mod nodes;
 mod objects;
+mod queues;
 mod relay;
 mod report;
 mod simulated;
@@ -16,6 +19,8 @@ mod status;
 mod workloads;
 
 use acceptance::prelude::*;
+use acceptance::sandbox::output;
+use acceptance::tools::Tool;
 use acceptance::{Backend, workspace};
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
@@ -27,10 +32,14 @@ use job::{Results, Step};
 #[command(name = "cargo bench-fleet")]
 pub struct Options {
     /// What to run
-    #[arg(long, value_delimiter = ',', default_value = "job,large,simulated,teams,objects,workloads,nodes,status")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "job,large,simulated,teams,objects,queues,cohort,multikueue,commands,workloads,nodes,status"
+    )]
     parts: Vec<Part>,
     /// Who takes part
-    #[arg(long, value_delimiter = ',', default_value = "provider,floor,helm,helm-drift,null-helm,kubectl")]
+    #[arg(long, value_delimiter = ',', default_value = "provider,floor,helm,helm-drift,null-helm,manifest,kubectl")]
     contenders: Vec<Contender>,
     /// What follows the install in `job`
     #[arg(long, value_delimiter = ',', default_value = "plan,distant,change,edit")]
@@ -50,6 +59,12 @@ pub struct Options {
     /// Objects in `objects`, which also applies a tenth as many
     #[arg(long, default_value = "5000", value_parser = positive())]
     objects: usize,
+    /// ClusterQueues in `queues`, where this provider also applies a tenth as many
+    #[arg(long, default_value = "250", value_parser = positive())]
+    queues: usize,
+    /// ClusterQueues in `cohort` and `commands`, each with 15 jobs that wait. `multikueue` has a quarter as many
+    #[arg(long, default_value = "200", value_parser = positive())]
+    cohort: usize,
     /// Workloads in `workloads`
     #[arg(long, default_value = "50000", value_parser = positive())]
     workloads: usize,
@@ -71,6 +86,9 @@ pub struct Options {
     /// The most seconds to wait for a quiet machine before each step
     #[arg(long, default_value = "10")]
     settle: u64,
+    /// Print what the busiest cluster was asked in each run
+    #[arg(long)]
+    requests: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -85,6 +103,14 @@ enum Part {
     Teams,
     /// An apply of very many objects to one cluster
     Objects,
+    /// Creating, planning and changing many queues, beside kubernetes_manifest and kubectl
+    Queues,
+    /// Plans that change one queue or all of a full cohort, beside `kubectl get` of its Workloads
+    Cohort,
+    /// A change to every queue of a busy MultiKueue fleet, with jobs arriving during the apply
+    Multikueue,
+    /// The commands and the reports on that cohort, and on one of a tenth the size
+    Commands,
     /// This provider's plans on one cluster with very many Workloads
     Workloads,
     /// A plan of `kueue_capacity` on one cluster with very many nodes
@@ -107,6 +133,8 @@ fn main() -> Result<()> {
     machine::lift_open_file_limit()?;
     eprintln!("Building the provider, unless KUEUE_PROVIDER_BIN names one");
     println!("Provider: {}\n\nMachine: {}\n", workspace::provider_binary()?.display(), machine::describe());
+    let etcd = output(std::process::Command::new(Tool::Etcd.path()?).arg("--version"))?;
+    println!("{}\n", etcd.lines().next().unwrap_or_default());
 
     let mut contenders = options.contenders.clone();
     contenders.sort();
@@ -118,6 +146,8 @@ fn main() -> Result<()> {
         println!("The contenders that use Helm are left out: {cause:#}.\n");
         contenders.retain(|contender| !contender.uses_charts());
     }
+
+    contenders.retain(|contender| *contender != Contender::Manifest);
 
     let mut results = Results::default();
     if options.parts.contains(&Part::Job) {
@@ -142,9 +172,17 @@ fn main() -> Result<()> {
     if options.parts.contains(&Part::Objects) {
         results.attempt("the objects", |_| objects::run(&options).map(|growth| cpu_growth = Some(growth)));
     }
-    let mut plans = Vec::new();
-    if options.parts.contains(&Part::Workloads) {
-        results.attempt("the Workloads", |_| workloads::run(&options, &mut plans));
+    let mut more = Vec::new();
+    for (part, what, run) in [
+        (Part::Queues, "the queues", queues::run as fn(&Options) -> _),
+        (Part::Cohort, "the cohort", cohort::plans),
+        (Part::Multikueue, "the busy fleet", cohort::busy_fleet),
+        (Part::Commands, "the commands", cohort::commands),
+        (Part::Workloads, "the Workloads", workloads::run),
+    ] {
+        if options.parts.contains(&part) {
+            results.attempt(what, |_| run(&options).map(|goals| more.extend(goals)));
+        }
     }
     if options.parts.contains(&Part::Nodes) {
         results.attempt("the nodes", |_| nodes::run(&options));
@@ -155,9 +193,7 @@ fn main() -> Result<()> {
 
     report::real(&results);
     report::simulated(&fleets);
-    workloads::print(&options, &plans);
-    let memory = workloads::peak_memory(&plans).filter(|_| options.workloads >= 50_000);
-    goals::print(&results, &fleets, memory, cpu_growth.filter(|_| options.objects == 5000));
+    goals::print(&results, &fleets, cpu_growth.filter(|_| options.objects == 5000), more);
     ensure!(results.failures.is_empty(), "these failed: {}", results.failures.join("; "));
     Ok(())
 }

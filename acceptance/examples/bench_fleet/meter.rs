@@ -1,13 +1,17 @@
 //! Times one Terraform command, and watches the providers that it starts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Instant;
 
 use acceptance::prelude::*;
 use acceptance::sandbox::Sandbox;
+use acceptance::tools::Tool;
 
+use crate::contender::Target;
 use crate::{Options, machine};
 
 pub const PLAN: &[&str] = &["plan", "-detailed-exitcode"];
@@ -73,11 +77,45 @@ pub fn terraform(tf: &Terraform, args: &[&str], open_files: Option<usize>) -> Re
     Ok(Timing { seconds: elapsed.as_secs_f64(), has_changes, output, provider_cpu: cpu.values().sum(), ..timing })
 }
 
+/// Runs commands side by side. Memory and CPU are their sums, each as last seen before it ended.
+pub fn at_once(lab: &Lab, commands: Vec<Command>) -> Result<Timing> {
+    let file = |number: usize| lab.files().dir().join(format!("output-{number}"));
+    let (start, mut running) = (Instant::now(), Vec::new());
+    for (number, mut command) in commands.into_iter().enumerate() {
+        running.push((command.stdout(File::create(file(number))?).spawn()?, 0.0, 0.0, false));
+    }
+    while running.iter().any(|(.., has_ended)| !has_ended) {
+        thread::sleep(Duration::from_millis(2));
+        for (child, peak, cpu, has_ended) in running.iter_mut().filter(|(.., has_ended)| !has_ended) {
+            *peak = machine::peak_memory(child.id()).unwrap_or(*peak);
+            *cpu = machine::process(child.id()).map_or(*cpu, |process| process.cpu);
+            *has_ended = child.try_wait()?.is_some();
+        }
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    let output = (0..running.len()).map(|number| fs::read_to_string(file(number))).collect::<Result<_, _>>()?;
+    let (memory, provider_cpu) = running.iter().fold((0.0, 0.0), |sum, (_, peak, cpu, _)| (sum.0 + peak, sum.1 + cpu));
+    Ok(Timing { seconds, output, memory, provider_cpu, ..Timing::default() })
+}
+
+/// `kubectl` with these arguments, which spaces divide.
+pub fn kubectl(lab: &Lab, target: &Target, arguments: &str) -> Result<Timing> {
+    let mut command = lab.files().command(Tool::Kubectl.path()?);
+    command.env("KUBECONFIG", &target.kubeconfig).args(arguments.split(' '));
+    at_once(lab, vec![command])
+}
+
 impl Timing {
     /// Whether the plan changes a resource other than JobSet's.
     pub fn changes_kueue(&self) -> bool {
         let mut headings = self.output.lines().filter_map(|line| line.strip_prefix("  # "));
         self.has_changes && headings.any(|heading| !heading.starts_with('(') && !heading.contains("jobset"))
+    }
+
+    /// Fails unless the command printed this text.
+    pub fn saying(self, text: &str) -> Result<Self> {
+        ensure!(self.output.contains(text), "expected {text:?} in:\n{}", end_of(&self.output));
+        Ok(self)
     }
 
     /// Fails if the plan has changes.

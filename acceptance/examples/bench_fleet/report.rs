@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::arena::Sample;
 use crate::contender::Contender;
-use crate::job::{Key, Results, Sample, Step};
+use crate::job::{Key, Results, Step};
 use crate::meter::{Timing, median};
 use crate::simulated::{LATENCY, OPEN_FILES, RESOURCES, RESTART, Row};
 
@@ -60,6 +61,65 @@ pub fn simulated(rows: &[Row]) {
         "\nMedians for {RESOURCES} resources, or the teams, and a `kueue_multikueue`, with {LATENCY:?} of latency, restarts of \
          {RESTART:?} and at most {OPEN_FILES} open files."
     );
+}
+
+/// The steps of one part, each with its runs.
+pub struct Sheet {
+    title: String,
+    rows: Vec<(String, Vec<Sample>)>,
+}
+
+impl Sheet {
+    const HEAD: [&str; 7] = ["seconds", "runs", "range", "requests", "traffic, MB", "CPU s", "memory, MB"];
+
+    pub fn new(title: String) -> Self {
+        Self { title, rows: Vec::new() }
+    }
+
+    /// Gives the medians.
+    pub fn add(&mut self, step: &str, samples: Vec<Sample>) -> Medians {
+        println!("- {}, {step}: {}", self.title, line(&Self::HEAD, &Self::cells(&samples)));
+        let medians = Medians::of(&samples);
+        self.rows.push((step.to_owned(), samples));
+        medians
+    }
+
+    fn cells(samples: &[Sample]) -> Vec<String> {
+        let Medians { requests, bytes, cpu, memory, .. } = Medians::of(samples);
+        let figures = [(requests, 0), (bytes / 1e6, 2), (cpu, 2), (memory / 1e6, 0)];
+        let mut cells = times(&samples.iter().map(|sample| sample.timing.seconds).collect::<Vec<_>>());
+        cells.extend(figures.map(|(figure, decimals)| number((figure > 0.0).then_some(figure), decimals)));
+        cells
+    }
+
+    pub fn print(&self) {
+        println!("\n## {}\n", self.title);
+        let rows = self.rows.iter().map(|(step, samples)| [vec![step.clone()], Self::cells(samples)].concat());
+        table(&[&["step"], &Self::HEAD[..]].concat(), rows);
+        println!("\nMedians. CPU and memory are the provider's or the command's, and never Terraform's.\n");
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Medians {
+    pub seconds: f64,
+    pub requests: f64,
+    pub bytes: f64,
+    pub cpu: f64,
+    pub memory: f64,
+}
+
+impl Medians {
+    fn of(samples: &[Sample]) -> Self {
+        let of = |figure: fn(&Sample) -> f64| median(samples, figure).unwrap_or_default();
+        Self {
+            seconds: of(|sample| sample.timing.seconds),
+            requests: of(|sample| sample.requests),
+            bytes: of(|sample| sample.bytes),
+            cpu: of(|sample| sample.timing.provider_cpu),
+            memory: of(|sample| sample.timing.memory),
+        }
+    }
 }
 
 pub fn table(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {

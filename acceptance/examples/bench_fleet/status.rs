@@ -1,14 +1,10 @@
 //! The command `status` on three real API servers with many Workloads, beside `kubectl get` of those Workloads.
 
-use std::fs::{self, File};
-use std::process::Command;
-use std::time::Instant;
-
 use acceptance::prelude::*;
 use acceptance::tools::Tool;
 
-use crate::meter::{Timing, median, repeat};
-use crate::{Options, machine, report, workloads};
+use crate::meter::{Timing, at_once, median, repeat};
+use crate::{Options, report, workloads};
 
 const STATUS: &str = "status -o json --worker worker1 --worker worker2 --worker worker3 --request-timeout 2m";
 
@@ -17,8 +13,8 @@ const TIMES_FASTER: f64 = 2.0;
 const MEGABYTES: f64 = 100.0;
 
 pub fn run(options: &Options) -> Result<()> {
-    let (lab, count) = (Lab::start(Needs::workers(3).upstream().stand_ins())?, options.status_workloads);
-    let _terraform = workloads::prepare(&lab, count)?;
+    let (lab, count) = (Lab::start(Needs::workers(3).upstream().stand_ins().much_memory())?, options.status_workloads);
+    workloads::prepare(&lab, &lab.terraform("")?, count)?;
     let get = |cluster: &Cluster| {
         let mut command = lab.files().command(Tool::Kubectl.path()?);
         command.env("KUBECONFIG", cluster.kubeconfig()).args(["get", "workloads", "--all-namespaces", "--no-headers"]);
@@ -70,23 +66,4 @@ pub fn run(options: &Options) -> Result<()> {
     ];
     report::table(&["command", "seconds", "runs", "times faster", "peak memory, MB", &goal], rows);
     Ok(())
-}
-
-/// Runs commands side by side. The memory is the sum of their peaks, each as last seen before it ended.
-fn at_once(lab: &Lab, commands: Vec<Command>) -> Result<Timing> {
-    let file = |number: usize| lab.files().dir().join(format!("output-{number}"));
-    let (start, mut running) = (Instant::now(), Vec::new());
-    for (number, mut command) in commands.into_iter().enumerate() {
-        running.push((command.stdout(File::create(file(number))?).spawn()?, 0.0, false));
-    }
-    while running.iter().any(|(.., has_ended)| !has_ended) {
-        std::thread::sleep(Duration::from_millis(2));
-        for (child, peak, has_ended) in running.iter_mut().filter(|(.., has_ended)| !has_ended) {
-            *peak = machine::peak_memory(child.id()).unwrap_or(*peak);
-            *has_ended = child.try_wait()?.is_some();
-        }
-    }
-    let seconds = start.elapsed().as_secs_f64();
-    let output = (0..running.len()).map(|number| fs::read_to_string(file(number))).collect::<Result<_, _>>()?;
-    Ok(Timing { seconds, output, memory: running.iter().map(|(_, peak, _)| peak).sum(), ..Timing::default() })
 }

@@ -4,11 +4,15 @@ use acceptance::json::now;
 use acceptance::load;
 use acceptance::prelude::*;
 
-use crate::meter::{self, PLAN, Timing, median, repeat};
-use crate::{Options, report};
+use crate::Options;
+use crate::arena::Arena;
+use crate::goals::Goal;
+use crate::goals::Limit::AtMost;
+use crate::meter::{self, PLAN, Timing, repeat};
+use crate::report::Sheet;
 
-const GPU: &str = "nvidia.com/gpu";
-const GPUS_PER_JOB: usize = 8;
+pub const GPU: &str = "nvidia.com/gpu";
+pub const GPUS_PER_JOB: usize = 8;
 
 /// One Workload in this many runs, and the others wait.
 const RUNNING_ONE_IN: usize = 25;
@@ -22,41 +26,58 @@ const CHANGES: [(&str, [&str; 2], bool); 5] = [
     ("a shorter `waitForPodsReady.timeout`", ["\"10m\"", "\"5m\""], false),
 ];
 
-pub struct Row {
-    change: &'static str,
-    plans: Vec<Timing>,
-    named: usize,
-}
+const RAW_LIST: &str = "get --raw /apis/kueue.x-k8s.io/v1beta2/workloads?resourceVersion=0";
 
-pub fn run(options: &Options, rows: &mut Vec<Row>) -> Result<()> {
-    let lab = Lab::start(Needs::one().upstream().stand_ins())?;
-    let (tf, main) = prepare(&lab, options.workloads)?;
+pub fn run(options: &Options) -> Result<Vec<Goal>> {
+    let (arena, count) = (Arena::start(options, Needs::one().much_memory())?, options.workloads);
+    let (tf, mut sheet) = (arena.terraform("")?, Sheet::new(format!("One cluster with {count} Workloads")));
+    let main = prepare(&arena.lab, &tf, count)?;
+    let raw = sheet.add("a raw list from the cache", repeat(options, |_| arena.measure(|| raw_list(&arena)))?);
     tf.env("KUEUE_REPORT_FILE", "report.json");
+    let (mut seconds, mut memory) = (0.0, 0.0);
     for (change, [from, to], names_all) in CHANGES {
         tf.main(&main.replace(from, to))?;
-        let plans = repeat(options, |_| meter::terraform(&tf, PLAN, None))?;
-        let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
-        let named = report["jobs"].as_array().map_or(0, Vec::len);
-        ensure!(report["unknown"] == json!([]), "the plan of {change} could not tell: {}", report["unknown"]);
-        ensure!(!names_all || named == options.workloads, "the plan of {change} names {named} jobs");
-        let row = Row { change, plans, named };
-        println!("- {} Workloads: {}", options.workloads, cells(&row).join(", "));
-        rows.push(row);
+        let plans = repeat(options, |_| arena.measure(|| meter::terraform(&tf, PLAN, None)))?;
+        let named = jobs_named(&tf)?;
+        ensure!(!names_all || named == count, "the plan of {change} names {named} jobs");
+        let plan = sheet.add(&format!("plan of {change}, which names {named} jobs"), plans);
+        (seconds, memory) = (plan.seconds.max(seconds), plan.memory.max(memory));
     }
-    Ok(())
+    sheet.print();
+    Ok(vec![
+        (format!("{count} Workloads: the slowest plan, times a raw list"), AtMost(1.5), Some(seconds / raw.seconds)),
+        (format!("{count} Workloads: provider memory, MB"), AtMost(100.0), Some(memory / 1e6)),
+    ])
+}
+
+/// The first cluster's Workloads as the API server's cache has them, which is the least that reading them can take.
+pub fn raw_list(arena: &Arena) -> Result<Timing> {
+    let list = meter::kubectl(&arena.lab, &arena.targets[0], RAW_LIST)?.saying("WorkloadList")?;
+    Ok(Timing { output: String::new(), ..list })
+}
+
+/// By the last run's report, which must leave no doubt.
+pub fn jobs_named(tf: &Terraform) -> Result<usize> {
+    let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
+    ensure!(report["unknown"] == json!([]), "the run could not tell: {}", report["unknown"]);
+    Ok(report.items("/jobs").len())
 }
 
 /// Gives each cluster this many Workloads in the queue `busy`. The text is that of `main.tf`.
-pub fn prepare(lab: &Lab, count: usize) -> Result<(Terraform, String)> {
+pub fn prepare(lab: &Lab, tf: &Terraform, count: usize) -> Result<String> {
     let running = count.div_ceil(RUNNING_ONE_IN);
     let main = load::installs("10m") + &queues(running * GPUS_PER_JOB);
-    let tf = lab.terraform(&main)?;
+    tf.main(&main)?;
     // The queues come first, since the stand-in could not list this many Workloads to make them Active.
     tf.apply()?;
     for cluster in lab.clusters() {
-        cluster.remember("Workload")?;
-        cluster.remember("kueue.x-k8s.io/v1beta2/Workload")?;
-        fill(cluster, count)?;
+        let [running_one, waiting_one] = models(cluster)?;
+        let copies = (0..count).map(|number| {
+            let mut workload = copy(if number % RUNNING_ONE_IN == 0 { &running_one } else { &waiting_one }, number);
+            workload["spec"]["priority"] = (number % 7).into();
+            workload
+        });
+        store(cluster, copies)?;
         for queue in cluster.ids("ClusterQueue")? {
             let (running, waiting) = if queue == "busy" { (running, count - running) } else { (0, 0) };
             let counts =
@@ -64,31 +85,40 @@ pub fn prepare(lab: &Lab, count: usize) -> Result<(Terraform, String)> {
             cluster.patch_status("ClusterQueue", &queue, counts)?;
         }
     }
-    Ok((tf, main))
+    Ok(main)
 }
 
-/// The API server takes some 50 ms over each Workload, so it makes one that runs and one that waits, and the rest are copies.
-fn fill(cluster: &Cluster, count: usize) -> Result<()> {
-    let [running, waiting] = [submit(cluster, 0)?, submit(cluster, 1)?];
-    let copy = |&number: &usize| {
-        let mut workload = if number.is_multiple_of(RUNNING_ONE_IN) { &running } else { &waiting }.clone();
-        workload["spec"]["priority"] = (number % 7).into();
-        let metadata = &mut workload["metadata"];
-        metadata["annotations"]["kueue.x-k8s.io/job-owner-name"] = format!("train-{number}").into();
-        metadata["name"] = name(number).into();
-        metadata["uid"] = format!("00000000-0000-4000-8000-{number:012}").into();
-        metadata["resourceVersion"] = "".into();
-        workload
-    };
-    for numbers in Vec::from_iter(2..count).chunks(100) {
-        let copies = Vec::from_iter(numbers.iter().map(copy));
-        cluster.store("kueue.x-k8s.io/workloads", &copies)?;
+/// A Workload that runs and one that waits, as the API server made them. It takes some 50 ms over each, so all the
+/// benchmark's Workloads are copies of these.
+pub fn models(cluster: &Cluster) -> Result<[Value; 2]> {
+    cluster.remember("Workload")?;
+    cluster.remember("kueue.x-k8s.io/v1beta2/Workload")?;
+    let models = [submit(cluster, 0)?, submit(cluster, 1)?];
+    models.iter().try_for_each(|model| cluster.delete("Workload", &model.id()))?;
+    Ok(models)
+}
+
+pub fn copy(model: &Value, number: usize) -> Value {
+    let mut workload = model.clone();
+    let metadata = &mut workload["metadata"];
+    metadata["annotations"]["kueue.x-k8s.io/job-owner-name"] = format!("train-{number}").into();
+    metadata["name"] = name(number).into();
+    metadata["uid"] = format!("00000000-0000-4000-8000-{number:012}").into();
+    metadata["resourceVersion"] = "".into();
+    workload
+}
+
+/// Puts Workloads straight into etcd.
+pub fn store(cluster: &Cluster, mut workloads: impl Iterator<Item = Value>) -> Result<()> {
+    loop {
+        let some = Vec::from_iter(workloads.by_ref().take(100));
+        let Some(last) = some.last() else { return Ok(()) };
+        cluster.store("kueue.x-k8s.io/workloads", &some)?;
         // Version 0 asks the API server's cache, which must keep up, or every list waits for it.
-        let last = copies.last().map(Object::name).unwrap_or_default();
-        let path = format!("/apis/kueue.x-k8s.io/v1beta2/namespaces/default/workloads/{last}?resourceVersion=0");
+        let (namespace, name) = (last.text("/metadata/namespace"), last.name());
+        let path = format!("/apis/kueue.x-k8s.io/v1beta2/namespaces/{namespace}/workloads/{name}?resourceVersion=0");
         eventually("the API server has them", || cluster.get_text(&path).map(|_| true))?;
     }
-    Ok(())
 }
 
 fn name(number: usize) -> String {
@@ -154,29 +184,4 @@ fn queues(quota: usize) -> String {
         }}
         "#
     )
-}
-
-/// The most memory that any of the plans took, in bytes.
-pub fn peak_memory(rows: &[Row]) -> Option<f64> {
-    rows.iter().flat_map(|row| &row.plans).map(|plan| plan.memory).max_by(f64::total_cmp)
-}
-
-fn cells(row: &Row) -> Vec<String> {
-    let figure = |of: fn(&Timing) -> f64| median(&row.plans, of).unwrap_or_default();
-    vec![
-        row.change.to_owned(),
-        row.named.to_string(),
-        format!("{:.2}", figure(|plan| plan.seconds)),
-        row.plans.len().to_string(),
-        format!("{:.2}", figure(|plan| plan.provider_cpu)),
-        format!("{:.0}", figure(|plan| plan.memory / 1e6)),
-    ]
-}
-
-pub fn print(options: &Options, rows: &[Row]) {
-    if !rows.is_empty() {
-        println!("\n## One cluster with {} Workloads\n", options.workloads);
-        let header = ["plan of", "jobs named", "seconds", "runs", "CPU s: provider", "provider memory, MB"];
-        report::table(&header, rows.iter().map(cells));
-    }
 }

@@ -293,7 +293,10 @@ impl ControlPlane {
         // Collecting garbage is much of what a young API server does. This trades memory for that time. Real
         // controllers fill it with jobs, and close to its limit it would do little else.
         let memory = if self.site.real.is_some() { "1800MiB" } else { "700MiB" };
-        command.env("GOGC", "400").env("GOMEMLIMIT", memory).arg("--profiling=false");
+        if !self.needs.much_memory {
+            command.env("GOGC", "400").env("GOMEMLIMIT", memory);
+        }
+        command.arg("--profiling=false");
         Ok(command)
     }
 }

@@ -24,6 +24,7 @@ pub struct Needs {
     pub(crate) rsa_tokens: bool,
     pub(crate) limited_priority: bool,
     pub(crate) admission_policies: bool,
+    pub(crate) much_memory: bool,
 }
 
 /// What runs in the controllers' pods.
@@ -80,6 +81,7 @@ impl Needs {
             rsa_tokens: false,
             limited_priority: false,
             admission_policies: true,
+            much_memory: false,
         }
     }
 
@@ -174,6 +176,12 @@ impl Needs {
     pub fn without_admission_policies(mut self) -> Self {
         self.admission_policies = false;
         self.local_for("an API server without admission policies")
+    }
+
+    /// API servers that collect garbage as on a real cluster. Near the lab's usual memory limit they do little else.
+    pub fn much_memory(mut self) -> Self {
+        self.much_memory = true;
+        self.local_for("API servers with no memory limit")
     }
 
     /// The `helm` program.
