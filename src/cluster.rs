@@ -24,7 +24,7 @@ pub use object::{InvalidObject, Object, ObjectId, is_an_owners_mark};
 pub use read::View;
 pub use read::pages::Census;
 pub use read::query::{Listing, Query};
-pub use read::selection::Recency;
+pub use read::selection::{Extent, Recency};
 pub use read::whereabouts::Whereabouts;
 pub use status::{Cause, Status};
 pub use transport::client::Cluster;

@@ -8,6 +8,7 @@ pub mod whereabouts;
 use serde_json::value::RawValue;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::discovery::collection::escape;
 use super::object::live::garbled;
@@ -51,8 +52,19 @@ impl Cluster {
         if view == View::Fresh {
             return self.fetch(query).await;
         }
+        self.cache.since.get_or_init(Instant::now);
         let answer = self.cache.lists.lock().await.entry(query.clone()).or_default().clone();
         answer.get_or_init(|| self.fetch(query)).await.clone()
+    }
+
+    /// The shared answer to a query, if the process has a good one already. It makes no request.
+    pub async fn listed(&self, query: &Query) -> Option<Listing> {
+        self.cache.lists.lock().await.get(query)?.get()?.clone().ok()
+    }
+
+    /// Whether there are shared answers, and none is older than this.
+    pub fn was_listed_within(&self, period: Duration) -> bool {
+        self.cache.since.get().is_some_and(|since| since.elapsed() < period)
     }
 
     /// As [`Cluster::list`], at another version if the query's is not served. A kind served at none has no objects.
@@ -62,25 +74,41 @@ impl Cluster {
 
     /// The version at which a query is served, the query's own for choice, and the answer there.
     pub async fn first_served(&self, query: &Query, view: View) -> Result<Option<(Kind, Listing)>, Error> {
-        self.at_first_served(query, |query| async move { self.list(&query, view).await }).await
+        self.at_first_served(query, view, |query| async move { self.list(&query, view).await }).await
     }
 
     async fn at_first_served<T, Read: Future<Output = Result<T, Error>>>(
         &self,
         query: &Query,
+        view: View,
         read: impl Fn(Query) -> Read,
     ) -> Result<Option<(Kind, T)>, Error> {
         match read(query.clone()).await {
             Err(Error::NotServed(_)) => {}
             answer => return Ok(Some((query.kind.clone(), answer?))),
         }
-        for kind in self.other_versions(&query.kind).await? {
+        for kind in self.other_versions_in(view, &query.kind).await? {
             match read(query.at(kind.clone())).await {
                 Err(Error::NotServed(_)) => {}
                 answer => return Ok(Some((kind, answer?))),
             }
         }
         Ok(None)
+    }
+
+    /// A group that is not there at all is asked for again, since the run may install it.
+    async fn other_versions_in(&self, view: View, kind: &Kind) -> Result<Vec<Kind>, Error> {
+        if view == View::Fresh {
+            return self.other_versions(kind).await;
+        }
+        if let Some(known) = self.cache.other_versions.lock().await.get(kind) {
+            return Ok(known.clone());
+        }
+        let found = self.other_versions(kind).await?;
+        if !found.is_empty() {
+            self.cache.other_versions.lock().await.insert(kind.clone(), found.clone());
+        }
+        Ok(found)
     }
 
     pub async fn namespaces(&self, view: View) -> Result<Listing, Error> {

@@ -1,6 +1,7 @@
 //! The fleet's connections.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
@@ -14,6 +15,8 @@ pub struct Clusters {
     by_name: BTreeMap<String, Cluster>,
     /// By cluster name, the identities that have been read.
     identities: Mutex<BTreeMap<String, Option<String>>>,
+    /// Their hashes, which every resource asks for. An identity is only ever added, so the same count means the same.
+    fingerprints: Mutex<Arc<BTreeMap<String, String>>>,
     /// The clusters whose identity the user may not read.
     unidentified: Mutex<BTreeSet<String>>,
 }
@@ -57,10 +60,13 @@ impl Clusters {
     }
 
     /// By name, a short hash of each identity that has been asked for. It is empty if the cluster does not say.
-    pub async fn fingerprints(&self) -> BTreeMap<String, String> {
-        let identities = self.identities.lock().await;
+    pub async fn fingerprints(&self) -> Arc<BTreeMap<String, String>> {
+        let (identities, mut known) = (self.identities.lock().await, self.fingerprints.lock().await);
         let hash = |uid: &Option<String>| uid.as_ref().map(|uid| digest::of_json(uid, 12)).unwrap_or_default();
-        identities.iter().map(|(name, uid)| (name.clone(), hash(uid))).collect()
+        if known.len() != identities.len() {
+            *known = Arc::new(identities.iter().map(|(name, uid)| (name.clone(), hash(uid))).collect());
+        }
+        known.clone()
     }
 
     /// Makes up the check of [`Clusters::duplicates`] for a cluster that did not answer then.

@@ -136,9 +136,20 @@ impl FleetReconciler<'_> {
 
     /// Compares and checks the chosen clusters, among those that may be contacted.
     pub async fn plan(&self, phase: Phase, is_chosen: impl Fn(&str) -> bool) -> FleetPlan<'_> {
+        self.plan_sharing(phase, is_chosen, &BTreeSet::new()).await
+    }
+
+    /// As [`FleetReconciler::plan`]. On the clusters in `sharing`, an apply too goes by the run's shared lists.
+    pub(super) async fn plan_sharing(
+        &self,
+        phase: Phase,
+        is_chosen: impl Fn(&str) -> bool,
+        sharing: &BTreeSet<&str>,
+    ) -> FleetPlan<'_> {
         let chosen: Vec<_> = self.clusters.iter().filter(|cluster| is_chosen(cluster.name())).collect();
         let plans = chosen.into_iter().map(|cluster| async move {
-            (cluster.name(), self.in_time(cluster, phase, Box::pin(self.plan_cluster(cluster, phase))).await)
+            let plan = Box::pin(self.plan_cluster(cluster, phase, sharing.contains(cluster.name())));
+            (cluster.name(), self.in_time(cluster, phase, plan).await)
         });
         each(plans).await.into_iter().collect()
     }
@@ -239,6 +250,7 @@ impl FleetReconciler<'_> {
         let on = ClusterReconciler {
             cluster,
             phase,
+            may_share_lists: false,
             is_retiring: self.fleet.is_retiring(cluster.name()),
             owner: &self.owner,
             journal: &self.journal,
@@ -254,8 +266,15 @@ impl FleetReconciler<'_> {
         Destination { on, fleet: self.fleet, clusters: self.clusters, desired, reached: &self.reached }
     }
 
-    pub(super) async fn plan_cluster(&self, cluster: &Cluster, phase: Phase) -> Result<ClusterPlan, Error> {
-        let at = &self.destination(cluster, phase);
+    pub(super) async fn plan_cluster(
+        &self,
+        cluster: &Cluster,
+        phase: Phase,
+        may_share_lists: bool,
+    ) -> Result<ClusterPlan, Error> {
+        let mut at = self.destination(cluster, phase);
+        at.on.may_share_lists = may_share_lists;
+        let at = &at;
         if phase == Phase::Apply && !at.desired.is_empty() {
             self.clusters.require_distinct(cluster).await?;
         }

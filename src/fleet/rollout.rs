@@ -12,6 +12,7 @@ use super::strategy::Pass;
 use super::turn::{End, Start};
 use super::waves::{self, CLUSTERS_AT_ONCE, Candidate, Order};
 use super::{deferred, holds, warnings};
+use crate::cluster::Cluster;
 use crate::concurrency::at_most;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::reconcile::write::{dependencies, migrate};
@@ -35,8 +36,10 @@ pub async fn apply(
         Order::WorkersFirst if reconciler.desired.is_empty() => Order::ManagerFirst,
         order => order,
     };
-    let run = FleetApply { reconciler, order, outdated, report, batch: Batch::default(), started: Instant::now() };
-    let Some(work) = run.triage(reconciler.plan(Phase::Apply, is_chosen).await) else { return };
+    let (just_planned, started) = (just_planned(reconciler), Instant::now());
+    let run = FleetApply { reconciler, order, outdated, report, batch: Batch::default(), started, just_planned };
+    let plans = reconciler.plan_sharing(Phase::Apply, is_chosen, &run.just_planned).await;
+    let Some(work) = run.triage(plans) else { return };
     if !run.passes_guard(work.iter().map(|(name, changes)| (*name, changes)).collect()).await {
         return;
     }
@@ -57,6 +60,19 @@ pub async fn apply(
     }
 }
 
+/// Terraform plans a resource again just before it applies it. In a staged rollout most clusters are compared once more
+/// at their turn in any case, so the look at the whole fleet before the first write can go by that plan's lists.
+fn just_planned<'a>(reconciler: &FleetReconciler<'a>) -> BTreeSet<&'a str> {
+    let is_staged = matches!(reconciler.strategy.order(), Order::Staged(_)) && reconciler.desired.len() > 1;
+    let is_just_planned = |cluster: &&Cluster| {
+        is_staged
+            && reconciler.reached.contains(cluster.name())
+            && cluster.was_listed_within(FRESH_FOR)
+            && !cluster.is_being_changed()
+    };
+    reconciler.clusters.iter().filter(is_just_planned).map(Cluster::name).collect()
+}
+
 pub(super) struct FleetApply<'a> {
     pub reconciler: &'a FleetReconciler<'a>,
     order: Order<'a>,
@@ -65,6 +81,8 @@ pub(super) struct FleetApply<'a> {
     /// Each cluster's name and changes, on their way to the guard.
     pub batch: Batch<(String, ChangeSet)>,
     started: Instant,
+    /// The clusters whose first comparison went by the plan's lists, and so never stands in for the one at their turn.
+    just_planned: BTreeSet<&'a str>,
 }
 
 /// The clusters that get a turn, by name.
@@ -190,7 +208,8 @@ impl<'a> FleetApply<'a> {
             let turns = wave.into_iter().map(|name| {
                 let changes = work.remove(name);
                 let migrations = changes.as_ref().map(migrate::needed).unwrap_or_default();
-                let changes = changes.filter(|_| number == 0 && !self.follows_workers(name));
+                let may_stand = number == 0 && !self.follows_workers(name) && !self.just_planned.contains(name);
+                let changes = if may_stand { changes } else { None };
                 let is_worker = self.role(name) == Role::Worker;
                 let pass = if is_worker && self.reconciler.fleet.manager().is_some() {
                     Pass::BeforeManager

@@ -80,7 +80,7 @@ impl<'a> FleetApply<'a> {
 
     /// The cluster may have changed, and objects that have only now been resolved have not been checked.
     async fn compare_again(&self, cluster: &Cluster) -> Result<ChangeSet, Reason> {
-        let plan = self.reconciler.plan_cluster(cluster, Phase::Apply).await.map_err(Reason::Api)?;
+        let plan = self.reconciler.plan_cluster(cluster, Phase::Apply, false).await.map_err(Reason::Api)?;
         let guard = |all: Vec<(String, ChangeSet)>| async move {
             self.reconciler.guard(Phase::Apply, all.iter().map(|(name, changes)| (&**name, changes)).collect()).await
         };

@@ -1,7 +1,7 @@
 //! Judges each resource's change in turn, on top of those before it, and holds the run to the provider's limits.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -10,7 +10,7 @@ use super::effect::Effect;
 use super::flaws::{Coverage, RunFlaws};
 use super::installs::Installs;
 use super::orders::Orders;
-use super::predict::{JobId, Prediction, blocking, predict};
+use super::predict::{JobId, Prediction, blocking};
 use super::site::Sites;
 use super::summary::{Impact, Restart};
 use super::survey::{Edited, FleetSurvey, Known, Proposed, capacity, survey};
@@ -28,9 +28,8 @@ use crate::scheduler::queues::Load;
 use crate::scheduler::setup::Edit;
 use crate::snapshot::reading::{Needs, Part, Reading};
 
-/// How old a reading may be when an apply asks for it. Kueue itself updates a queue's status once a second, and
-/// resources that are applied side by side can then share one reading.
-const FRESH_FOR: Duration = Duration::from_secs(1);
+/// With no more queues than this, listing them is as cheap as asking whether there is any Workload.
+const FEW_QUEUES: usize = 8;
 
 /// One for each run of the provider.
 pub struct Assessor {
@@ -95,32 +94,18 @@ impl Assessor {
     }
 
     pub async fn check(&self, proposal: &Proposal<'_>) -> Diagnostics {
-        let asked = Instant::now();
+        if proposal.changes.is_empty() && proposal.phase == Phase::Plan {
+            return Diagnostics::default();
+        }
+        let (asked, mut edited) = (Instant::now(), edited(proposal));
         let mut run = self.run.lock().await;
         match proposal.phase {
             // Terraform plans each resource again just before it applies it, and the apply is judged on fresher data.
             Phase::Plan if run.has_applied => return Diagnostics::default(),
-            // The apply judges again on the latest Workloads, so a plan can do with the API servers' caches.
-            Phase::Plan => {
-                for cluster in proposal.clusters.iter() {
-                    let reading = &mut run.clusters.entry(cluster.name().to_owned()).or_default().reading;
-                    if reading.recency == Recency::Latest {
-                        reading.recency = Recency::Cached(None);
-                    }
-                }
-            }
-            Phase::Apply => {
-                run.has_applied = true;
-                for Known { reading, .. } in run.clusters.values_mut() {
-                    if reading.started + FRESH_FOR < asked || reading.may_lag() {
-                        *reading = Reading::default();
-                    }
-                    reading.recency = Recency::Latest;
-                }
-            }
+            Phase::Plan => run.allow_caches(proposal.clusters),
+            Phase::Apply => run.drop_old_readings(proposal, &edited, asked).await,
         }
         let mut found = run.add_restarts(proposal);
-        let mut edited = edited(proposal);
         run.add_replaced_workers(proposal, &mut edited).await;
         found.extend(run.add_design(proposal, &edited).await);
         let changed = Changed::by(proposal).await;
@@ -141,12 +126,8 @@ impl Assessor {
         survey.unknown = unread;
         found.extend(run.impact.doubts.admit(doubts, self.limits.refuses_unknown()));
         let verdict = Verdict { limits: self.limits, proposal, edited: &edited, survey: &survey };
-        let (mut prediction, mut first) = (predict(&survey.sites), BTreeMap::new());
-        // With no site, the queues' statuses have shown that there is no job to harm in any order.
-        if !survey.sites.by_cluster.is_empty() {
-            let Assessment { orders, clusters, .. } = &mut *run;
-            first = orders.add_jobs(&mut prediction, (proposal, &edited, &survey.sites), clusters).await;
-        }
+        let Assessment { orders, clusters, .. } = &mut *run;
+        let (prediction, first) = orders.predict((proposal, &edited, &survey.sites), clusters).await;
         let named = run.add_jobs(prediction, &survey.sites);
         found.extend(verdict.on_deleted_queues());
         found.extend(verdict.on_jobs(&run.impact, &named, &first));
@@ -224,6 +205,49 @@ fn edited(proposal: &Proposal<'_>) -> Edited {
 }
 
 impl Assessment {
+    /// The apply judges again on the latest Workloads, so a plan can do with the API servers' caches.
+    fn allow_caches(&mut self, clusters: &Clusters) {
+        for cluster in clusters.iter() {
+            let reading = &mut self.clusters.entry(cluster.name().to_owned()).or_default().reading;
+            if reading.recency == Recency::Latest {
+                reading.recency = Recency::Cached(None);
+            }
+        }
+    }
+
+    async fn drop_old_readings(&mut self, proposal: &Proposal<'_>, edited: &Edited, asked: Instant) {
+        self.has_applied = true;
+        let manager = proposal.fleet.manager().map(|manager| manager.name.as_str());
+        let concerned: BTreeSet<_> = proposal.changes.keys().copied().chain(manager).collect();
+        let mut edits = edited.values().flat_map(|proposed| proposed.edits.values());
+        let has_no_jobs = proposal.operator.is_none()
+            && edits.all(Edit::acts_only_on_workloads)
+            && self.have_no_workloads(proposal.clusters, &concerned, asked).await;
+        for (name, Known { reading, .. }) in &mut self.clusters {
+            let is_kept = reading.is_fresh_at(asked) || (has_no_jobs && concerned.contains(name.as_str()));
+            if !is_kept {
+                *reading = Reading::default();
+            }
+            reading.recency = Recency::Latest;
+        }
+    }
+
+    /// False without a request if the answer is likely to be no, or would save little.
+    async fn have_no_workloads(&mut self, clusters: &Clusters, names: &BTreeSet<&str>, asked: Instant) -> bool {
+        let known = self.clusters.iter_mut().filter(|(name, _)| names.contains(name.as_str()));
+        let readings: Vec<_> =
+            known.filter_map(|(name, known)| Some((clusters.get(name)?, &mut known.reading))).collect();
+        let is_dear = |reading: &Reading| !reading.is_fresh_at(asked) && reading.setup.queues.len() > FEW_QUEUES;
+        let is_worth_it = readings.len() == names.len()
+            && readings.iter().all(|(_, reading)| reading.seems_empty())
+            && readings.iter().any(|(_, reading)| is_dear(reading));
+        if !is_worth_it {
+            return false;
+        }
+        let looks: Vec<_> = readings.into_iter().map(|(cluster, it)| it.is_empty_at(cluster, asked)).collect();
+        each(looks).await.into_iter().all(|is_empty| is_empty)
+    }
+
     async fn add_design(&mut self, proposal: &Proposal<'_>, edited: &Edited) -> Diagnostics {
         redesign::add(&mut self.impact, &mut self.clusters, proposal, edited).await;
         self.flaws.note_edits(edited);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::classes::Surroundings;
 use super::effect::Effect;
-use super::predict::{JobId, Prediction, predict};
+use super::predict::{Affected, JobId, Prediction, predict};
 use super::site::Sites;
 use super::survey::{Edited, Known, Proposed, survey};
 use crate::cluster::ObjectId;
@@ -61,19 +61,30 @@ impl Orders {
         smallest_first(parts)
     }
 
-    /// Adds the jobs that this change evicts or loses only in some order. Gives, for each, the changes that must come first.
-    pub async fn add_jobs(
+    /// What this change does to jobs, with those that it evicts or loses only in some order. Gives, for each of those,
+    /// the changes that must come first.
+    pub async fn predict(
         &self,
-        prediction: &mut Prediction,
         (proposal, edited, whole): (&Proposal<'_>, &Edited, &Sites),
         clusters: &mut BTreeMap<String, Known>,
-    ) -> BTreeMap<JobId, Absent> {
-        let (manager, mut first) = (proposal.fleet.manager().map(|manager| manager.name.as_str()), BTreeMap::new());
+    ) -> (Prediction, BTreeMap<JobId, Absent>) {
+        let manager = proposal.fleet.manager().map(|manager| manager.name.as_str());
         let is_own = |id: &ObjectId| edited.values().any(|proposed| proposed.edits.contains_key(id));
-        let mut parts = self.parts(is_own, &with_priority_classes(bearings(edited, whole), whole));
-        parts.extend(own_parts(&existing(proposal, edited)));
-        for absent in parts {
-            let rest = absent.iter().any(is_own).then(|| without(edited, &absent));
+        let mut parts = Vec::new();
+        // With no site, the queues' statuses have shown that there is no job to harm in any order.
+        if !whole.by_cluster.is_empty() {
+            parts = self.parts(is_own, &with_priority_classes(bearings(edited, whole), whole));
+            parts.extend(own_parts(&existing(proposal, edited)));
+        }
+        if parts.is_empty() {
+            return (predict(whole), BTreeMap::new());
+        }
+        // Every other resource waits for this one, which leaves a core free.
+        let beside = whole.clone();
+        let beside = tokio::task::spawn_blocking(move || predict(&beside));
+        let mut in_part = BTreeMap::<JobId, (Affected, &Absent)>::new();
+        for absent in &parts {
+            let rest = absent.iter().any(is_own).then(|| without(edited, absent));
             let take = |known: &mut Known| Vec::from_iter(known.edits.extract_if(.., |id, _| absent.contains(id)));
             let taken: Vec<_> = clusters.iter_mut().map(|(name, known)| (name.clone(), take(known))).collect();
             let sites = survey(proposal.clusters, manager, clusters, rest.as_ref().unwrap_or(edited)).await.sites;
@@ -82,13 +93,19 @@ impl Orders {
             // preemption outlasts it.
             let counts = |effect| effect == Effect::AtRisk || (rest.is_none() && effect != Effect::Stranded);
             for (id, job) in predict(&sites).into_iter().filter(|(_, job)| counts(job.effect)) {
-                if prediction.get(&id).is_none_or(|known| job.effect < known.effect) {
-                    first.insert(id.clone(), absent.clone());
-                    prediction.insert(id, job);
+                if in_part.get(&id).is_none_or(|(known, _)| job.effect < known.effect) {
+                    in_part.insert(id, (job, absent));
                 }
             }
         }
-        first
+        let (mut prediction, mut first) = (beside.await.unwrap_or_else(|_| predict(whole)), BTreeMap::new());
+        for (id, (job, absent)) in in_part {
+            if prediction.get(&id).is_none_or(|known| job.effect < known.effect) {
+                first.insert(id.clone(), absent.clone());
+                prediction.insert(id, job);
+            }
+        }
+        (prediction, first)
     }
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use self::dispatch::Routes;
 use self::running::Rules;
 use super::effect::{Effect, EffectReason};
-use super::site::{Sites, When};
+use super::site::{Admissions, Sites, When};
 use crate::scheduler::amount::{self, Amounts};
 use crate::scheduler::preemption::Outside;
 use crate::scheduler::workload::{FullName, Job, Standing, Time, Workload};
@@ -121,7 +121,7 @@ struct Hit<'a> {
 
 pub fn predict(sites: &Sites) -> Prediction {
     let mut tally = Tally { sites, hits: BTreeMap::new(), reasons: BTreeSet::new() };
-    let mut suspended = Vec::new();
+    let (mut suspended, mut admissions) = (Vec::new(), Admissions::default());
     for (cluster, site) in &sites.by_cluster {
         let rules = Rules::new(site, sites.now);
         let routes = sites.is_manager(cluster).then(|| Routes::new(sites, site));
@@ -136,10 +136,10 @@ pub fn predict(sites: &Sites) -> Prediction {
         }
         suspended.extend(rules.newly_managed().map(|(job, reason)| (cluster.as_str(), job, reason)));
     }
-    for (cluster, workload, (effect, reason)) in waiting::harmed(sites) {
+    for (cluster, workload, (effect, reason)) in waiting::harmed(sites, &mut admissions) {
         tally.add(cluster, workload, effect, reason);
     }
-    tally.add_preemptions();
+    tally.add_preemptions(&mut admissions);
     let mut prediction = tally.into_jobs();
     for (cluster, job, reason) in suspended {
         let home = sites.home(cluster, job.is_copy);
@@ -177,7 +177,7 @@ impl<'a> Tally<'a> {
 
     /// An eviction on one cluster frees quota on another, and sends the job to a third. So this goes round the fleet
     /// until no further job is named.
-    fn add_preemptions(&mut self) {
+    fn add_preemptions(&mut self, admissions: &mut Admissions<'a>) {
         let sites = self.sites;
         // The manager comes first, since what it admits goes on to the workers.
         let workers = sites.by_cluster.iter().map(|(name, site)| (name.as_str(), site));
@@ -192,7 +192,7 @@ impl<'a> Tally<'a> {
                     leaving: leaving.map(|workload| workload.full_name()).collect(),
                     arriving: self.arriving(cluster, &dispatched),
                 };
-                let upheaval = upheaval::of(site, &outside);
+                let upheaval = upheaval::of(cluster, site, &outside, admissions);
                 for (victim, queue) in upheaval.victims.into_iter().filter(|(victim, _)| victim.is_running()) {
                     self.add(cluster, victim, Effect::AtRisk, EffectReason::Preempted { by_queue: queue.to_owned() });
                 }
@@ -248,6 +248,9 @@ impl<'a> Tally<'a> {
     }
 
     fn into_jobs(self) -> Prediction {
+        if self.hits.is_empty() {
+            return Prediction::new();
+        }
         let sites = self.sites;
         let records = sites.by_cluster.iter().flat_map(|(cluster, site)| {
             site.workloads.iter().map(move |workload| ((cluster.as_str(), workload.full_name()), workload))

@@ -8,7 +8,7 @@ use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::Setup;
 use crate::scheduler::workload::{Job, Time, Workload};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Site {
     pub before: Arc<Setup>,
     pub after: Arc<Setup>,
@@ -18,12 +18,23 @@ pub struct Site {
     pub jobs: Vec<Arc<Job>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sites {
     pub by_cluster: BTreeMap<String, Site>,
     /// The manager's name, whether or not it could be read.
     pub manager: Option<String>,
     pub now: Time,
+}
+
+/// Each cluster's rules of admission at each time, with what they have worked out so far.
+#[derive(Default)]
+pub struct Admissions<'a>(BTreeMap<(&'a str, When), Admission<'a>>);
+
+impl<'a> Admissions<'a> {
+    pub fn of(&mut self, cluster: &'a str, site: &'a Site, when: When) -> &mut Admission<'a> {
+        let workloads = site.workloads.iter().map(|workload| &**workload);
+        self.0.entry((cluster, when)).or_insert_with(|| Admission::new(site.setup(when), &site.before, workloads))
+    }
 }
 
 /// Before the change, or after it.
@@ -44,10 +55,6 @@ impl Site {
     /// Kueue's settings before and after, if it runs at both times.
     pub fn settings(&self) -> Option<(&KueueSettings, &KueueSettings)> {
         Some((self.before.kueue.as_deref()?, self.after.running_kueue()?))
-    }
-
-    pub fn admission(&self, when: When) -> Admission<'_> {
-        Admission::new(self.setup(when), &self.before, self.workloads.iter().map(|workload| &**workload))
     }
 
     /// A Workload's priority, which follows a new value of its class.

@@ -8,13 +8,14 @@ use serde_json::{Value as Json, json};
 
 use super::Effect;
 use super::predict::{Prediction, blocking, predict};
-use super::site::{Site, Sites};
+use super::site::{Admissions, Site, Sites, When};
 use super::survey::scope::ChangeScope;
 use super::survey::usage;
 use super::wording::warnings;
 use crate::cluster::{Kind, ObjectId};
 use crate::kueue::{frameworks, lifecycle};
 use crate::scheduler::amount::ONE;
+use crate::scheduler::preemption::{Contest, Outside, trial};
 use crate::scheduler::queues::Load;
 use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::{Edit, Loads, Setup};
@@ -487,4 +488,30 @@ fn the_refusal_of_a_move_between_flavors_says_how_much_can_move() {
     );
     let advice: Vec<_> = jobs.values().filter_map(|job| job.reason.advice()).collect();
     assert!(advice.concat().starts_with("At most 6 nvidia.com/gpu can move from gpu to new now."), "{advice:?}");
+}
+
+#[test]
+fn the_work_of_a_trial_in_a_full_cohort_grows_only_with_its_jobs() {
+    let work = |queues: usize| {
+        let (mut objects, mut jobs) = (json!({}), Vec::new());
+        for queue in (0..queues).map(|number| format!("q{number}")) {
+            let preemption = json!({"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"});
+            objects[format!("ClusterQueue {queue}")] = json!({"cohortName": "c", "quota": 8, "preemption": preemption});
+            jobs.push(json!({"names": format!("{queue}-r {queue}-s"), "runs": queue, "priority": 9}));
+            jobs.extend(
+                [1, 2, 4].map(|gpus| json!({"names": format!("{queue}-{gpus}"), "waits": queue, "gpus": gpus})),
+            );
+        }
+        let case = json!({"objects": objects, "jobs": jobs, "change": {"ClusterQueue q0": {"quota": 12}}});
+        let (sites, mut admissions) = (Case::deserialize(case).unwrap().survey().0, Admissions::default());
+        let site = &sites.by_cluster["w1"];
+        let ranked = site.workloads.iter().map(|workload| (&**workload, workload.priority));
+        let admission = admissions.of("w1", site, When::After);
+        let contests = Contest::all(ranked, &site.contested, admission, None, &Outside::default());
+        let trial = trial::run(&contests[0], &[]);
+        assert!(!trial.preempts && !trial.admitted.is_empty());
+        trial.looked_at
+    };
+    let (few, many) = (work(10), work(80));
+    assert!(many < 9 * few, "{few} for 10 queues, and {many} for 80");
 }

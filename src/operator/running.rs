@@ -95,12 +95,24 @@ pub fn meaning(operator: &Operator, mut file: Json) -> Json {
 }
 
 impl Running<'_> {
-    /// The ConfigMap that the controller mounts, and the configuration file in it.
-    pub async fn configuration(&self, cluster: &Cluster) -> Result<Option<(Live, Json)>, Error> {
+    /// The names of its ConfigMaps.
+    fn mounted(&self) -> Vec<String> {
         let deployment = self.deployment.json();
         let volumes = deployment.items(&["spec", "template", "spec", "volumes"]);
-        for name in volumes.filter_map(|volume| volume.at(&["configMap", "name"]).as_str()) {
-            let config_map = cluster.get(&Kind::config_map(), self.deployment.id.namespace.as_deref(), name).await?;
+        volumes.filter_map(|volume| Some(volume.at(&["configMap", "name"]).as_str()?.to_owned())).collect()
+    }
+
+    /// The file that [`Running::configuration`] would find, if it is in this ConfigMap that the caller has read.
+    pub fn configuration_from(&self, config_map: &Live) -> Option<Json> {
+        let is_first = self.mounted().first() == Some(&config_map.id.name)
+            && config_map.id.namespace == self.deployment.id.namespace;
+        if is_first { configuration_in(self.operator, &config_map.json()) } else { None }
+    }
+
+    /// The ConfigMap that the controller mounts, and the configuration file in it.
+    pub async fn configuration(&self, cluster: &Cluster) -> Result<Option<(Live, Json)>, Error> {
+        for name in self.mounted() {
+            let config_map = cluster.get(&Kind::config_map(), self.deployment.id.namespace.as_deref(), &name).await?;
             if let Some(live) = config_map
                 && let Some(configuration) = configuration_in(self.operator, &live.json())
             {

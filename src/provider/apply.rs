@@ -46,7 +46,7 @@ impl ManagedResource {
             // The plan has shown the warnings.
             let found = self.inherit(&mut reconciler, (change, &private), &rendering, |name| outdated.contains(name));
             stop.run_until_cancelled(found).await.ok_or_else(interrupted)?;
-            stop.run_until_cancelled(members::joining(&mut reconciler, &private.joined))
+            stop.run_until_cancelled(members::search_joining(&mut reconciler, &private.joined))
                 .await
                 .ok_or_else(interrupted)?;
             (private.predecessors, private.kinds) =
@@ -148,7 +148,7 @@ impl ManagedResource {
             private.content_hash = Some(content_hash(&desired));
         }
         private.remember(&before, &after);
-        private.note_fingerprints(fleet, |_| false, session.context.clusters.fingerprints().await);
+        private.note_fingerprints(fleet, |_| false, &*session.context.clusters.fingerprints().await);
         let state = match (diagnostics.has_errors(), is_destroy) {
             (false, true) => Value::Null,
             (true, true) => with_entries(&change.prior, &after),

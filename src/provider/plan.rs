@@ -147,7 +147,8 @@ impl ManagedResource {
         let inheritance =
             self.inherit(&mut reconciler, (change, &private), rendering, |name| compared.contains(name)).await;
         diagnostics.extend(inheritance.warnings);
-        diagnostics.extend(members::joining(&mut reconciler, &private.joined).await);
+        let search = members::search_joining(&mut reconciler, &private.joined).await;
+        diagnostics.extend(members::left_behind(&reconciler, &private.joined, &search).await);
         if change.prior.is_null() {
             let may_need_note = inheritance.takes_from_replaced && !change.keeps_private && !reconciler.adopt;
             let handover = if may_need_note { Value::String(BY_NOTE.to_owned()) } else { Value::Null };

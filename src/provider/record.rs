@@ -133,7 +133,11 @@ impl Private {
     }
 
     /// A swap is not recorded, so that the plan sees it. `is_new` tells which clusters join while none is recorded.
-    pub fn note_fingerprints(&mut self, fleet: &Fleet, is_new: impl Fn(&str) -> bool, now: BTreeMap<String, String>) {
+    pub fn note_fingerprints(&mut self, fleet: &Fleet, is_new: impl Fn(&str) -> bool, now: &BTreeMap<String, String>) {
+        if !now.is_empty() && self.fingerprints == *now && now.len() == fleet.members().len() {
+            self.joined.clear();
+            return;
+        }
         if self.fingerprints.is_empty() {
             let known = fleet.members().iter().filter(|member| !is_new(&member.name));
             self.fingerprints.extend(known.map(|member| (member.name.clone(), String::new())));
@@ -143,8 +147,8 @@ impl Private {
         let joined = now.iter().filter(|(name, is)| !self.fingerprints.contains_key(*name) && !is_renamed(is));
         self.joined = joined.map(|(name, _)| name.clone()).collect();
         self.fingerprints.retain(|name, _| fleet.member(name).is_some());
-        if self.swapped(&now).next().is_none() {
-            self.fingerprints.extend(now);
+        if self.swapped(now).next().is_none() {
+            self.fingerprints.extend(now.clone());
         }
     }
 
@@ -201,7 +205,7 @@ mod tests {
         for case @ (recorded, now, joined, swapped) in cases {
             let (mut private, now) = (Private { fingerprints: read(recorded), ..Private::default() }, read(now));
             let members = now.keys().map(|name| Member { name: name.clone(), ..Member::default() }).collect();
-            private.note_fingerprints(&Fleet::new("f", members), |name| name == "new", now.clone());
+            private.note_fingerprints(&Fleet::new("f", members), |name| name == "new", &now);
             let found = Vec::from_iter(private.swapped(&now).map(|(name, _)| name.as_str())).join(" ");
             assert_eq!((&*Vec::from_iter(private.joined).join(" "), &*found), (joined, swapped), "{case:?}");
         }

@@ -105,7 +105,7 @@ impl ManagedResource {
         warnings.extend(observed.warnings);
         if session.refuse_duplicates().await.is_ok() {
             let is_new = |name: &str| desired.contains_key(name) && !before.contains_key(name);
-            private.note_fingerprints(reconciler.fleet, is_new, session.context.clusters.fingerprints().await);
+            private.note_fingerprints(reconciler.fleet, is_new, &*session.context.clusters.fingerprints().await);
         }
         let mut after = before.clone();
         private.leaving.retain(|name| reconciler.fleet.is_retiring(name));

@@ -19,6 +19,9 @@ use super::{ClusterReconciler, Owner, Phase};
 use crate::cluster::{Detail, Error, Kind, Listing, Live, Object, ObjectId, Query, Whereabouts};
 use crate::kinds;
 
+/// With more objects of a kind than this in the fleet, an apply asks for a resource's only one by its name.
+const MANY_OF_A_KIND: usize = 16;
+
 /// What one resource wants on one cluster.
 pub struct ObjectSet<'a> {
     pub objects: &'a [Arc<Object>],
@@ -116,11 +119,6 @@ async fn list_labelled(
     kinds: &BTreeSet<&Kind>,
     set: &ObjectSet<'_>,
 ) -> Result<Vec<(Kind, Listing)>, Error> {
-    // A plan lists the whole fleet's objects, so that one answer serves every resource.
-    let selector = match on.phase {
-        Phase::Plan => Owner::fleet_selector(&on.owner.fleet),
-        Phase::Apply => on.owner.selector(),
-    };
     let is_desired =
         |former: &&Kind| kinds.iter().any(|kind| kind.name == former.name && kind.group() == former.group());
     let all = kinds.iter().copied().chain(set.former_kinds.iter().filter(|former| !is_desired(former)));
@@ -128,11 +126,37 @@ async fn list_labelled(
     let can_exist = on.phase == Phase::Plan
         || !on.owner.predecessors.is_empty()
         || !on.journal.is_before_first_write(on.cluster.name());
-    let lists = all.filter(|kind| can_exist && **kind != Kind::namespace()).map(|kind| {
-        let query = Query::new(kind.clone(), detail(on, kind)).labelled(selector.clone());
-        async move { Ok((kind.clone(), on.cluster.list_permitted(&query, set.whereabouts, on.phase.view()).await?)) }
-    });
-    try_join_all(lists).await
+    let lists = all.filter(|kind| can_exist && **kind != Kind::namespace());
+    try_join_all(lists.map(|kind| async move { Ok((kind.clone(), list_kind(on, kind, set).await?)) })).await
+}
+
+async fn list_kind(on: &ClusterReconciler<'_>, kind: &Kind, set: &ObjectSet<'_>) -> Result<Listing, Error> {
+    // A plan lists the whole fleet's objects, so that one answer serves every resource.
+    let mut query = Query::new(kind.clone(), detail(on, kind)).labelled(Owner::fleet_selector(&on.owner.fleet));
+    if on.phase == Phase::Apply {
+        let planned = on.cluster.listed(&query).await;
+        query = query.labelled(on.owner.selector());
+        if let Some(planned) = planned {
+            let ours: Listing = planned.iter().filter(|live| on.owner.has_our_id(live)).cloned().collect();
+            if on.may_share_lists {
+                return Ok(ours);
+            }
+            // For a label the server goes through the whole kind, and for a name it does not.
+            if let [only] = &*ours
+                && planned.len() > MANY_OF_A_KIND
+                && is_all_that_is_declared(&only.id, set)
+            {
+                query = query.in_namespace(only.id.namespace.as_deref()).named(&only.id.name);
+            }
+        }
+    }
+    on.cluster.list_permitted(&query, set.whereabouts, on.phase.view()).await
+}
+
+/// Whether the resource declares this object and no other of its kind. With nothing to prune, it need see no other.
+fn is_all_that_is_declared(id: &ObjectId, set: &ObjectSet<'_>) -> bool {
+    let declared = set.objects.iter().map(|object| object.id());
+    set.unresolved.is_empty() && declared.filter(|other| other.is(&id.group, &id.kind)).eq([id])
 }
 
 /// A custom resource may have no schema, and then its `managedFields` say too little. A Deployment has a status to

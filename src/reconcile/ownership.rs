@@ -125,7 +125,7 @@ impl Owner {
         }
     }
 
-    fn has_our_id(&self, live: &Live) -> bool {
+    pub(super) fn has_our_id(&self, live: &Live) -> bool {
         live.label(INSTANCE).is_some_and(|id| self.instances().any(|ours| ours == id))
     }
 

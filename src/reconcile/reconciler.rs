@@ -31,6 +31,8 @@ impl Phase {
 pub struct ClusterReconciler<'a> {
     pub cluster: &'a Cluster,
     pub phase: Phase,
+    /// Whether an apply's comparison may go by the run's shared lists. Nothing may then be written by its result.
+    pub may_share_lists: bool,
     /// Whether every resource of the state is leaving the cluster.
     pub is_retiring: bool,
     pub owner: &'a Owner,

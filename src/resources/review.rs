@@ -8,13 +8,14 @@ mod kubernetes;
 mod references;
 mod served;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::Value as Json;
+use tokio::sync::OnceCell;
 
 pub use finding::unchecked;
 
@@ -35,6 +36,8 @@ const LIMITS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_sec
 #[derive(Default)]
 pub struct Reviews {
     facts: Mutex<Facts>,
+    /// By cluster and read, so that resources which are planned side by side make it once.
+    reads: Mutex<BTreeMap<(String, Read), Arc<OnceCell<()>>>>,
     questions: Questions<Arc<Subject>>,
 }
 
@@ -131,11 +134,15 @@ async fn examine(subject: &Subject, context: &Context) -> Findings {
             asked.into_iter().filter(|(cluster, read)| facts.answer(cluster, read).is_none()).collect()
         };
         let reads = unread.iter().map(async |(name, read)| {
-            let answer = match context.cluster(name) {
-                Some(cluster) => fetch(cluster, read).await.unwrap_or_else(Answer::Failed),
-                None => Answer::NotContacted,
+            let once = lock(&context.reviews.reads).entry((name.clone(), read.clone())).or_default().clone();
+            let record = || async {
+                let answer = match context.cluster(name) {
+                    Some(cluster) => fetch(cluster, read).await.unwrap_or_else(Answer::Failed),
+                    None => Answer::NotContacted,
+                };
+                facts(context).record(name, read, answer);
             };
-            facts(context).record(name, read, answer);
+            once.get_or_init(record).await;
         });
         join_all(reads.collect::<Vec<_>>()).await;
     }

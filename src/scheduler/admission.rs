@@ -1,15 +1,19 @@
 //! What a waiting job asks of a cluster's quota, and whether the cluster could ever admit it.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
 
 use super::amount::{Amount, Amounts, FlavorResource};
 use super::offer::Offer;
 use super::queues::{CheckController, ClusterQueue, StopPolicy};
 use super::quota::{Tree, Usage};
 use super::setup::{Root, Setup};
-use super::workload::{FullName, Standing, Workload};
+use super::workload::{FullName, LocalQueueName, Standing, Workload};
 use crate::kueue::objects::Reference;
 use crate::kueue::selector;
 
@@ -86,15 +90,24 @@ pub struct Admission<'a> {
     pub members: BTreeMap<Root<'a>, Vec<&'a str>>,
     trees: BTreeMap<Root<'a>, Tree<'a>>,
     /// By queue, by namespace where that has LimitRanges, and by the address of the pod sets, which like Workloads share.
-    known: HashMap<(&'a str, Option<&'a String>, usize), Result<QuotaRequests, Inadmissible>>,
+    known: Memo<(&'a str, Option<&'a String>, usize), Result<QuotaRequests, Inadmissible>>,
+    lines: RefCell<Memo<LocalQueueName, Line<'a>>>,
+    /// By queue and namespace, whether the one admits from the other.
+    selected: Memo<(&'a str, Arc<str>), bool>,
 }
+
+/// Answers that many jobs share. Each job asks for them, so the hash is a quick one.
+type Memo<K, V> = HashMap<K, V, RandomState>;
+
+type Line<'a> = Result<(&'a str, &'a ClusterQueue), Inadmissible>;
 
 impl<'a> Admission<'a> {
     /// `recorded_under` is the setup under which Kueue recorded what the cluster's `workloads` ask for.
     pub fn new(setup: &'a Setup, recorded_under: &'a Setup, workloads: impl Iterator<Item = &'a Workload>) -> Self {
         let is_slice = |it: &&Workload| it.is_elastic && it.reservation.is_some() && setup.gates().elastic_jobs;
         let slices = workloads.filter(is_slice).map(|slice| (slice.full_name(), slice)).collect();
-        Self { setup, recorded_under, slices, members: setup.trees(), trees: BTreeMap::new(), known: HashMap::new() }
+        let (trees, known, lines, selected) = Default::default();
+        Self { setup, recorded_under, slices, members: setup.trees(), trees, known, lines, selected }
     }
 
     /// Whether the scheduler looks at a job while it holds no quota.
@@ -110,7 +123,15 @@ impl<'a> Admission<'a> {
     }
 
     /// The ClusterQueue in which a job stands in line, or why it stands in none that moves.
-    pub fn line_of(&self, workload: &Workload) -> Result<(&'a str, &'a ClusterQueue), Inadmissible> {
+    pub fn line_of(&self, workload: &Workload) -> Line<'a> {
+        let mut lines = self.lines.borrow_mut();
+        if let Some(line) = lines.get(&workload.local_queue) {
+            return line.clone();
+        }
+        lines.entry(workload.local_queue.clone()).or_insert(self.find_line(workload)).clone()
+    }
+
+    fn find_line(&self, workload: &Workload) -> Line<'a> {
         let setup = self.setup;
         if setup.removed.kueue {
             return Err(Inadmissible::KueueUninstalled);
@@ -132,7 +153,8 @@ impl<'a> Admission<'a> {
         name: &'a str,
         queue: &'a ClusterQueue,
     ) -> Result<QuotaRequests, Inadmissible> {
-        if !selector::matches(&queue.namespace_selector, &self.setup.labels_of(workload.namespace())) {
+        let selects = || selector::matches(&queue.namespace_selector, &self.setup.labels_of(workload.namespace()));
+        if !*self.selected.entry((name, workload.local_queue.0.clone())).or_insert_with(selects) {
             let namespace = workload.namespace().to_owned();
             return Err(Inadmissible::NamespaceRefused { queue: name.to_owned(), namespace });
         }

@@ -199,11 +199,12 @@ impl<'a> Tree<'a> {
 
     /// The lowest of a queue and its cohorts that would stay within its own quota with this usage added.
     pub fn lowest_holding(&self, node: TreeNode, usage: &[(QuotaSlot, Amount)]) -> Option<TreeNode> {
-        let mut rest: Usage = usage.to_vec();
-        self.path(node).find(|node| {
-            let holds = rest.iter().all(|(slot, amount)| !self.borrows_with(*node, *slot, *amount));
-            rest.iter_mut().for_each(|(slot, amount)| *amount = (*amount - self.kept_free(*node, *slot)).max(0));
-            holds
+        self.path(node).find(|holding| {
+            usage.iter().all(|(slot, amount)| {
+                let below = self.path(node).take_while(|below| below != holding);
+                let rest = below.fold(*amount, |rest, below| (rest - self.kept_free(below, *slot)).max(0));
+                !self.borrows_with(*holding, *slot, rest)
+            })
         })
     }
 

@@ -131,6 +131,22 @@ impl Edit {
             _ => return None,
         })
     }
+
+    /// Whether it is of a kind that can do nothing to a job that has no Workload.
+    pub fn acts_only_on_workloads(&self) -> bool {
+        use Edit::{Check, Cohort, Flavor, LocalQueue, Priority, Provisioning, Queue, Topology};
+        matches!(
+            self,
+            Queue(..)
+                | LocalQueue(..)
+                | Cohort(..)
+                | Flavor(..)
+                | Topology(..)
+                | Provisioning(..)
+                | Check(..)
+                | Priority(..)
+        )
+    }
 }
 
 fn put<K: Ord + Clone, V: Clone>(map: &mut BTreeMap<K, V>, key: &K, value: &Option<V>) {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
 use serde_json::Value as Json;
 
 use super::recorder::{Recorder, running_job};
-use crate::cluster::{Cluster, Detail, Error, Kind, ObjectId, Query, Recency};
-use crate::kueue::api::workload::WorkloadObject;
+use crate::cluster::{Cluster, Detail, Error, Extent, Kind, ObjectId, Query, Recency};
+use crate::kueue::api::workload::{QUEUE_FIELD, WorkloadObject};
 use crate::kueue::lifecycle::{self, QUEUE_LABEL};
 use crate::operator::running;
 use crate::release::KUEUE;
@@ -22,8 +22,9 @@ use crate::syntax::json::Lookup;
 /// With more queues or namespaces than this, one list for all of them is cheaper than a list for each.
 pub(super) const SEPARATE_LISTS: usize = 8;
 
-/// The one field by which Workloads can be selected, from Kueue 0.18 on. It is empty on those that hold no quota.
-const QUEUE_FIELD: &str = "status.admission.clusterQueue";
+/// How old a reading may be when an apply asks for it. Kueue itself updates a queue's status once a second, and
+/// resources that are applied side by side can then share one reading.
+const FRESH_FOR: Duration = Duration::from_secs(1);
 
 const QUEUE_KINDS: [&str; 6] =
     ["LocalQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck", "WorkloadPriorityClass"];
@@ -77,7 +78,11 @@ impl Needs {
 }
 
 pub struct Reading {
-    pub started: Instant,
+    started: Instant,
+    /// When the cluster was last asked and had no Workload at all. The rest of the reading may be much older.
+    empty_at: Option<Instant>,
+    /// Whether ClusterQueues were found not to be served, as before Kueue's first install.
+    lacks_kueue: bool,
     /// Of the lists of Workloads.
     pub recency: Recency,
     pub setup: Arc<Setup>,
@@ -93,12 +98,13 @@ pub struct Reading {
 impl Default for Reading {
     fn default() -> Self {
         let (recency, setup, loads, parts, selections, workloads, recorder, jobs) = Default::default();
-        Self { started: Instant::now(), recency, setup, loads, parts, selections, workloads, recorder, jobs }
+        let (started, empty_at, lacks_kueue) = (Instant::now(), None, false);
+        Self { started, empty_at, lacks_kueue, recency, setup, loads, parts, selections, workloads, recorder, jobs }
     }
 }
 
-/// Every object of a kind as an edit, and each ClusterQueue's status.
-async fn edits_of(cluster: &Cluster, query: Query) -> Result<(Vec<Edit>, Loads), Error> {
+/// Every object of a kind as an edit, and each ClusterQueue's status. Nothing if the kind is not served.
+async fn edits_of(cluster: &Cluster, query: Query) -> Result<Option<(Vec<Edit>, Loads)>, Error> {
     let (mut edits, mut loads) = (Vec::new(), Loads::new());
     let visit = |object: Json| {
         let namespace = object.at(&["metadata", "namespace"]).as_str();
@@ -106,8 +112,8 @@ async fn edits_of(cluster: &Cluster, query: Query) -> Result<(Vec<Edit>, Loads),
         edits.extend(Edit::of(&id, Some(&object)));
         loads.extend((id.kind == "ClusterQueue").then(|| (id.name, Load::read(&object))));
     };
-    cluster.scan(&query, visit).await?;
-    Ok((edits, loads))
+    let is_served = cluster.scan_if_served(&query, visit).await?;
+    Ok(is_served.then_some((edits, loads)))
 }
 
 async fn settings(cluster: &Cluster) -> Result<Option<KueueSettings>, Error> {
@@ -119,9 +125,35 @@ async fn settings(cluster: &Cluster) -> Result<Option<KueueSettings>, Error> {
 }
 
 impl Reading {
-    /// Whether it holds Workloads from a cache.
-    pub fn may_lag(&self) -> bool {
-        self.recency != Recency::Latest && !self.selections.is_empty()
+    /// Whether an apply that asked at this time may go by it. Workloads from a cache may lag by any time.
+    pub fn is_fresh_at(&self, asked: Instant) -> bool {
+        let may_lag = self.recency != Recency::Latest && !self.selections.is_empty();
+        asked <= self.started + FRESH_FOR && !may_lag && self.empty_at.is_none()
+    }
+
+    /// Whether no queue's status counts a job.
+    pub fn seems_empty(&self) -> bool {
+        let has_job = |load: &Load| load.has_reserving() || load.pending > Some(0);
+        self.parts.get(&Part::Queues).is_some_and(Result::is_ok) && !self.loads.values().any(has_job)
+    }
+
+    /// Whether the cluster has no Workload at all, for an apply that asked at this time. That takes one small request
+    /// however many queues there are, and says all that their statuses could.
+    pub async fn is_empty_at(&mut self, cluster: &Cluster, asked: Instant) -> bool {
+        if self.empty_at.is_some_and(|seen| asked <= seen + FRESH_FOR) {
+            return true;
+        }
+        let now = Instant::now();
+        if !cluster.census(&lifecycle::kind("Workload")).await.is_ok_and(|census| census.count == 0) {
+            return false;
+        }
+        let idle = Load { pending: Some(0), reserving: Some(0), admitted: Some(0), reserved: None };
+        Arc::make_mut(&mut self.loads).values_mut().for_each(|load| *load = idle.clone());
+        self.parts.retain(|_, outcome| outcome.is_ok());
+        self.selections.extend(Selection::ALL);
+        self.workloads.clear();
+        self.empty_at = Some(now);
+        true
     }
 
     pub async fn read(&mut self, cluster: &Cluster, part: Part) -> Result<(), Error> {
@@ -143,16 +175,23 @@ impl Reading {
             Part::LimitRanges => vec![Query::new(Kind::new("v1", "LimitRange"), Detail::Full)],
             Part::Crds => vec![Query::new(Kind::crd(), Detail::Metadata)],
             Part::Objects => {
-                let kinds = QUEUE_KINDS.into_iter().chain(MANAGER_KINDS);
-                kinds.map(lifecycle::query).chain([Query::new(Kind::namespace(), Detail::Metadata)]).collect()
+                let kinds = if self.lacks_kueue { Vec::new() } else { [&QUEUE_KINDS[..], &MANAGER_KINDS].concat() };
+                kinds
+                    .into_iter()
+                    .map(lifecycle::query)
+                    .chain([Query::new(Kind::namespace(), Detail::Metadata)])
+                    .collect()
             }
         };
-        for (edits, loads) in try_join_all(queries.into_iter().map(|query| edits_of(cluster, query))).await? {
+        for found in try_join_all(queries.into_iter().map(|query| edits_of(cluster, query))).await? {
+            self.lacks_kueue |= part == Part::Queues && found.is_none();
+            let (edits, loads) = found.unwrap_or_default();
             edits.iter().for_each(|edit| Arc::make_mut(&mut self.setup).set(edit));
             Arc::make_mut(&mut self.loads).extend(loads);
         }
         if part == Part::Objects && self.setup.has_provisioning_check() {
-            let (configs, _) = edits_of(cluster, lifecycle::query("ProvisioningRequestConfig")).await?;
+            let (configs, _) =
+                edits_of(cluster, lifecycle::query("ProvisioningRequestConfig")).await?.unwrap_or_default();
             configs.iter().for_each(|edit| Arc::make_mut(&mut self.setup).set(edit));
         }
         Ok(())
@@ -166,7 +205,7 @@ impl Reading {
         let waiting = spread(needs.waiting_in.iter().map(|(namespace, _)| &**namespace).collect());
         let reserved = spread(needs.reserved_in.iter().map(String::as_str).collect());
         if waiting == [None] && reserved == [None] && self.selections.is_empty() {
-            self.select_all(cluster).await?;
+            self.list(cluster, None, None).await?;
         }
         // Waiting ones come first, so that a Workload that is admitted between the two lists is in both, not in neither.
         let selections =
@@ -188,32 +227,18 @@ impl Reading {
         if self.selections.contains(&whole) || self.selections.contains(&selection) {
             return Ok(());
         }
+        self.list(cluster, namespace, Some(&fields)).await?;
+        self.selections.insert(selection);
+        Ok(())
+    }
+
+    async fn list(&mut self, cluster: &Cluster, namespace: Option<&str>, fields: Option<&str>) -> Result<(), Error> {
         let (query, mut recency) = (lifecycle::query("Workload").in_namespace(namespace), self.recency.clone());
-        match cluster.select(&query, Some(&fields), &mut recency, |served| self.record(served)).await {
-            // An older Kueue or Kubernetes cannot select by that field.
-            Err(error) if error.status().is_some_and(|status| status.code == 400) => self.select_all(cluster).await,
-            Err(error) if error.is_too_much() => self.scan_all(cluster).await,
-            selected => {
-                selected?;
-                self.recency = recency;
-                self.selections.insert(selection);
-                Ok(())
-            }
+        let extent = cluster.select_at_least(&query, fields, &mut recency, |served| self.record(served)).await?;
+        self.recency = recency;
+        if extent == Extent::WholeKind {
+            self.selections.extend(Selection::ALL);
         }
-    }
-
-    async fn select_all(&mut self, cluster: &Cluster) -> Result<(), Error> {
-        let mut recency = self.recency.clone();
-        match cluster.select(&lifecycle::query("Workload"), None, &mut recency, |served| self.record(served)).await {
-            Err(error) if error.is_too_much() => self.scan_all(cluster).await,
-            selected => selected.map(|()| self.selections.extend(Selection::ALL)),
-        }
-    }
-
-    /// With no selector, each page takes the server a short time, however many Workloads there are.
-    async fn scan_all(&mut self, cluster: &Cluster) -> Result<(), Error> {
-        cluster.scan(&lifecycle::query("Workload"), |served| self.record(served)).await?;
-        self.selections.extend(Selection::ALL);
         Ok(())
     }
 
@@ -230,21 +255,16 @@ impl Reading {
             return Ok(jobs.clone());
         }
         let query = Query::new(kind.clone(), Detail::Full);
-        let (labelled, mut jobs) = (query.clone().labelled(QUEUE_LABEL.to_owned()), Vec::new());
-        let keep = |jobs: &mut Vec<_>, served| {
-            jobs.extend(running_job(kind, served).filter(|job| !names_queue || job.queue.is_some()).map(Arc::new));
+        let mut jobs = BTreeMap::new();
+        let keep = |served| {
+            let job = running_job(kind, served).filter(|job| !names_queue || job.queue.is_some());
+            jobs.extend(job.map(|job| ((job.namespace.clone(), job.id.name.clone()), Arc::new(job))));
         };
-        let selected = match names_queue {
-            true => Some(cluster.select(&labelled, None, &mut Recency::Latest, |served| keep(&mut jobs, served)).await),
-            false => None,
-        };
-        match selected {
-            Some(selected) if !selected.as_ref().is_err_and(Error::is_too_much) => selected?,
-            _ => {
-                jobs.clear();
-                cluster.scan(&query, |served| keep(&mut jobs, served)).await?;
-            }
+        if names_queue {
+            cluster.select_at_least(&query.labelled(QUEUE_LABEL.to_owned()), None, &mut Recency::Latest, keep).await?;
+        } else {
+            cluster.scan(&query, keep).await?;
         }
-        Ok(self.jobs.entry(key).or_insert(jobs).clone())
+        Ok(self.jobs.entry(key).or_insert(jobs.into_values().collect()).clone())
     }
 }

@@ -20,6 +20,7 @@ fn plans_and_changes_cost_few_requests(lab: &Lab) -> Result<()> {
     assert_eq!(lab["worker1"].loaded_config(Kueue)?.text("/waitForPodsReady/timeout"), "3h");
 
     tf.write("queues.tf", load::queues(200 / load::PER_SET))?;
+    tf.write("late.tf", LATE)?;
     tf.apply()?;
     at_most(35, "requests in an empty plan with 200 queue resources", &reads(lab, || tf.expect_empty_plan())?.1)?;
 
@@ -27,7 +28,45 @@ fn plans_and_changes_cost_few_requests(lab: &Lab) -> Result<()> {
     lab["worker1"].patch("ResourceFlavor", "flavor-7", json!({ "spec": { "nodeLabels": { "disk": "ssd" } } }))?;
     let (plan, _) = reads(lab, || tf.plan())?;
     assert_eq!(plan.resources(), ["kueue_resource_flavor.set[7]"]);
-    Ok(())
+    an_apply_lists_no_kind_for_each_queue_and_still_sees_a_job_that_arrives(lab, &tf)
+}
+
+const LATE: &str = r#"
+resource "kueue_cluster_queue" "late" {
+  name            = "late"
+  resource_groups = [{ flavors = [{ name = kueue_resource_flavor.set[0].name, quota = { cpu = 1 } }] }]
+  # drain
+}
+"#;
+
+/// Holds back the queue `late` until the others have changed and the test has let it go. An apply may go by what it read
+/// a second ago.
+const GATE: &str = r#"
+resource "terraform_data" "gate" {
+  depends_on = [kueue_cluster_queue.set]
+  provisioner "local-exec" {
+    command = "touch waiting; sleep 1; until [ -e go ]; do sleep 0.1; done"
+  }
+}
+"#;
+
+fn an_apply_lists_no_kind_for_each_queue_and_still_sees_a_job_that_arrives(lab: &Lab, tf: &Terraform) -> Result<()> {
+    tf.set_provider("disruption", json!({ "max_stopped": 0 }))?;
+    tf.replace("queues.tf", "cpu = 100", "cpu = 101")?;
+    tf.replace("late.tf", "# drain", "stop_policy = \"HoldAndDrain\"\ndepends_on = [terraform_data.gate]")?;
+    tf.write("gate.tf", GATE)?;
+    let (audit, apply) = (lab.mark()?, tf.spawn_apply()?);
+    eventually("the other queues have changed", || Ok(tf.dir().join("waiting").exists()))?;
+    let requests = audit.requests()?;
+    lab["worker1"].admit_workload("default/arrives", "late")?;
+    tf.write("go", "")?;
+    apply.wait()?.failed_with(&["ClusterQueue late", "default/arrives", "`disruption.max_stopped` is 0"])?;
+
+    let those = |test: fn(&Request) -> bool| Vec::from_iter(requests.iter().filter(|one| test(one)).cloned());
+    let whole = those(|one| one.verb == "list" && one.resource == "clusterqueues" && one.name.is_empty());
+    // The plan and the apply each list them to compare, to check references and to look for jobs.
+    at_most(6, "lists of ClusterQueues for a change to 25 of them", &whole)?;
+    at_most(10, "requests for discovery", &those(|one| one.resource.is_empty()))
 }
 
 /// A plan and its requests, none of which may be a write or a dry run.

@@ -19,8 +19,13 @@ struct Groups {
 }
 
 impl Cluster {
-    /// The kinds whose objects can be listed, patched and deleted, each at its preferred version.
+    /// The kinds whose objects can be listed, patched and deleted, each at its preferred version. They are those that
+    /// this process first saw.
     pub async fn writable_kinds(&self) -> Result<Vec<Kind>, Error> {
+        self.cache.writable_kinds.get_or_try_init(|| self.discover_writable_kinds()).await.cloned()
+    }
+
+    async fn discover_writable_kinds(&self) -> Result<Vec<Kind>, Error> {
         let mut kinds = BTreeMap::new();
         let is_writable =
             |one: &&Json| ["list", "patch", "delete"].iter().all(|verb| one.texts(&["verbs"]).any(|has| has == *verb));

@@ -12,7 +12,7 @@ use crate::cluster::discovery::collection::escape;
 use crate::cluster::discovery::unserved;
 use crate::cluster::object::live::decode;
 use crate::cluster::transport::client::ApiRequest;
-use crate::cluster::{Cluster, Detail, Error, Kind, Live, Nodes, Query};
+use crate::cluster::{Cluster, Detail, Error, Kind, Live, Nodes, Query, View};
 
 /// The objects in the first page. Their size decides how many each later page holds.
 const FIRST_PAGE: usize = 100;
@@ -75,9 +75,18 @@ impl Cluster {
     ///
     /// The kind is read at another version if the query's is not served. A kind served at none has no objects.
     pub async fn scan<T: DeserializeOwned>(&self, query: &Query, visit: impl FnMut(T)) -> Result<(), Error> {
+        self.scan_if_served(query, visit).await.map(drop)
+    }
+
+    /// As [`Cluster::scan`], and tells whether the kind is served.
+    pub async fn scan_if_served<T: DeserializeOwned>(
+        &self,
+        query: &Query,
+        visit: impl FnMut(T),
+    ) -> Result<bool, Error> {
         let visit = &Mutex::new(visit);
         let read = |query| async move { self.each_item(&query, false, &mut *visit.lock().await).await };
-        self.at_first_served(query, read).await.map(drop)
+        Ok(self.at_first_served(query, View::Fresh, read).await?.is_some())
     }
 
     /// The nodes as this process first saw them, so that all uses share one reading.

@@ -1,7 +1,8 @@
 //! What a list asks for, and the answers that a process shares.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use tokio::sync::{Mutex, OnceCell};
 
@@ -26,6 +27,11 @@ impl Query {
     /// The same objects at another API version.
     pub(crate) fn at(&self, kind: Kind) -> Self {
         Self { kind, ..self.clone() }
+    }
+
+    /// Every object of the same kind.
+    pub(crate) fn widest(&self) -> Self {
+        Self::new(self.kind.clone(), self.detail)
     }
 
     pub fn in_namespace(self, namespace: Option<&str>) -> Self {
@@ -56,6 +62,11 @@ type Answer = Arc<OnceCell<Result<Listing, Error>>>;
 #[derive(Default)]
 pub(crate) struct SharedLists {
     pub lists: Mutex<HashMap<Query, Answer>>,
+    /// When the first of them was asked for.
+    pub since: OnceLock<Instant>,
+    /// By kind that is not served, its group's other versions.
+    pub other_versions: Mutex<HashMap<Kind, Vec<Kind>>>,
+    pub writable_kinds: OnceCell<Vec<Kind>>,
     pub nodes: OnceCell<Result<Nodes, Error>>,
     pub devices: OnceCell<Result<Devices, Error>>,
 }

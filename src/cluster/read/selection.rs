@@ -15,7 +15,7 @@ use crate::cluster::discovery::unserved;
 use crate::cluster::object::live::garbled;
 use crate::cluster::transport::client::ApiRequest;
 use crate::cluster::transport::gzip;
-use crate::cluster::{Cluster, Error, Query};
+use crate::cluster::{Cluster, Error, Query, View};
 
 /// How recent a list must be.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,10 +39,40 @@ impl Recency {
     }
 }
 
+/// What [`Cluster::select_at_least`] has visited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Selection,
+    WholeKind,
+}
+
 impl Cluster {
+    /// As [`Cluster::select`]. Where the server cannot select so, or one answer is too much, it visits every object of
+    /// the kind instead, and some of them perhaps twice.
+    pub async fn select_at_least<T: DeserializeOwned>(
+        &self,
+        query: &Query,
+        fields: Option<&str>,
+        recency: &mut Recency,
+        mut visit: impl FnMut(T),
+    ) -> Result<Extent, Error> {
+        let whole = query.widest();
+        let extent = if fields.is_none() && *query == whole { Extent::WholeKind } else { Extent::Selection };
+        let selected = match self.select(query, fields, recency, &mut visit).await {
+            // An older CRD or Kubernetes cannot select by that field.
+            Err(error) if fields.is_some() && error.status().is_some_and(|status| status.code == 400) => {
+                self.select(&whole, None, recency, &mut visit).await.map(|()| Extent::WholeKind)
+            }
+            selected => selected.map(|()| extent),
+        };
+        match selected {
+            // With no selector, each page takes the server a short time, however many objects there are.
+            Err(error) if error.is_too_much() => self.scan(&whole, visit).await.map(|()| Extent::WholeKind),
+            selected => selected,
+        }
+    }
+
     /// As [`Cluster::scan`]. `recency` moves on, so that the next list of this kind is no older than this one.
-    ///
-    /// If the error [is too much](Error::is_too_much), a `scan` with no selector may still work.
     pub async fn select<T: DeserializeOwned>(
         &self,
         query: &Query,
@@ -60,7 +90,7 @@ impl Cluster {
             let mut visit = visit.lock().await;
             each_item(gzip::reader(&answer.body, answer.is_compressed), &mut *visit)
         };
-        let version = self.at_first_served(query, read).await?.and_then(|(_, list)| list.resource_version);
+        let version = self.at_first_served(query, View::Fresh, read).await?.and_then(|(_, list)| list.resource_version);
         if let (Recency::Cached(last), Some(version)) = (recency, version.filter(|version| !version.is_empty())) {
             *last = Some(version);
         }

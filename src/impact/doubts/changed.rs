@@ -114,8 +114,11 @@ async fn controller(cluster: &Cluster, changes: &ChangeSet, operator: &Operator)
         return Ok(None);
     };
     let Some(next) = running::configuration_in(operator, config_map.desired().manifest()) else { return Ok(None) };
-    // If the ConfigMap was deleted, the controller still runs what was last applied.
-    let last = running.configuration(cluster).await?.map_or_else(|| next.clone(), |(_, file)| file);
+    let last = match config_map.live().and_then(|live| running.configuration_from(live)) {
+        Some(file) => file,
+        // If the ConfigMap was deleted, the controller still runs what was last applied.
+        None => running.configuration(cluster).await?.map_or_else(|| next.clone(), |(_, file)| file),
+    };
     let desired = deployment.desired().manifest();
     let image = operator.container_in(desired).map_or("", |container| container.text(&["image"]));
     let before =

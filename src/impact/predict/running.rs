@@ -25,6 +25,9 @@ pub struct Rules<'a> {
     unready: HashSet<(&'a str, &'a str, &'a str)>,
     /// Likewise the pods that Kueue manages for their parents.
     parented: HashSet<(&'a str, &'a str, &'a str)>,
+    /// Whether anything changes by which Kueue and the operators pick the jobs that they watch.
+    may_abandon: bool,
+    has_multikueue: bool,
 }
 
 fn key<'a>(namespace: &'a str, owner: &'a JobName) -> (&'a str, &'a str, &'a str) {
@@ -82,7 +85,13 @@ impl<'a> Rules<'a> {
     pub fn new(site: &'a Site, now: Time) -> Self {
         let unready = site.jobs.iter().filter(|job| job.is_unready).map(|job| key(&job.namespace, &job.id));
         let parented = site.jobs.iter().filter(|job| job.is_managed_for_parent).map(|job| key(&job.namespace, &job.id));
-        Self { site, now, unready: unready.collect(), parented: parented.collect() }
+        let Site { before, after, .. } = site;
+        let may_abandon = !after.removed.operators.is_empty()
+            || site.settings().is_some_and(|(last, next)| last.jobs != next.jobs)
+            || before.namespaces != after.namespaces;
+        let has_multikueue =
+            [before, after].iter().any(|setup| setup.checks.keys().any(|check| setup.connections_of(check).is_some()));
+        Self { site, now, unready: unready.collect(), parented: parented.collect(), may_abandon, has_multikueue }
     }
 
     /// The gravest effect on a Workload.
@@ -94,9 +103,10 @@ impl<'a> Rules<'a> {
             workload.owner.as_ref().is_some_and(|it| self.parented.contains(&key(workload.namespace(), it)));
         // A copy that waits on one worker may go to another, so its job is judged with those that await dispatch.
         let stays = workload.reservation.is_some() || !workload.is_copy;
+        let abandoned = if stays && self.may_abandon { abandons(self.site, workload, has_parent) } else { None };
         let any = [
-            abandons(self.site, workload, has_parent).filter(|_| stays).map(|reason| (Effect::Lost, reason)),
-            self.multikueue(workload),
+            abandoned.map(|reason| (Effect::Lost, reason)),
+            if self.has_multikueue { self.multikueue(workload) } else { None },
             self.disowned(workload),
             self.provisioning(workload),
             self.flavor_replaced(workload),

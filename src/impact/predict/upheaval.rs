@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::impact::effect::Effect;
-use crate::impact::site::{Site, When};
+use crate::impact::site::{Admissions, Site, When};
 use crate::scheduler::preemption::{Contest, Outside, bound, trial};
 use crate::scheduler::settings::FairSharing;
 use crate::scheduler::workload::Workload;
@@ -18,21 +18,41 @@ pub struct Upheaval<'a> {
     pub migrants: Vec<(&'a Workload, Effect)>,
 }
 
-pub fn of<'a>(site: &'a Site, outside: &Outside<'a>) -> Upheaval<'a> {
+pub fn of<'a>(
+    cluster: &'a str,
+    site: &'a Site,
+    outside: &Outside<'a>,
+    admissions: &mut Admissions<'a>,
+) -> Upheaval<'a> {
     let mut upheaval = Upheaval::default();
-    let (mut earlier, mut admission) = (site.admission(When::Before), site.admission(When::After));
-    let ranked = |when| site.workloads.iter().map(move |workload| (&**workload, site.priority(workload, when)));
+    let mut contests = |when, mode, outside: &Outside<'a>| {
+        let ranked = site.workloads.iter().map(|workload| (&**workload, site.priority(workload, when)));
+        Contest::all(ranked, &site.contested, admissions.of(cluster, site, when), mode, outside)
+    };
     // Where the Configuration could not be read, either kind of preemption may be in use.
     let modes = match &site.after.kueue {
         Some(kueue) => vec![(site.before.kueue.as_ref().unwrap_or(kueue).fair_sharing, kueue.fair_sharing)],
         None => [None, Some(FairSharing::Both)].map(|mode| (mode, mode)).into(),
     };
     for (last_mode, mode) in modes {
-        let before = Contest::all(ranked(When::Before), &site.contested, &mut earlier, last_mode, &Outside::default());
-        // A job that had room to move before, and has not moved, is kept back by something that the change leaves alone.
-        let kept_back: HashSet<_> = before.iter().flat_map(trial::migrants).map(|(it, _)| it.full_name()).collect();
-        for contest in Contest::all(ranked(When::After), &site.contested, &mut admission, mode, outside) {
-            let trial = trial::run(&contest, &before);
+        let mut baseline = None;
+        for contest in contests(When::After, mode, outside) {
+            // How things stand now matters only if some job may be preempted or may move.
+            if !contest.waiting.iter().any(|waiting| waiting.is_migrating()) {
+                let trial = trial::run(&contest, &[]);
+                if !trial.preempts {
+                    upheaval.admitted.extend(trial.admitted);
+                    continue;
+                }
+            }
+            let (before, kept_back) = &*baseline.get_or_insert_with(|| {
+                let before = contests(When::Before, last_mode, &Outside::default());
+                // A job that had room to move before, and has not moved, is kept back by something that the change leaves alone.
+                let kept_back: HashSet<_> =
+                    before.iter().flat_map(trial::migrants).map(|(it, _)| it.full_name()).collect();
+                (before, kept_back)
+            });
+            let trial = trial::run(&contest, before);
             if before.iter().any(|earlier| contest.is_like(earlier)) {
                 // Whatever is under way here is not the change's doing.
                 upheaval.admitted.extend(trial.admitted);

@@ -1,20 +1,20 @@
 //! The jobs that wait, could have run, and no longer can: nothing will admit them, or nothing will start them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::dispatch;
 use super::running::{Harm, abandons};
 use crate::impact::effect::{Effect, EffectReason};
-use crate::impact::site::{Site, Sites, When};
+use crate::impact::site::{Admissions, Site, Sites, When};
 use crate::kueue::frameworks;
-use crate::scheduler::admission::{Admission, Inadmissible};
+use crate::scheduler::admission::Inadmissible;
 use crate::scheduler::workload::{LocalQueueName, Standing, Workload};
 
 /// The waiting jobs' prospects at one time.
-struct Outlook<'a> {
+struct Outlook<'o, 'a> {
     sites: &'a Sites,
     when: When,
-    admissions: BTreeMap<(&'a str, When), Admission<'a>>,
+    admissions: &'o mut Admissions<'a>,
     /// By LocalQueue and the address of the pod sets, why no worker could admit such a job.
     undispatchable: HashMap<(&'a str, &'a str, usize), Option<Inadmissible>>,
     /// Why a worker that admitted such a job would never start it.
@@ -52,20 +52,23 @@ fn waiting(sites: &Sites) -> impl Iterator<Item = (&str, &Site, Vec<&Workload>)>
 }
 
 /// The waiting jobs that the change strands or loses, each with its cluster.
-pub fn harmed(sites: &Sites) -> Vec<(&str, &Workload, Harm)> {
-    let (mut before, mut after) = (Outlook::new(sites, When::Before), Outlook::new(sites, When::After));
+pub fn harmed<'a>(sites: &'a Sites, admissions: &mut Admissions<'a>) -> Vec<(&'a str, &'a Workload, Harm)> {
     let mut harmed = Vec::new();
     for (cluster, site, waiting) in waiting(sites) {
-        let obstacles =
-            before.obstacles(cluster, site, &waiting).into_iter().zip(after.obstacles(cluster, site, &waiting));
-        for (workload, (earlier, later)) in waiting.into_iter().zip(obstacles) {
+        let (mut after, mut found) = (Outlook::new(sites, When::After, admissions), Vec::new());
+        for (position, (workload, later)) in waiting.iter().zip(after.obstacles(cluster, site, &waiting)).enumerate() {
             let inadmissible = later.map(|why| (Effect::Stranded, EffectReason::Inadmissible(why)));
             let runs_here = !workload.is_copy && !site.before.dispatches(workload);
             let here = if runs_here { gets_no_pods(site, workload) } else { None };
             let harms = [inadmissible, here, after.abandoned_on_arrival(cluster, site, workload)].into_iter().flatten();
-            let new = harms.filter(|(effect, _)| *effect == Effect::Lost || earlier.is_none());
-            harmed.extend(new.min_by_key(|(effect, _)| *effect).map(|harm| (cluster, workload, harm)));
+            found.extend(harms.min_by_key(|(effect, _)| *effect).map(|harm| (position, harm)));
         }
+        if found.is_empty() {
+            continue;
+        }
+        let earlier = Outlook::new(sites, When::Before, admissions).obstacles(cluster, site, &waiting);
+        found.retain(|(position, (effect, _))| *effect == Effect::Lost || earlier[*position].is_none());
+        harmed.extend(found.into_iter().map(|(position, harm)| (cluster, waiting[position], harm)));
     }
     harmed
 }
@@ -73,26 +76,22 @@ pub fn harmed(sites: &Sites) -> Vec<(&str, &Workload, Harm)> {
 /// The API server refuses a pod whose PriorityClass is missing, and Kueue does not look before it admits the job.
 fn gets_no_pods(site: &Site, workload: &Workload) -> Option<Harm> {
     let owner = workload.owner.as_ref()?;
-    let has_pods = owner.is_pod() || frameworks::of_kind(&owner.group, &owner.kind).is_some_and(|it| it.needs_pod);
     let mut classes = workload.pod_sets.iter().map(|pod_set| &pod_set.priority_class);
-    let class = classes.find(|class| !has_pods && site.after.removed.pod_priorities.contains(*class))?;
-    Some((Effect::Stranded, EffectReason::PodPriorityDeleted(class.clone())))
+    let class = classes.find(|class| site.after.removed.pod_priorities.contains(*class))?;
+    let has_pods = owner.is_pod() || frameworks::of_kind(&owner.group, &owner.kind).is_some_and(|it| it.needs_pod);
+    (!has_pods).then(|| (Effect::Stranded, EffectReason::PodPriorityDeleted(class.clone())))
 }
 
-impl<'a> Outlook<'a> {
-    fn new(sites: &'a Sites, when: When) -> Self {
-        Self { sites, when, admissions: BTreeMap::new(), undispatchable: HashMap::new(), abandoned: HashMap::new() }
-    }
-
-    fn admission(&mut self, cluster: &'a str, site: &'a Site, when: When) -> &mut Admission<'a> {
-        self.admissions.entry((cluster, when)).or_insert_with(|| site.admission(when))
+impl<'o, 'a> Outlook<'o, 'a> {
+    fn new(sites: &'a Sites, when: When, admissions: &'o mut Admissions<'a>) -> Self {
+        Self { sites, when, admissions, undispatchable: HashMap::new(), abandoned: HashMap::new() }
     }
 
     /// For each of a cluster's waiting jobs, why it can never be admitted.
     fn obstacles(&mut self, cluster: &'a str, site: &'a Site, waiting: &[&'a Workload]) -> Vec<Option<Inadmissible>> {
         let when = self.when;
         let ranked: Vec<_> = waiting.iter().map(|workload| (*workload, site.priority(workload, when))).collect();
-        let obstacles = self.admission(cluster, site, when).obstacles(&ranked).into_iter().zip(waiting);
+        let obstacles = self.admissions.of(cluster, site, when).obstacles(&ranked).into_iter().zip(waiting);
         let gravest = obstacles.map(|(own, workload)| match own {
             None | Some(Inadmissible::BehindHead(_)) => self.no_worker(cluster, site, workload).or(own),
             _ => own,
@@ -114,15 +113,18 @@ impl<'a> Outlook<'a> {
     /// Why none of the workers that a manager's job may go to could ever admit it. A worker that was not read might.
     fn no_worker(&mut self, cluster: &str, site: &'a Site, workload: &'a Workload) -> Option<Inadmissible> {
         let (sites, when) = (self.sites, self.when);
-        let workers = dispatch::workers_for(sites, site.setup(when), workload).filter(|_| sites.is_manager(cluster))?;
+        if !sites.is_manager(cluster) {
+            return None;
+        }
+        let workers = dispatch::workers_for(sites, site.setup(when), workload)?;
         let key = (workload.namespace(), &*workload.local_queue.1, workload.pod_sets.as_ptr().addr());
         if let Some(known) = self.undispatchable.get(&key) {
             return known.clone();
         }
         let obstacles = workers.map(|worker| {
             let (worker, site) = sites.by_cluster.get_key_value(worker)?;
-            let obstacle = self.admission(worker, site, when).obstacle(workload)?;
-            Some((self.admission(worker, site, When::Before).obstacle(workload).is_none(), obstacle))
+            let obstacle = self.admissions.of(worker, site, when).obstacle(workload)?;
+            Some((self.admissions.of(worker, site, When::Before).obstacle(workload).is_none(), obstacle))
         });
         // The reason to give is that of a worker that could have admitted the job.
         let obstacles: Option<Vec<_>> = obstacles.collect();
@@ -135,6 +137,9 @@ impl<'a> Outlook<'a> {
     /// Why a job that awaits dispatch may be admitted by a worker and then never start.
     fn abandoned_on_arrival(&mut self, cluster: &'a str, site: &'a Site, workload: &'a Workload) -> Option<Harm> {
         let (sites, when, owner) = (self.sites, self.when, workload.owner.as_ref()?);
+        if !sites.is_manager(cluster) && !workload.is_copy {
+            return None;
+        }
         let key = Arrival {
             cluster,
             is_copy: workload.is_copy,
@@ -152,7 +157,7 @@ impl<'a> Outlook<'a> {
             let (worker, site) = sites.by_cluster.get_key_value(worker)?;
             let lost = abandons(site, workload, false).map(|reason| (Effect::Lost, reason));
             let harm = lost.or_else(|| gets_no_pods(site, workload))?;
-            self.admission(worker, site, when).obstacle(workload).is_none().then_some(harm)
+            self.admissions.of(worker, site, when).obstacle(workload).is_none().then_some(harm)
         });
         self.abandoned.insert(key, reason.clone());
         reason

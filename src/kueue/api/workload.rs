@@ -9,6 +9,9 @@ use serde_json::Value as Json;
 use super::pod::{PodTemplate, ResourceList};
 use super::{Condition, JobObject, ObjectReference, Time, time};
 
+/// The one field by which Workloads can be selected, from Kueue 0.18 on. It is empty on those that hold no quota.
+pub const QUEUE_FIELD: &str = "status.admission.clusterQueue";
+
 pub type WorkloadObject<Spec = WorkloadSpec> = JobObject<Spec, WorkloadStatus>;
 
 #[derive(Default, Deserialize)]

@@ -6,8 +6,8 @@ use futures::StreamExt;
 use futures::channel::mpsc;
 use serde::de::IgnoredAny;
 
-use crate::cluster::{Cluster, Error, ObjectId, Query};
-use crate::kueue::api::workload::WorkloadObject;
+use crate::cluster::{Cluster, Error, ObjectId, Query, Recency};
+use crate::kueue::api::workload::{QUEUE_FIELD, WorkloadObject};
 use crate::kueue::lifecycle;
 
 /// Reasons for an eviction that come from scheduling, from hardware, or from somebody's own act.
@@ -80,7 +80,7 @@ impl RunningJobs {
         }
         let note =
             |workload: WorkloadState| jobs.workloads.extend(runs(&workload).then(|| (name_of(&workload), workload)));
-        cluster.scan(&all(), note).await?;
+        cluster.select_at_least(&all(), Some(&format!("{QUEUE_FIELD}!=")), &mut Recency::Latest, note).await?;
         Ok(jobs)
     }
 
@@ -112,7 +112,8 @@ impl RunningJobs {
     ) -> Result<Option<(ObjectId, String)>, Error> {
         let mut first = None;
         if !self.workloads.is_empty() {
-            cluster.scan(&all(), |now: WorkloadState| first = first.take().or(self.judge(&now, foreseen))).await?;
+            let look = |now: WorkloadState| first = first.take().or(self.judge(&now, foreseen));
+            cluster.select_at_least(&all(), None, &mut Recency::Latest, look).await?;
         }
         Ok(first)
     }

@@ -40,24 +40,42 @@ pub async fn forgotten(session: &Session, before: &Entries) -> Diagnostics {
     warnings
 }
 
-/// Gives the reconciler the kinds that its resource has on the clusters that join, and warns of the objects there whose
-/// resource has none on any other cluster. Those were destroyed while the cluster was away.
-pub async fn joining(reconciler: &mut FleetReconciler<'_>, joined: &BTreeSet<String>) -> Diagnostics {
+/// Searches the clusters that join, and gives the reconciler the kinds that its resource has there.
+pub async fn search_joining<'a>(reconciler: &mut FleetReconciler<'a>, joined: &BTreeSet<String>) -> Search<'a> {
+    let search = Search::of(reconciler.clusters, reconciler.fleet.name(), |name| joined.contains(name)).await;
+    reconciler.former_kinds.extend(search.kinds_of(&BTreeSet::from([reconciler.owner.instance.clone()])));
+    search
+}
+
+/// Warns of the objects on the clusters that join whose resource has none on any other cluster. Those were destroyed
+/// while the cluster was away.
+pub async fn left_behind(
+    reconciler: &FleetReconciler<'_>,
+    joined: &BTreeSet<String>,
+    search: &Search<'_>,
+) -> Diagnostics {
     if joined.is_empty() {
         return Diagnostics::default();
     }
-    let (fleet, clusters, ours) = (reconciler.fleet.name(), reconciler.clusters, reconciler.owner.instance.clone());
-    let search = Search::of(clusters, fleet, |name| joined.contains(name)).await;
-    reconciler.former_kinds.extend(search.kinds_of(&BTreeSet::from([ours.clone()])));
+    let (fleet, ours) = (reconciler.fleet.name(), &reconciler.owner.instance);
     let mut by_id = BTreeMap::<_, Vec<_>>::new();
     for (cluster, live) in search.objects() {
         by_id.entry(Owner::instance_of(live).unwrap_or_default()).or_default().push((cluster, live));
     }
     by_id.retain(|id, _| *id != ours && !reconciler.call.run.announced().created.contains(*id));
-    for cluster in clusters.iter().filter(|cluster| !joined.contains(cluster.name())) {
-        for kind in search.kinds_of(&by_id.keys().map(|id| (*id).to_owned()).collect()) {
-            let query = Query::new(kind, Detail::Metadata).labelled(Owner::fleet_selector(fleet));
-            let listing = cluster.list_any_version(&query, View::Shared).await.unwrap_or_default();
+    let others: Vec<_> = reconciler.clusters.iter().filter(|cluster| !joined.contains(cluster.name())).collect();
+    // One cluster usually accounts for nearly all of them.
+    let (first, rest) = others.split_at(others.len().min(1));
+    for clusters in [first, rest] {
+        let kinds: BTreeSet<_> = by_id.values().flatten().map(|(_, live)| &live.kind).collect();
+        let mut lists = Vec::new();
+        for cluster in clusters {
+            for kind in &kinds {
+                let query = Query::new((*kind).clone(), Detail::Metadata).labelled(Owner::fleet_selector(fleet));
+                lists.push(async move { cluster.list_any_version(&query, View::Shared).await.unwrap_or_default() });
+            }
+        }
+        for listing in each(lists).await {
             listing.iter().filter_map(|live| Owner::instance_of(live)).for_each(|id| _ = by_id.remove(id));
         }
     }

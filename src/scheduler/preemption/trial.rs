@@ -2,11 +2,14 @@
 
 pub mod forecast;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::rc::Rc;
 
+use foldhash::fast::RandomState;
+
 use super::contest::{Contender, Contest, Holder};
-use super::victims::{self, Precision, Victims};
+use super::victims::{self, Holders, Precision, Victims};
 use crate::scheduler::admission::{FlavorChoice, QuotaRequest};
 use crate::scheduler::amount::{self, Amount};
 use crate::scheduler::queues::Migration;
@@ -15,6 +18,9 @@ use crate::scheduler::workload::{FullName, Workload};
 
 /// The most holders that a trial looks at. One that needs more gives up, and takes it that there is a preemption.
 const BUDGET: usize = 20_000_000;
+
+/// What a search for victims costs beside the holders that it looks at, counted in holders.
+const SEARCH: usize = 16;
 
 /// The most queues that each get a turn at going first, and the most steps in which leaving jobs free their quota.
 const VARIANTS: usize = 8;
@@ -26,13 +32,15 @@ pub struct Trial<'a> {
     pub admitted: Vec<&'a Workload>,
     /// The jobs that ask to migrate and found no room in some order.
     pub stayed: HashSet<FullName<'a>>,
+    #[cfg(test)]
+    pub looked_at: usize,
 }
 
 /// A tree part way through admitting.
 struct Round<'c, 'a> {
     contest: &'c Contest<'a>,
     tree: Tree<'a>,
-    holders: Vec<Rc<Holder<'a>>>,
+    holders: Holders<'a>,
     precision: Precision,
     looked_at: usize,
 }
@@ -69,6 +77,8 @@ fn class(contender: &Contender<'_>) -> (TreeNode, usize, i32) {
     (contender.node, contender.requests.as_ptr().addr(), contender.priority)
 }
 
+type Classes = HashSet<(TreeNode, usize, i32), RandomState>;
+
 /// `baseline` is how the trees stand on the cluster, where the jobs are known to wait.
 pub fn run<'a>(contest: &Contest<'a>, baseline: &[Contest<'a>]) -> Trial<'a> {
     let waited = baseline.iter().enumerate().flat_map(|(position, contest)| {
@@ -78,7 +88,13 @@ pub fn run<'a>(contest: &Contest<'a>, baseline: &[Contest<'a>]) -> Trial<'a> {
     let (admitted, stayed) = Default::default();
     let mut judge = Judge { contest, baseline, waited: waited.collect(), admitted, stayed, looked_at: 0 };
     let preempts = judge.try_all_orders().is_err();
-    Trial { preempts, admitted: judge.admitted.into_values().collect(), stayed: judge.stayed }
+    Trial {
+        preempts,
+        admitted: judge.admitted.into_values().collect(),
+        stayed: judge.stayed,
+        #[cfg(test)]
+        looked_at: judge.looked_at,
+    }
 }
 
 /// The running jobs that would find room on a flavor that they prefer, if each asked first. With each comes whether
@@ -99,10 +115,15 @@ impl<'c, 'a> Judge<'c, 'a> {
 
         let mut round = Round::new(contest);
         let moving = self.try_each_first(&mut round, &lines)?;
+        let is_stuck = moving.is_empty();
         for first in [None].into_iter().chain(moving.into_iter().take(VARIANTS).map(Some)) {
             let (mut round, mut lines) = (Round::new(contest), lines.clone());
-            self.admit(&mut round, &mut lines, first)?;
-            self.admit(&mut round, &mut lines, None)?;
+            if first.is_some() {
+                self.admit(&mut round, &mut lines, first)?;
+            }
+            if !is_stuck {
+                self.admit(&mut round, &mut lines, None)?;
+            }
             for some in leaving.chunks(leaving.len().div_ceil(VARIANTS).max(1)) {
                 round.evict(some);
                 self.admit(&mut round, &mut lines, None)?;
@@ -132,7 +153,7 @@ impl<'c, 'a> Judge<'c, 'a> {
         round: &mut Round<'c, 'a>,
         lines: &WaitingLines<'c, 'a>,
     ) -> Result<BTreeSet<TreeNode>, Preempts> {
-        let (mut seen, mut moving) = (HashSet::new(), BTreeSet::new());
+        let (mut seen, mut moving) = (Classes::default(), BTreeSet::new());
         for (node, line) in lines {
             let mut is_blocked = false;
             for contender in line {
@@ -154,23 +175,27 @@ impl<'c, 'a> Judge<'c, 'a> {
         only: Option<TreeNode>,
     ) -> Result<(), Preempts> {
         loop {
-            let (mut refused, mut left, mut moved) = (HashSet::new(), WaitingLines::new(), false);
+            let (mut refused, mut left) = (Classes::default(), WaitingLines::new());
+            // The jobs that were tried in vain, and how many of them before the last admission.
+            let (mut tried, mut outdated) = (Vec::new(), 0);
             loop {
-                let open = lines.iter_mut().filter(|(node, _)| only.is_none_or(|only| only == **node));
+                let open = lines.range_mut(only.unwrap_or(TreeNode::MIN)..=only.unwrap_or(TreeNode::MAX));
                 let mut heads: Vec<_> = open.filter_map(|(_, line)| line.pop_front()).collect();
                 if heads.is_empty() {
                     break;
                 }
                 heads.sort_by_cached_key(|head| (round.must_borrow(head), head.order()));
                 for head in heads {
-                    let fit = if refused.contains(&class(head)) { None } else { self.attempt(round, head)? };
-                    if let Some(fit) = fit {
-                        round.admit(head, fit);
-                        self.admitted.insert(address(head.workload), head.workload);
-                        moved = true;
-                        continue;
+                    if !refused.contains(&class(head)) {
+                        if let Some(fit) = self.attempt(round, head)? {
+                            round.admit(head, fit);
+                            self.admitted.insert(address(head.workload), head.workload);
+                            outdated = tried.len();
+                            continue;
+                        }
+                        refused.insert(class(head));
+                        tried.push(head);
                     }
-                    refused.insert(class(head));
                     let line = left.entry(head.node).or_default();
                     line.push_back(head);
                     if round.is_strict(head.node) && !head.is_arriving {
@@ -179,7 +204,8 @@ impl<'c, 'a> Judge<'c, 'a> {
                 }
             }
             lines.extend(left);
-            if !moved {
+            // Another pass would try the same jobs, of which the later ones have seen the tree as it is.
+            if tried[..outdated].iter().all(|head| matches!(self.attempt(round, head), Ok(None))) {
                 return Ok(());
             }
         }
@@ -211,7 +237,7 @@ impl<'c, 'a> Judge<'c, 'a> {
 
 impl<'c, 'a> Round<'c, 'a> {
     fn new(contest: &'c Contest<'a>) -> Self {
-        let (tree, holders) = (contest.tree.clone(), contest.holders.clone());
+        let (tree, holders) = (contest.tree.clone(), Holders::new(&contest.holders));
         Self { contest, tree, holders, precision: Precision::Bound, looked_at: 0 }
     }
 
@@ -263,9 +289,9 @@ impl<'c, 'a> Round<'c, 'a> {
         if usage.iter().all(|(slot, amount)| *amount <= self.tree.available(contender.node, *slot)) {
             return Some(Victims::new());
         }
-        self.contest.queues.get(&contender.node).filter(|(_, queue)| queue.preemption.is_on())?;
-        self.looked_at += self.holders.len();
-        victims::find(self.contest, &mut self.tree, &self.holders, contender, usage, self.precision)
+        self.looked_at += SEARCH;
+        let holders = (&self.holders, &mut self.looked_at);
+        victims::find(self.contest, &mut self.tree, holders, contender, usage, self.precision)
     }
 
     fn fit(&mut self, contender: &Contender<'a>) -> Option<Fit<'a>> {
@@ -284,7 +310,10 @@ impl<'c, 'a> Round<'c, 'a> {
             for choice in choices {
                 let with_earlier =
                     |(slot, amount): &(QuotaSlot, Amount)| (*slot, amount + total.get(slot).copied().unwrap_or(0));
-                let usage: Usage = choice.usage.iter().map(with_earlier).collect();
+                let usage: Cow<'_, Usage> = match total.is_empty() {
+                    true => Cow::Borrowed(&choice.usage),
+                    false => Cow::Owned(choice.usage.iter().map(with_earlier).collect()),
+                };
                 let Some(victims) = self.room(contender, &usage) else { continue };
                 let (preempts, borrows) = self.cost(contender.node, &usage, &victims);
                 let cost = if fungibility.prefers_preemption { (borrows, preempts) } else { (preempts, borrows) };
@@ -309,7 +338,7 @@ impl<'c, 'a> Round<'c, 'a> {
     /// them may have to preempt for it though its quota is free.
     fn threatened(&mut self, contender: &Contender<'a>, fit: &Fit<'a>) -> BTreeSet<usize> {
         let may_preempt = self.contest.queues.get(&contender.node).is_some_and(|(_, queue)| queue.preemption.is_on());
-        let neighbours = if fit.is_placed && may_preempt { &self.holders[..] } else { &[] };
+        let neighbours = if fit.is_placed && may_preempt { self.holders.all() } else { &[] };
         self.looked_at += neighbours.len();
         let is_in_the_way = |holder: &&Rc<Holder<'a>>| {
             let mut shared = holder.usage.iter().filter(|(slot, _)| fit.usage.iter().any(|(wanted, _)| wanted == slot));
@@ -324,9 +353,8 @@ impl<'c, 'a> Round<'c, 'a> {
         if some.is_empty() {
             return;
         }
-        let going: HashSet<_> = some.iter().map(Rc::as_ptr).collect();
-        self.looked_at += self.holders.len();
-        for holder in self.holders.extract_if(.., |holder| going.contains(&Rc::as_ptr(holder))) {
+        self.looked_at += self.holders.all().len();
+        for holder in self.holders.remove(some) {
             self.tree.release(holder.node, &holder.usage);
         }
     }
@@ -334,8 +362,6 @@ impl<'c, 'a> Round<'c, 'a> {
     fn admit(&mut self, contender: &Contender<'a>, fit: Fit<'a>) {
         self.evict(&fit.victims);
         self.tree.take(contender.node, &fit.usage);
-        let holder = contender.admitted(fit.usage);
-        let position = self.holders.partition_point(|other| other.order() < holder.order());
-        self.holders.insert(position, Rc::new(holder));
+        self.holders.insert(Rc::new(contender.admitted(fit.usage)));
     }
 }

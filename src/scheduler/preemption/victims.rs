@@ -1,7 +1,7 @@
 //! Whether a job that does not fit could be made to, by the rules of classic or fair preemption.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::rc::Rc;
 
 use super::contest::{Contender, Contest, Holder};
@@ -19,6 +19,45 @@ pub enum Precision {
     Bound,
     /// Those that Kueue would evict, once it has spared the ones that it turns out not to need.
     Exact,
+}
+
+/// The jobs that hold quota while a tree admits.
+pub struct Holders<'a> {
+    /// In the order in which Kueue picks victims.
+    all: Vec<Rc<Holder<'a>>>,
+    /// By queue, and then in that order. Most searches need look no further than the job's own queue.
+    by_queue: Vec<Rc<Holder<'a>>>,
+}
+
+impl<'a> Holders<'a> {
+    pub fn new(all: &[Rc<Holder<'a>>]) -> Self {
+        let mut by_queue = all.to_vec();
+        by_queue.sort_by_key(|holder| holder.node);
+        Self { all: all.to_vec(), by_queue }
+    }
+
+    pub fn all(&self) -> &[Rc<Holder<'a>>] {
+        &self.all
+    }
+
+    fn of(&self, node: TreeNode) -> impl Iterator<Item = &Rc<Holder<'a>>> {
+        let first = self.by_queue.partition_point(|holder| holder.node < node);
+        self.by_queue[first..].iter().take_while(move |holder| holder.node == node)
+    }
+
+    pub fn insert(&mut self, holder: Rc<Holder<'a>>) {
+        let (node, order) = (holder.node, holder.order());
+        let position = self.by_queue.partition_point(|other| (other.node, other.order()) < (node, order));
+        self.by_queue.insert(position, holder.clone());
+        self.all.insert(self.all.partition_point(|other| other.order() < order), holder);
+    }
+
+    /// Gives those that were there.
+    pub fn remove(&mut self, some: &[Rc<Holder<'a>>]) -> Victims<'a> {
+        let going: HashSet<_> = some.iter().map(Rc::as_ptr).collect();
+        self.by_queue.retain(|holder| !going.contains(&Rc::as_ptr(holder)));
+        self.all.extract_if(.., |holder| going.contains(&Rc::as_ptr(holder))).collect()
+    }
 }
 
 /// One job's search for room. It leaves the tree as it found it.
@@ -45,11 +84,11 @@ pub fn may_try(contest: &Contest<'_>, tree: &Tree<'_>, node: TreeNode, usage: &[
     is_licensed || usage.iter().all(is_entitled)
 }
 
-/// The holders whose eviction would make room for this usage.
+/// The holders whose eviction would make room for this usage. `looked_at` grows by those that it goes through.
 pub fn find<'a>(
     contest: &Contest<'a>,
     tree: &mut Tree<'a>,
-    holders: &[Rc<Holder<'a>>],
+    (holders, looked_at): (&Holders<'a>, &mut usize),
     contender: &Contender<'a>,
     usage: &[(QuotaSlot, Amount)],
     precision: Precision,
@@ -62,12 +101,18 @@ pub fn find<'a>(
     let short = short.map(|(slot, _)| *slot).collect();
     let mut search = VictimSearch { tree, contender, usage, short, taken: Vec::new() };
     let is_candidate = |holder: &&Rc<Holder<'a>>| {
-        holder.usage.iter().any(|(slot, _)| search.short.contains(slot))
-            && contest.permits(contender, holder)
-            && (holder.node == contender.node || search.is_borrower(holder.node))
+        holder.usage.iter().any(|(slot, _)| search.short.contains(slot)) && contest.permits(contender, holder)
     };
-    let (own, others): (Vec<_>, Vec<_>) =
-        holders.iter().filter(is_candidate).partition(|holder| holder.node == contender.node);
+    let own: Vec<_> = holders.of(contender.node).inspect(|_| *looked_at += 1).filter(is_candidate).collect();
+    let mut others = Vec::new();
+    if preemption.reclaim != Policy::Never && (contest.fair_sharing.is_some() || search.may_reclaim(preemption, &own)) {
+        *looked_at += holders.all.len();
+        let borrowers = holders.all.iter().filter(|it| it.node != contender.node && search.is_borrower(it.node));
+        others.extend(borrowers.filter(is_candidate));
+    }
+    if own.is_empty() && others.is_empty() {
+        return None;
+    }
     match contest.fair_sharing {
         None => search.classic(preemption, &own, &others, precision),
         Some(rules) if precision == Precision::Exact => search.by_share(rules, own.iter().chain(&others).copied()),
@@ -81,6 +126,18 @@ pub fn find<'a>(
 impl<'a> VictimSearch<'_, 'a> {
     fn is_borrower(&self, node: TreeNode) -> bool {
         self.short.iter().any(|slot| self.tree.borrows(node, *slot))
+    }
+
+    /// Whether classic preemption can get anywhere by taking from another queue. A job that must borrow even without
+    /// these of its own queue needs a licence for that, or a cohort below the root that holds it.
+    fn may_reclaim(&self, preemption: Preemption, own: &[&Rc<Holder<'a>>]) -> bool {
+        let (tree, node) = (&*self.tree, self.contender.node);
+        let freed = |slot: QuotaSlot| -> Amount {
+            own.iter().flat_map(|holder| &holder.usage).filter(|(held, _)| *held == slot).map(|(_, it)| it).sum()
+        };
+        preemption.while_borrowing.is_some()
+            || self.usage.iter().all(|(slot, amount)| !tree.borrows_with(node, *slot, amount - freed(*slot)))
+            || tree.lowest_holding(node, self.usage).is_some_and(|holding| tree.parent(holding).is_some())
     }
 
     fn fits(&self, may_borrow: bool) -> bool {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::{BUDGET, Fit, Round, WaitingLines, address, class};
 use crate::scheduler::amount::{self, Amount};
 use crate::scheduler::preemption::contest::{Contender, Contest, Holder};
-use crate::scheduler::preemption::victims::{self, Precision};
+use crate::scheduler::preemption::victims::{self, Holders, Precision};
 use crate::scheduler::queues::Policy;
 use crate::scheduler::quota::{DominantShare, QuotaSlot, TreeNode, Usage};
 use crate::scheduler::workload::Workload;
@@ -147,7 +147,8 @@ impl<'c, 'a> Prospects<'c, 'a> {
             }
             return Vec::from_iter((!rivals.is_empty()).then_some(rivals));
         }
-        let mut holders: Vec<_> = round.holders.iter().filter(|holder| self.competes(&holder.usage)).cloned().collect();
+        let mut holders: Vec<_> =
+            round.holders.all().iter().filter(|holder| self.competes(&holder.usage)).cloned().collect();
         // The oldest job is the likeliest to end next.
         holders.sort_by_key(|holder| (holder.since, &holder.workload.name));
         let mut known = HashMap::new();
@@ -191,7 +192,7 @@ impl<'c, 'a> Prospects<'c, 'a> {
         let size = |holder: &Holder<'_>| holder.usage.iter().find(|(slot, _)| Some(*slot) == short).map(|it| it.1);
         holders.sort_by_key(|holder| Reverse(size(holder)));
         // With no holder to preempt, each try is arithmetic alone.
-        round.holders.clear();
+        round.holders = Holders::new(&[]);
         let last = holders.iter().position(|holder| {
             round.tree.release(holder.node, &holder.usage);
             round.fit(self.job).is_some()
@@ -373,7 +374,8 @@ impl<'c, 'a> Play<'_, 'c, 'a> {
                 kept.extend(self.keep(head, usage).map(|usage| (head, usage)));
                 continue;
             };
-            let is_there = |victim: &Rc<Holder<'a>>| self.round.holders.iter().any(|holder| Rc::ptr_eq(holder, victim));
+            let is_there =
+                |victim: &Rc<Holder<'a>>| self.round.holders.all().iter().any(|holder| Rc::ptr_eq(holder, victim));
             let has_room = |round: &Round<'c, 'a>| {
                 usage.iter().all(|(slot, amount)| *amount <= round.tree.available(head.node, *slot))
             };
