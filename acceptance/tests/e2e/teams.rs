@@ -30,6 +30,24 @@ fn job(id: &str, resource: &str, count: u64) -> Value {
     })
 }
 
+/// What Kueue says of a job whose ClusterQueue is not for its namespace.
+const TURNED_AWAY: &str = "namespace doesn't match";
+
+/// A LocalQueue that leads from one team's namespace to another team's queue.
+fn side_door(team: &str, other: &str) -> Value {
+    json!({
+        "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue",
+        "metadata": { "namespace": team, "name": "theirs" }, "spec": { "clusterQueue": other },
+    })
+}
+
+/// A Job that names that LocalQueue.
+fn stray(id: &str) -> Value {
+    let mut stray = job(id, GPU, 1);
+    stray["metadata"]["labels"] = json!({ "kueue.x-k8s.io/queue-name": "theirs" });
+    stray
+}
+
 /// The nodes of the blueprint's pools that are not autoscaled, on a worker with this many reserved GPUs.
 pub fn add_nodes(worker: &Cluster, reserved: u64) -> Result<()> {
     let node = |name, resource, count| MadeUpNode::new(name).capacity(resource, count);

@@ -8,11 +8,11 @@ use crate::common::*;
 /// The manager loses the worker's share of its quota, which waiting jobs may hold.
 const OVER_QUOTA: &str = "usage will be above the new quota";
 
-/// Applies the retirement, and then removes the worker's entry.
-fn retire_and_remove(lab: &Lab, tf: &Terraform, worker: &Cluster, plan: &Plan) -> Result<()> {
+/// Applies the retirement, which may give this one warning, and then removes the worker's entry.
+fn retire_and_remove(lab: &Lab, tf: &Terraform, worker: &Cluster, plan: &Plan, warning: &str) -> Result<()> {
     let (name, token, audit) = (worker.name(), access(lab, worker.name())?, lab.mark()?);
     tf.env("KUEUE_REPORT_FILE", "report.json");
-    plan.apply()?.expect_no_warnings_but(&[OVER_QUOTA])?;
+    plan.apply()?.expect_no_warnings_but(&[warning])?;
     let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
     assert_eq!(report["outcomes"][name]["outcome"], "done", "{report}");
 
@@ -73,7 +73,7 @@ pub fn a_worker_retires_only_when_idle_and_loses_its_controllers_last(lab: &Lab,
     let plan = tf.plan()?;
     mentions(plan.found(KUEUE, "worker2"), &["drifted"])?;
     plan.expect_warning(&["still needs its controllers", "MultiKueueCluster worker2"])?;
-    retire_and_remove(lab, tf, worker, &plan)
+    retire_and_remove(lab, tf, worker, &plan, "still needs its controllers")
 }
 
 pub fn a_busy_worker_is_drained_awaited_retired_and_removed(lab: &Lab) -> Result<()> {
@@ -109,7 +109,7 @@ pub fn a_busy_worker_is_drained_awaited_retired_and_removed(lab: &Lab) -> Result
     tf.set_provider("disruption", json!({ "max_stopped": 0 }))?;
     let plan = tf.plan()?;
     plan.expect_no_warnings_but(&[OVER_QUOTA])?;
-    retire_and_remove(lab, &tf, leaves, &plan)?;
+    retire_and_remove(lab, &tf, leaves, &plan, OVER_QUOTA)?;
     assert_eq!(pods()?, started, "the other worker's jobs ran on");
     finish(lab, stays, "second")?;
     eventually("the job that waited runs", || Ok(running_pods(stays, "fourth")?.len() == 4))?;

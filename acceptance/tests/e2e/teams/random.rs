@@ -3,7 +3,7 @@
 use acceptance::prelude::*;
 use fastrand::Rng;
 
-use super::{job, remember_kinds};
+use super::{TURNED_AWAY, job, remember_kinds, side_door, stray};
 use crate::common::{KUEUE, kueue};
 use crate::running_jobs::job::GPU;
 use crate::running_jobs::sighting::{Seen, Sighting};
@@ -42,6 +42,8 @@ pub fn random_teams_get_their_guarantees_and_no_more_than_their_maximum(lab: &La
     lab.terraform(&main)?.apply()?;
     remember_kinds(lab)?;
 
+    no_team_can_use_the_next_ones_queue(lab, &all)?;
+
     let (mut jobs, mut safe) = (Vec::<(String, String)>::new(), Vec::<(String, Seen)>::new());
     for round in 0..TEAMS {
         for organisation in &all {
@@ -73,6 +75,22 @@ pub fn random_teams_get_their_guarantees_and_no_more_than_their_maximum(lab: &La
         println!("round {round}: {} jobs, {} of them in a team that is within its guarantee", jobs.len(), safe.len());
     }
     Ok(())
+}
+
+/// Not even through a LocalQueue that an administrator has made, and while every pool is idle.
+fn no_team_can_use_the_next_ones_queue(lab: &Lab, all: &[Organisation]) -> Result<()> {
+    let pairs = all.iter().flat_map(|it| (0..TEAMS).map(|number| (it.team(number), it.team((number + 1) % TEAMS))));
+    let mut strays = Vec::new();
+    for (team, next) in pairs {
+        lab["manager"].apply(&side_door(&team, &next))?;
+        lab["manager"].apply(&stray(&format!("{team}/{team}-stray")))?;
+        strays.push((format!("{team}-stray"), team));
+    }
+    eventually("every other team's queue turns the job away", || {
+        let now = Sighting::take(lab)?;
+        strays.iter().try_for_each(|(name, _)| mentions(&now.of(name).describe(), &[TURNED_AWAY])).map(|()| true)
+    })?;
+    strays.iter().try_for_each(|(name, team)| lab["manager"].delete("Job", &format!("{team}/{name}")))
 }
 
 /// The jobs of a team that have pods in a pool of a worker, and nowhere else.

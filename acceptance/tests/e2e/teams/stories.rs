@@ -2,7 +2,7 @@
 
 use acceptance::prelude::*;
 
-use super::{add_nodes, job, remember_kinds};
+use super::{TURNED_AWAY, add_nodes, job, remember_kinds, side_door, stray};
 use crate::common::recipes;
 use crate::running_jobs::job::GPU;
 use crate::running_jobs::sighting::{Sighting, finish, settle};
@@ -66,10 +66,7 @@ fn a_member_of_a_new_team_submits_to_its_queue_and_no_other(acme: &Acme<'_>) -> 
     let answer = acme.lab.ask("explain speech/solo -o json --kubeconfig member --manager manager")?;
     ensure!(answer.json()?["state"] == "running", "{answer:?}");
 
-    let side_door = json!({
-        "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue",
-        "metadata": { "namespace": "speech", "name": "theirs" }, "spec": { "clusterQueue": "nlp" },
-    });
+    let side_door = side_door("speech", "nlp");
     let on_worker = Client::new(&acme.lab["worker1"].certificate_user("ann", Some("speech@example.com"))?)?;
     for (what, tried) in [
         ("a job in another team's namespace", member.apply(&job("nlp/guest", GPU, 1))),
@@ -80,12 +77,10 @@ fn a_member_of_a_new_team_submits_to_its_queue_and_no_other(acme: &Acme<'_>) -> 
         ensure!(tried.as_ref().err().and_then(Refusal::code_of) == Some(403), "{what}: {tried:?}");
     }
     acme.lab.clusters().try_for_each(|cluster| cluster.apply(&side_door).map(drop))?;
-    let mut stray = job("speech/stray", GPU, 1);
-    stray["metadata"]["labels"] = json!({ "kueue.x-k8s.io/queue-name": "theirs" });
-    member.apply(&stray)?;
+    member.apply(&stray("speech/stray"))?;
     eventually("another team's queue turns the job away", || {
         let seen = Sighting::take(acme.lab)?.of("stray").describe();
-        mentions(&seen, &["namespace doesn't match"]).map(|()| true)
+        mentions(&seen, &[TURNED_AWAY]).map(|()| true)
     })?;
     member.delete("Job", "speech/stray")
 }
