@@ -34,3 +34,6 @@ pub const VERSION_OVERRIDE: &str = "install.terraform.local/version-override";
 pub const WORKER_ANNOTATION: &str = "multikueue.terraform.local/worker";
 /// On a ResourceFlavor, as `true`: its nodes come on demand, so they are not compared with quota.
 pub const AUTOSCALED: &str = "flavor.terraform.local/autoscaled";
+
+/// On a team's Namespace, the `name` of its `kueue_teams`. It stays when the team leaves, so that the team can return.
+pub const TEAMS: &str = "teams.terraform.local/name";

@@ -214,11 +214,8 @@ impl Provider for KueueProvider {
                 reporting::note_not_applied(reporter, &managed.label(&change), &session.context.fleet);
             }
             let (instance, mut diagnostics) = applied?;
-            let uninstalled = self.stop.run_until_cancelled(retirement::uninstall(session, &self.resources)).await;
-            // Those may be other resources' objects. An error would taint a create, and keep a destroy in state.
-            let may_fail = Operation::of(&change) == Operation::Update;
-            let told = uninstalled.unwrap_or_default().into_iter();
-            diagnostics.extend(told.map(|found| if may_fail { found } else { found.into_warning() }));
+            let uninstalled = retirement::uninstall(session, Operation::of(&change), &self.resources);
+            diagnostics.extend(self.stop.run_until_cancelled(uninstalled).await.unwrap_or_default());
             Ok::<_, Diagnostics>((instance, diagnostics))
         });
         let (applied, Change { prior: state, private, .. }) = (applied.await, change);

@@ -133,6 +133,9 @@ impl Replay {
         let mut answer = script.get(&question, progress.writes);
         if answer.is_none() && is_rehearsal {
             answer = Some(self.learn(&script, &question, progress.writes, body).await?);
+        } else if answer.is_none() && question.is_write() {
+            // Writes that are sent together arrive in any order.
+            answer = script.nearest(&question, progress.writes);
         }
         let Some(mut answer) = answer else {
             lock(&self.unknown).insert(format!("{} {}", question.method, question.path));

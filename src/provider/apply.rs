@@ -58,8 +58,8 @@ impl ManagedResource {
             return Ok(Applied::default());
         }
         let mut leaving = retirement::leaving(fleet, &before);
-        // State has no entries for the objects of the instance that this one replaces.
-        if !private.predecessors.replaced.is_empty() {
+        // State has no entries for the objects of a failed first apply, or of the instance that this one replaces.
+        if !private.predecessors.inherited.is_empty() {
             leaving.extend(fleet.retiring());
         }
         let refusals = retirement::refusals(&session, &leaving, Phase::Apply);
@@ -98,11 +98,9 @@ impl ManagedResource {
             Settlement { before: &before, planned: &planned, desired: &desired, outdated: &outdated, is_destroy };
         let mut after = settlement.entries(fleet, outcomes, &mut diagnostics);
         let postponed = session.context.run.announced().postponed.clone();
-        let has_postponed =
-            |name: &&str| postponed.get(*name).into_iter().flatten().any(|it| reconciler.owner.owns(it));
-        private
-            .leaving
-            .extend(now.iter().copied().filter(has_postponed).chain(later.iter().copied()).map(str::to_owned));
+        let has_postponed = |name: &str| postponed.get(name).into_iter().flatten().any(|it| reconciler.owner.owns(it));
+        let unfinished = now.iter().filter(|name| after.contains_key(**name) || has_postponed(name));
+        private.leaving.extend(unfinished.chain(&later).map(|name| (*name).to_owned()));
         if !diagnostics.has_errors() {
             if session.notes.note_applied(change) {
                 diagnostics

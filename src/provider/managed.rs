@@ -7,7 +7,7 @@ use super::record::{APPLIED, CONTENT_HASH, HANDOVER, ID, INSTANCE, Private};
 use super::session::{InCall, Session};
 use super::settings::PROVIDER_SETTINGS;
 use crate::cluster::{Kind, Whereabouts};
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Fleet, FleetReconciler};
 use crate::plugin::{Change, Instance, Value};
 use crate::reconcile::ownership::journal::Journal;
@@ -170,6 +170,29 @@ impl ManagedResource {
     /// An import of which only the name is known, since Terraform moves a resource before it configures the provider.
     pub fn moved_from(&self, former: &FormerResource<'_>) -> Result<Instance, Diagnostic> {
         Ok(self.imported(&self.resource.moved_from(former)?, true))
+    }
+
+    /// A `moved` block consents to the takeover of what the old resource stood for, and of nothing else.
+    pub fn require_moved_object(&self, change: &Change) -> Result<(), Diagnostic> {
+        let naming = if change.prior.get("name").is_null() {
+            Vec::from_iter(self.resource.key())
+        } else {
+            vec!["name", "namespace"]
+        };
+        for attribute in naming {
+            if let (Some(was), Some(is)) = (change.prior.get(attribute).as_str(), change.next.get(attribute).as_str())
+                && was != is
+            {
+                let detail = format!(
+                    "`{attribute}` is {is:?}, and the resource that is moved here stood for {was:?}, which nothing would \
+                     manage any more. Set `{attribute} = {was:?}`, or correct the `moved` block."
+                );
+                return Err(
+                    Diagnostic::error("The moved resource stood for another object", detail).at(Path::root(attribute))
+                );
+            }
+        }
+        Ok(())
     }
 
     fn imported(&self, attributes: &serde_json::Value, moved: bool) -> Instance {

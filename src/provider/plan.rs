@@ -60,6 +60,9 @@ impl ManagedResource {
             return Ok((Instance { state: Value::Null, private: private.encode() }, diagnostics));
         }
         let input = self.schema.check(&change.next)?;
+        if private.moved {
+            self.require_moved_object(change)?;
+        }
         let mut computed = self.resource.computed(&input);
         if change.prior.is_null() {
             private.successor = Some(String::new());

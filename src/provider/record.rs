@@ -60,7 +60,7 @@ pub struct Private {
     /// The clusters that the last refresh was the first to see.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub joined: BTreeSet<String>,
-    /// The retiring workers on which an apply left a deletion to later resources, until a refresh finds it done.
+    /// The retiring workers that an apply has not emptied, until a refresh finds them empty.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub leaving: BTreeSet<String>,
     /// In place of the attribute, for a resource that has none.

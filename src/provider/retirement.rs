@@ -15,7 +15,7 @@ use super::managed::{ManagedResource, Operation};
 use super::record::{Entries, Private};
 use super::session::{InCall, Session};
 use super::settle::Settlement;
-use crate::cluster::{Cluster, Detail, Error, Listing, Live, Query, View};
+use crate::cluster::{Detail, Error, Live, Query, View};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{ClusterStatus, Fleet, FleetOutcome, rollout};
 use crate::kueue::lifecycle;
@@ -55,7 +55,12 @@ pub fn leaving<'a>(fleet: &'a Fleet, before: &Entries) -> BTreeSet<&'a str> {
 /// An error for each of these workers that has jobs, or cannot say. One whose connection is not known is asked at apply.
 pub async fn refusals(session: &Session, workers: &BTreeSet<&str>, phase: Phase) -> Diagnostics {
     let (asked, mut found) = (Instant::now(), Diagnostics::default());
+    let paused_manager = session.context.fleet.manager().filter(|manager| manager.paused);
     for name in workers {
+        if let Some(manager) = paused_manager {
+            found.push(still_connected(name, &manager.name));
+            continue;
+        }
         let Some(cluster) = session.context.cluster(name) else { continue };
         let mut known = session.retirements.refusals.lock().await;
         if known.get(*name).is_none_or(|(read, _)| phase == Phase::Apply && *read + FRESH_FOR < asked) {
@@ -105,6 +110,14 @@ fn busy(worker: &str, workloads: &[&Workload]) -> Option<Diagnostic> {
     (!paragraphs.is_empty()).then(|| Diagnostic::error(summary, paragraphs.join("\n\n")))
 }
 
+fn still_connected(worker: &str, manager: &str) -> Diagnostic {
+    let detail = format!(
+        "The manager {manager:?} is `paused`, so it cannot be disconnected from {worker:?}, and would keep a valid token. \
+         Use `drain = true` in place of `retire` until the manager is back."
+    );
+    Diagnostic::error(format!("Cluster {worker:?} cannot retire while the manager is paused"), detail)
+}
+
 fn unread(worker: &str, error: &Error) -> Diagnostic {
     let detail = format!(
         "Cluster {worker:?} has `retire`, and it is not known whether it has jobs: {error}\n\nTry again when its \
@@ -136,7 +149,15 @@ pub async fn put_off(session: &Session, workers: &BTreeSet<&str>, install: &Leav
 }
 
 /// Follows each resource's apply. Removes the installs from each retiring worker on which nothing needs them any more.
-pub async fn uninstall(session: InCall<'_>, resources: &BTreeMap<&'static str, ManagedResource>) -> Diagnostics {
+pub async fn uninstall(
+    session: InCall<'_>,
+    after: Operation,
+    resources: &BTreeMap<&'static str, ManagedResource>,
+) -> Diagnostics {
+    // A create has removed the marks by which its objects are found after a kill, so it must reach the state at once.
+    if after == Operation::Create {
+        return Diagnostics::default();
+    }
     let (mut all, mut found) = (session.retirements.installs.lock().await, Diagnostics::default());
     for (worker, installs) in all.iter_mut() {
         if installs.is_empty() {
@@ -157,7 +178,8 @@ pub async fn uninstall(session: InCall<'_>, resources: &BTreeMap<&'static str, M
             }
         }
     }
-    found
+    // Those are another resource's objects, and an error would keep a destroyed resource in state.
+    if after == Operation::Delete { found.into_iter().map(Diagnostic::into_warning).collect() } else { found }
 }
 
 impl ManagedResource {
@@ -189,7 +211,7 @@ async fn obstacle(session: &Session, worker: &str, installs: &[&str], view: View
         let Some(manager) = context.cluster(name) else {
             return Some(format!("the manager {name:?} is not contacted, and so may still be connected"));
         };
-        let connections = match list(manager, lifecycle::query("MultiKueueCluster"), view).await {
+        let connections = match manager.list_any_version(&lifecycle::query("MultiKueueCluster"), view).await {
             Ok(connections) => connections,
             Err(error) => return Some(format!("the manager {name:?} cannot be read: {error}")),
         };
@@ -207,8 +229,9 @@ async fn obstacle(session: &Session, worker: &str, installs: &[&str], view: View
         if kind == "Workload" {
             continue;
         }
-        let query = Query::new(lifecycle::kind(kind), Detail::Metadata);
-        let objects = match list(cluster, query.labelled(Owner::fleet_selector(context.fleet.name())), view).await {
+        let query =
+            Query::new(lifecycle::kind(kind), Detail::Metadata).labelled(Owner::fleet_selector(context.fleet.name()));
+        let objects = match cluster.list_any_version(&query, view).await {
             Ok(objects) => objects,
             Err(error) => return Some(format!("its {kind}s cannot be read: {error}")),
         };
@@ -217,14 +240,6 @@ async fn obstacle(session: &Session, worker: &str, installs: &[&str], view: View
         }
     }
     None
-}
-
-/// A user who may not list a kind has no resource that writes it.
-async fn list(cluster: &Cluster, query: Query, view: View) -> Result<Listing, Error> {
-    match cluster.list_any_version(&query, view).await {
-        Err(error) if error.is_forbidden() => Ok(Listing::default()),
-        listing => listing,
-    }
 }
 
 #[cfg(test)]

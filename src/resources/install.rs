@@ -141,7 +141,8 @@ impl Resource for InstallResource {
     }
 
     fn moved_from(&self, former: &FormerResource<'_>) -> Result<Json, Diagnostic> {
-        former.install(self.schema().name)
+        let own = self.key.is_none().then(|| (self.operator)(&Input::default()).name);
+        former.install(self.schema().name, own.as_deref())
     }
 
     async fn import_all(&self, context: &Context) -> Result<Imports, Diagnostics> {

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::cluster::group_of;
 use crate::diagnostic::Diagnostic;
 use crate::kueue::lifecycle::GROUP;
-use crate::release::JOB_OPERATORS;
+use crate::release::{JOB_OPERATORS, OPERATORS};
 use crate::syntax::json::Lookup;
 use crate::syntax::names;
 
@@ -35,8 +35,9 @@ impl FormerResource<'_> {
         ))
     }
 
-    /// The attributes that name an install: `operator`, if the chart is that of a known job operator.
-    pub fn install(&self, target: &str) -> Result<Json, Diagnostic> {
+    /// The attributes that name an install: `operator`, if the chart is that of a known job operator. `own` is the
+    /// operator that the target installs, if it is always the same.
+    pub fn install(&self, target: &str, own: Option<&str>) -> Result<Json, Diagnostic> {
         if self.type_name != "helm_release" {
             return Err(self.unsupported(target));
         }
@@ -44,7 +45,15 @@ impl FormerResource<'_> {
         let metadata = self.state.items(&["metadata"]).next().unwrap_or(self.state.at(&["metadata"]));
         let chart = metadata.text(&["chart"]);
         let is_its_chart = |name: &&str| chart == *name || chart.strip_suffix("-operator") == Some(*name);
-        Ok(json!({"operator": JOB_OPERATORS.iter().map(|known| &*known.name).find(is_its_chart)}))
+        let Some(operator) = OPERATORS.iter().map(|known| &*known.name).find(is_its_chart) else {
+            return Ok(json!({"operator": null}));
+        };
+        if !own.map_or_else(|| JOB_OPERATORS.iter().any(|known| known.name == operator), |own| own == operator) {
+            return Err(refusal(&format!(
+                "This `helm_release` installs {operator}, and a `{target}` does not. Move it to the resource that does."
+            )));
+        }
+        Ok(json!({"operator": operator}))
     }
 
     /// The attributes that name one of Kueue's objects, which must be of this kind.
@@ -136,6 +145,8 @@ mod tests {
                 Ok(json!({"operator": "kuberay"})),
             ),
             ("helm_release", release(json!({"chart": SECRET})), install, Ok(json!({"operator": null}))),
+            ("helm_release", release(json!({"chart": "jobset"})), "kueue_config", Err("installs jobset")),
+            ("helm_release", release(json!({"chart": "kueue"})), install, Err("installs kueue")),
             ("helm_release", release(Json::Null), local, Err("cannot become")),
             ("helm_release", release(Json::Null), "kueue_manifests", Err("cannot become")),
             ("null_resource", json!({"triggers": {"a": SECRET}}), "kueue_config", Err("cannot become")),

@@ -2,6 +2,7 @@
 
 mod access;
 mod checks;
+mod holds;
 mod organisation;
 mod queues;
 mod render;
@@ -9,6 +10,8 @@ mod schema;
 mod steps;
 mod strategy;
 mod topology;
+
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
@@ -49,7 +52,10 @@ impl Resource for Teams {
             drift: DriftPolicy { additions_by: Authors::People, ..DriftPolicy::default() },
             ..Options::default()
         };
-        Box::new(strategy::InSteps(Objects { options, waits: true }))
+        let teams = input.json.entries(&["teams"]).filter(|(_, team)| team.at(&["namespaces"]).is_null());
+        let adopts = input.json.at(&["adopt"]) == true;
+        let unasked_namespaces = if adopts { BTreeSet::new() } else { teams.map(|(name, _)| name.clone()).collect() };
+        Box::new(strategy::InSteps { objects: Objects { options, waits: true }, unasked_namespaces })
     }
 
     fn is_bundle(&self) -> bool {

@@ -103,6 +103,12 @@ impl Script {
         lock(&self.0).get(question)?.get(&writes).cloned()
     }
 
+    /// The answer that was given after the most similar number of writes.
+    pub fn nearest(&self, question: &Question, writes: usize) -> Option<Arc<Answer>> {
+        let script = lock(&self.0);
+        script.get(question)?.iter().min_by_key(|(before, _)| before.abs_diff(writes)).map(|(_, answer)| answer.clone())
+    }
+
     pub fn add(&self, question: &Question, writes: usize, answer: Answer) -> Arc<Answer> {
         lock(&self.0).entry(question.clone()).or_default().entry(writes).or_insert(Arc::new(answer)).clone()
     }

@@ -171,7 +171,12 @@ fn teams(lab: &Lab) -> Result<()> {
             "  autoscaled ",
             "  topology_name = each.key == \"tpu\" ? \"racks\" : null\n  autoscaled ",
         )?;
-        let refused = tf.plan_fails(&["Teams cannot use a topology-aware flavor", "`pools[2].flavor`", "worker1"]);
+        tf.replace("teams.tf", "teams = {\n", "teams = {\ndefault = {}\n")?;
+        let refused = tf.plan_fails(&[
+            "Teams cannot use a topology-aware flavor",
+            "`pools[2].flavor`",
+            "the namespace \"default\", which exists already",
+        ]);
         tf.write("teams.tf", whole)?;
         refused.map(drop)
     })

@@ -22,7 +22,7 @@ pub async fn forgotten(session: &Session, before: &Entries) -> Diagnostics {
     let (fleet, mut warnings) = (&session.context.fleet, Diagnostics::default());
     for name in before.keys().filter(|name| fleet.member(name).is_none()) {
         let advice = "\n\nKueue starts a disconnected worker's workloads again elsewhere. To retire a worker gently, set \
-                      `drain = true` and wait for them first.";
+                      `drain = true`, wait for them, and set `retire = true` before you remove it.";
         let dispatched = match fleet.manager().and_then(|manager| session.context.cluster(&manager.name)) {
             Some(manager) => match session.assessor.dispatched_to(manager, name).await {
                 Ok(0) => " Unfinished jobs that the manager has sent there: 0.".to_owned(),

@@ -67,7 +67,7 @@ impl Typed for ClusterQueueResource {
         selector.into_iter().for_each(|selector| json::set(spec, &["namespaceSelector"], selector));
         if site.is_manager() {
             // A queue with no workers runs its jobs on the manager, which then needs their checks.
-            let own = spec.items(CHECKS).filter(|_| site.workers.is_empty()).cloned();
+            let own = spec.items(CHECKS).filter(|_| site.is_for_manager_alone()).cloned();
             let checks: Vec<_> = own.chain(self.multikueue.iter().map(|name| json!({"name": name}))).collect();
             json::remove(spec, &["admissionChecksStrategy"]);
             if !checks.is_empty() {

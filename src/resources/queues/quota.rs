@@ -121,7 +121,9 @@ impl Flavor {
     fn share(&self, resource: &str, site: &OnCluster) -> Option<ResourceQuota> {
         let Some(member) = site.member else { return Some(self.most_lenient(resource)) };
         let own = self.written_for(&member.name, resource);
-        if !site.is_manager() || site.workers.is_empty() || find(&self.cluster_quota, &member.name, resource).is_some()
+        if !site.is_manager()
+            || site.is_for_manager_alone()
+            || find(&self.cluster_quota, &member.name, resource).is_some()
         {
             return Some(own);
         }

@@ -7,7 +7,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Fleet, Member};
 use crate::kueue::resource_names;
 use crate::kueue::selector::NAMESPACE_NAME;
-use crate::marks::STAMP_PREFIX;
+use crate::marks::{STAMP_PREFIX, TEAMS};
 use crate::resources::attributes::on_clusters;
 use crate::resources::queues::cluster_queue::ClusterQueueResource;
 use crate::resources::typed;
@@ -209,7 +209,7 @@ fn namespaces<'a>(
         }
     }
     for key in team.namespace_labels.keys() {
-        let is_reserved = key == NAMESPACE_NAME || key.starts_with(STAMP_PREFIX);
+        let is_reserved = key == NAMESPACE_NAME || key == TEAMS || key.starts_with(STAMP_PREFIX);
         let reserved = is_reserved.then(|| "Kubernetes or the provider keeps this label. Use another.".to_owned());
         let cause = names::label_key(key).err().or(reserved);
         found.extend(cause.map(|cause| invalid(at.attribute("namespace_labels").key(key), cause)));

@@ -12,6 +12,7 @@ use super::organisation::{Allowance, Organisation};
 use crate::cluster::Object;
 use crate::diagnostic::{Diagnostic, Path};
 use crate::fleet::{Desired, Fleet, Member, Role};
+use crate::marks::TEAMS;
 use crate::resources::Rendering;
 use crate::resources::attributes::Placement;
 use crate::resources::queues::cluster_queue::ClusterQueueResource;
@@ -19,6 +20,7 @@ use crate::resources::queues::cohort::Cohort;
 use crate::resources::queues::local_queue::LocalQueueResource;
 use crate::resources::queues::resource_flavor::ResourceFlavor;
 use crate::resources::typed::{self, OnCluster, Typed};
+use crate::syntax::json::set;
 
 type Built = Vec<Arc<Object>>;
 
@@ -66,7 +68,8 @@ fn everywhere(organisation: &Organisation) -> Result<Built, Diagnostic> {
     }
     for (name, team) in &organisation.teams {
         for namespace in team.namespaces(name) {
-            let metadata = json!({"name": namespace, "labels": team.namespace_labels});
+            let mut metadata = json!({"name": namespace, "labels": team.namespace_labels});
+            set(&mut metadata, &["labels", TEAMS], organisation.name.as_str());
             all.extend(plain([json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})])?);
             let local_queue = json!({"name": "default", "namespace": namespace, "cluster_queue": name});
             all.extend(build::<LocalQueueResource>(local_queue, None)?);
@@ -116,7 +119,7 @@ fn on_manager(organisation: &Organisation, manager: &Member, workers: &[&Member]
 }
 
 fn build<T: Typed>(attributes: Json, member: Option<&Member>) -> Result<Built, Diagnostic> {
-    plain(typed::objects::<T>(attributes, &OnCluster { member, workers: &[] })?)
+    plain(typed::objects::<T>(attributes, &OnCluster { member, ..OnCluster::default() })?)
 }
 
 fn plain(manifests: impl IntoIterator<Item = Json>) -> Result<Built, Diagnostic> {

@@ -91,7 +91,7 @@ fn team() -> Shape {
             "namespaces",
             Shape::set(Shape::Formatted(names::dns_label)),
             "The team's namespaces, each of which gets a LocalQueue `default`. They are made where missing, and never \
-             deleted. Default: one with the team's name.",
+             deleted. Default: a new one with the team's name. To use one that exists, name it here.",
         ),
         Attribute::optional(
             "namespace_labels",

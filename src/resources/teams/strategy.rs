@@ -1,60 +1,101 @@
 //! Writes an organisation's change to a busy cluster in [`steps`], within the guarded sequence.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
 
+use super::holds;
 use super::steps::{self, Rewrite, Step, Steps};
 use crate::cluster::{Error, Live, Object};
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{ControllerState, Destination, Objects, Order, Strategy, Turn, TurnResult, guarded};
 use crate::kueue::lifecycle::{API_VERSION, GROUP};
-use crate::marks::HASH;
+use crate::marks::{HASH, TEAMS};
 use crate::reconcile::rollback::safeguard::Safeguard;
 use crate::reconcile::write::apply;
-use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Full, ObjectDiff, Options};
+use crate::reconcile::{ChangeSet, ClusterReconciler, Failure, Full, ObjectDiff, Options, Warning};
 use crate::scheduler::queues::Load;
-use crate::syntax::json::{remove, set};
+use crate::syntax::json::{Lookup, remove, set};
 
 /// The time that Kueue gets to take in one step. A Cohort has no status that would tell when it has.
 const FOR_NOTICE: Duration = Duration::from_secs(1);
 
-pub struct InSteps(pub Objects);
+pub struct InSteps {
+    pub objects: Objects,
+    /// Those that a team gets only because it has their name.
+    pub unasked_namespaces: BTreeSet<String>,
+}
 
 #[async_trait]
 impl Strategy for InSteps {
     fn options(&self) -> &Options {
-        self.0.options()
+        self.objects.options()
     }
 
     fn order(&self) -> Order<'_> {
-        self.0.order()
+        self.objects.order()
     }
 
     async fn preflight(&self, at: &Destination<'_>, changes: ChangeSet) -> Result<(ChangeSet, Diagnostics), Error> {
-        self.0.preflight(at, changes).await
+        let (changes, mut found) = self.objects.preflight(at, changes).await?;
+        found.extend(self.others_namespaces(at.on.cluster.name(), &changes));
+        Ok((changes, found))
+    }
+
+    async fn explain(&self, _at: &Destination<'_>, changes: &ChangeSet) -> Vec<Warning> {
+        let is_held = |diff: &ObjectDiff| diff.desired().manifest().at(&["spec", "stopPolicy"]) == "Hold";
+        if !changes.to_write().any(is_held) {
+            return Vec::new();
+        }
+        let shares =
+            changes.objects().iter().filter(|it| it.id().is(GROUP, "ClusterQueue") || it.id().is(GROUP, "Cohort"));
+        let both =
+            shares.map(|diff| (diff.live().map(|live| live.json()).unwrap_or_default(), diff.desired().manifest()));
+        holds::warnings(&both.collect::<Vec<_>>())
     }
 
     fn controller(&self, changes: &ChangeSet) -> ControllerState {
-        self.0.controller(changes)
+        self.objects.controller(changes)
     }
 
     async fn check_writes(&self, at: &Destination<'_>, changes: &ChangeSet) -> Result<(), Failure> {
-        self.0.check_writes(at, changes).await
+        self.objects.check_writes(at, changes).await
     }
 
     async fn apply(&self, at: &Destination<'_>, changes: &ChangeSet, turn: &Turn<'_>) -> Result<TurnResult, Failure> {
         if changes.existing().all(|live| !is_queue(live) || Load::read(&live.json()).is_idle()) {
-            return self.0.apply(at, changes, turn).await;
+            return self.objects.apply(at, changes, turn).await;
         }
         let on = &at.on;
         let changes = &Full::read(on, &with_leaving_queues(on, changes)).await?;
         let safeguard = &Safeguard::new(on, changes, true, |_| true).await?;
         let around = |writes| after_steps(on, changes, safeguard, writes);
-        let is_awaited = |diff: &ObjectDiff| self.0.awaits(on, diff);
+        let is_awaited = |diff: &ObjectDiff| self.objects.awaits(on, diff);
         guarded::apply(on, (changes, safeguard), around, is_awaited, false).await.map(TurnResult::from)
+    }
+}
+
+impl InSteps {
+    /// A namespace has no owner whose consent the engine would ask for. One that has a LocalQueue `default` needs none
+    /// here, since that is either ours or taken over.
+    fn others_namespaces(&self, cluster: &str, changes: &ChangeSet) -> Diagnostics {
+        let new_queues = changes.to_write().filter(|diff| diff.id().is(GROUP, "LocalQueue") && diff.live().is_none());
+        let gained: BTreeSet<_> = new_queues.filter_map(|diff| diff.id().namespace.as_ref()).collect();
+        let namespaces = changes.to_write().filter(|diff| diff.id().is_namespace()).filter_map(ObjectDiff::live);
+        let names = namespaces.filter(|live| live.label(TEAMS).is_none()).map(|live| &live.id.name);
+        let refusal = |name: &String| {
+            let at = Path::root("teams").key(name);
+            let detail = format!(
+                "`{at}` would get the namespace {name:?}, which exists already on cluster {cluster:?}. Its members could run jobs there, and \
+                 every job there would go to its queue. If that is meant, set `namespaces = [{name:?}]` on the team. \
+                 Otherwise name another there."
+            );
+            Diagnostic::error("A team has the name of an existing namespace", detail).at(at)
+        };
+        names.filter(|name| gained.contains(name) && self.unasked_namespaces.contains(*name)).map(refusal).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
 use super::steps::{self, Rewrite};
-use super::{Teams, render};
+use super::{Teams, holds, render};
 use crate::kueue::objects::{self, Written};
 use crate::plugin::Value;
 use crate::resources::typed::testing::fleet;
@@ -183,6 +183,26 @@ fn a_retiring_worker_gets_nothing_and_may_still_be_named() {
     let rendering = rendered(&config, &["m", "east", "west retire"]);
     assert!(rendering.diagnostics.to_string().contains("`pools[1]` is on no worker"));
     assert!(!object(&rendering, "m", "ClusterQueue nlp").to_string().contains("spot"));
+}
+
+#[test]
+fn a_hold_is_warned_of_only_while_it_keeps_another_team_from_its_guarantee() {
+    // Of 16, `nlp` is guaranteed 8 and `web` 2.
+    for (policy, used, east, missing) in [
+        ("Hold", 8, "east", None),
+        ("Hold", 9, "east", Some("1 nvidia.com/gpu of other teams' guarantees are borrowed by web.")),
+        ("HoldAndDrain", 16, "east", None),
+        ("Hold", 16, "east drain", None),
+    ] {
+        let web = json!({"guaranteed": {"h100": 2}, "stop_policy": policy});
+        let rendering = rendered(&acme(json!({"teams": {"web": web}})), &["m", east]);
+        let busy =
+            json!({"status": {"flavorsReservation": [{"name": "h100", "resources": [{"name": GPU, "total": used}]}]}});
+        let all = [("Cohort acme", Json::Null), ("ClusterQueue nlp", Json::Null), ("ClusterQueue web", busy)];
+        let found = holds::warnings(&all.map(|(id, live)| (live, object(&rendering, "east", id))));
+        assert_eq!(found.len(), usize::from(missing.is_some()), "{policy} {used}: {found:?}");
+        assert!(found.iter().zip(missing).all(|(it, words)| it.detail.starts_with(words)), "{found:?}");
+    }
 }
 
 /// Every figure is given for each worker, and `spot` may be on `east` alone.

@@ -98,9 +98,16 @@ pub struct OnCluster<'a> {
     pub member: Option<&'a Member>,
     /// All the workers that get the resource.
     pub workers: &'a [&'a Member],
+    /// Whether it names a worker that retires, and so is not among those.
+    pub has_retiring_worker: bool,
 }
 
 impl OnCluster<'_> {
+    /// Whether the resource is meant for no worker, so that its jobs run on the manager.
+    pub fn is_for_manager_alone(&self) -> bool {
+        self.workers.is_empty() && !self.has_retiring_worker
+    }
+
     pub fn is_manager(&self) -> bool {
         self.member.is_some_and(|member| member.role == Role::Manager)
     }

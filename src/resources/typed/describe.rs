@@ -113,7 +113,8 @@ fn describe<T: Typed>(found: &[Found], workers: &[&Member], fleet: &Fleet) -> Js
 }
 
 fn rendered<T: Typed>(draft: &Draft<T>, found: &Found, workers: &[&Member]) -> Result<Json, Diagnostic> {
-    let built = draft.build(&OnCluster { member: Some(found.member), workers }, draft.patch()?)?;
+    let built =
+        draft.build(&OnCluster { member: Some(found.member), workers, ..OnCluster::default() }, draft.patch()?)?;
     Ok(comparable::<T>(&plain(built.into_iter().next().unwrap_or_default())))
 }
 

@@ -18,6 +18,7 @@ impl<T: Typed> Draft<'_, T> {
         let mut rendering = Rendering::default();
         let targets = self.common.placement.targets(fleet, &mut rendering.diagnostics);
         let workers: Vec<_> = targets.iter().copied().filter(|member| member.role == Role::Worker).collect();
+        let has_retiring_worker = self.common.placement.workers.iter().flatten().any(|name| fleet.is_retiring(name));
         let mut variants = BTreeMap::<_, Vec<&Member>>::new();
         for member in targets {
             variants.entry(self.typed.variant(member)).or_default().push(member);
@@ -28,7 +29,7 @@ impl<T: Typed> Draft<'_, T> {
         let mut refusals = BTreeMap::<_, Vec<&str>>::new();
         let mut distinct = BTreeMap::new();
         for members in variants.values() {
-            let site = OnCluster { member: members.first().copied(), workers: &workers };
+            let site = OnCluster { member: members.first().copied(), workers: &workers, has_retiring_worker };
             let names = || members.iter().map(|member| member.name.as_str());
             for refusal in self.refusals(&site).into_iter().filter(|new| knows_targets && !validated.contains(new)) {
                 refusals.entry(refusal).or_default().extend(names());

@@ -56,6 +56,10 @@ pub fn a_worker_retires_only_when_idle_and_loses_its_controllers_last(lab: &Lab,
     audit.expect_no_writes()?;
     worker.delete("Workload", "default/late")?;
 
+    tf.set("manager", "paused", true)?;
+    tf.plan_fails(&["\"worker2\" cannot retire while the manager is paused"])?;
+    tf.unset("manager", "paused")?;
+
     let proxy = worker.proxy()?;
     proxy.refuse()?;
     tf.connect("worker2", proxy.access())?;

@@ -98,6 +98,9 @@ pub fn other_providers_resources_are_moved_in_place(lab: &Lab) -> Result<()> {
     tf.main(&(adopting + &block(&(MOVES[1].0, FLAVOR))))?;
     let refused = tf.plan_fails(&["stands for a ResourceFlavor", "another kind"])?;
 
+    tf.main(&(ours("").replace("namespace     = \"default\"", "namespace = \"other\"") + &moves))?;
+    tf.plan_fails(&["stood for another object", "`namespace = \"default\"`"])?;
+
     tf.main(&(ours("") + &moves))?;
     tf.env("TF_LOG", "trace");
     let plan = tf.plan()?;

@@ -167,6 +167,9 @@ fn a_busy_team_leaves_once_it_has_drained(acme: &Acme<'_>) -> Result<()> {
     let count = |now: &Sighting| borrowers.iter().filter(|name| now.of(name).runs()).count();
     eventually("the pool is full", || Ok(count(&Sighting::take(acme.lab)?) == 3))?;
     let full = acme.at_rest()?;
+    acme.tf.replace("teams.tf", "vision    = {", "vision = { stop_policy = \"Hold\",")?;
+    acme.tf.write("teams.tf", acme.tf.read("teams.tf")?.replace("stop_policy = \"Hold\", groups", "groups"))?;
+    let warned = acme.tf.plan()?.expect_warning(&["A hold keeps other teams", "8 google.com/tpu", "by vision"]);
     acme.tf.write("teams.tf", whole.replace(line, ""))?;
     acme.tf.apply()?;
     ensure!(acme.stopped_since(&full, &["one", "two", "three", "four", "reader"])? == NONE, "a job stopped");
@@ -175,7 +178,7 @@ fn a_busy_team_leaves_once_it_has_drained(acme: &Acme<'_>) -> Result<()> {
         cluster.wait_until_gone("ClusterQueue", "robotics")?;
         ensure!(cluster.has("Namespace", "robotics")? && !cluster.has("RoleBinding", "robotics/kueue-teams:acme")?);
     }
-    Ok(())
+    warned.map(drop)
 }
 
 const TYPED: &str = r#"

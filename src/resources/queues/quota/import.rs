@@ -51,7 +51,7 @@ impl Flavor {
         self.lending_limit.extend(entry(usual(|share| share.lending_limit)));
 
         for (member, live) in on_workers.into_iter().chain(on_manager) {
-            let site = OnCluster { member: Some(member), workers };
+            let site = OnCluster { member: Some(member), workers, ..OnCluster::default() };
             let put = |overrides: &mut BTreeMap<String, Quantities>, amount| {
                 overrides.entry(member.name.clone()).or_default().extend(entry(amount));
             };

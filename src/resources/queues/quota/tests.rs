@@ -41,6 +41,18 @@ fn a_figure_for_the_manager_replaces_the_sum_of_that_resource_alone() {
 }
 
 #[test]
+fn a_manager_does_not_inherit_the_quota_or_the_checks_of_a_queues_last_worker_that_retires() {
+    let mut config = queue(json!({"quota": {"cpu": 2}}));
+    json_patch::merge(
+        &mut config,
+        &json!({"workers": ["a"], "multikueue": "send", "admission_checks": [{"name": "own"}]}),
+    );
+    let rendering = render::<ClusterQueueResource>(&config, &["m", "a retire", "b"]);
+    assert_eq!(rendering.computed["effective_quota"], json!({"m": {"f": {"cpu": "0"}}}));
+    assert_eq!(spec(&rendering, "m")["admissionChecksStrategy"]["admissionChecks"], json!([{"name": "send"}]));
+}
+
+#[test]
 fn a_manager_with_no_workers_has_the_quota_itself() {
     let rendering = render::<ClusterQueueResource>(&queue(json!({"quota": {"cpu": 2}})), &["m"]);
     assert_eq!(quotas(&rendering, "m"), json!([{"name": "cpu", "nominalQuota": "2"}]));
