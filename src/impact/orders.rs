@@ -13,7 +13,7 @@ use crate::cluster::ObjectId;
 use crate::fleet::Proposal;
 use crate::reconcile::Action;
 use crate::scheduler::queues::StopPolicy;
-use crate::scheduler::setup::{Edit, Loads};
+use crate::scheduler::setup::{Edit, Loads, Setup};
 use crate::scheduler::workload::LocalQueueName;
 
 /// With up to this many other changes that bear on the same jobs, every part of them is left out in turn.
@@ -74,7 +74,11 @@ impl Orders {
         // With no site, the queues' statuses have shown that there is no job to harm in any order.
         if !whole.by_cluster.is_empty() {
             parts = self.parts(is_own, &with_priority_classes(bearings(edited, whole), whole));
-            parts.extend(own_parts(&existing(proposal, edited)));
+            let at_once =
+                if proposal.options.moves_quota_at_once { with_new_quota(edited, whole) } else { Absent::new() };
+            parts.extend(smallest_first(
+                own_parts(&existing(proposal, edited)).iter().map(|it| it - &at_once).collect(),
+            ));
         }
         if parts.is_empty() {
             return (predict(whole), BTreeMap::new());
@@ -157,6 +161,24 @@ fn own_parts(existing: &[(&ObjectId, &Edit)]) -> Vec<Absent> {
     parts.insert(objects(stops_admitting));
     parts.remove(&all);
     smallest_first(parts)
+}
+
+/// The queues and cohorts whose nominal quota changes.
+fn with_new_quota(edited: &Edited, sites: &Sites) -> Absent {
+    let nominal = |setup: &Setup, edit: &Edit| {
+        let share = match edit {
+            Edit::Queue(name, _) => &setup.queues.get(name)?.share,
+            Edit::Cohort(name, _) => &**setup.cohorts.get(name)?,
+            _ => return None,
+        };
+        Some(Vec::from_iter(share.quotas.iter().map(|(of, quota)| (of.clone(), quota.nominal))))
+    };
+    let mut found = Absent::new();
+    for (proposed, site) in edited.iter().filter_map(|(name, proposed)| Some((proposed, sites.by_cluster.get(name)?))) {
+        let differing = proposed.edits.iter().filter(|(_, it)| nominal(&site.before, it) != nominal(&site.after, it));
+        found.extend(differing.map(|(id, _)| id.clone()));
+    }
+    found
 }
 
 /// The cohort trees of the edited objects. A priority class is in the trees of the jobs that name it.

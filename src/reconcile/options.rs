@@ -17,6 +17,8 @@ pub struct Options {
     pub keep_pods_on_recreate: bool,
     /// The objects come from files, or hold values that are kept from the cluster, so no message may repeat one of their values.
     pub is_confidential: bool,
+    /// Its strategy writes quotas first, and lets no queue use a gain to preempt until all of them are written.
+    pub moves_quota_at_once: bool,
     pub drift: DriftPolicy,
 }
 

@@ -50,6 +50,7 @@ impl Resource for Teams {
         let options = Options {
             namespace_manager: Some(format!("teams/{}", input.json.text(&["name"]))),
             drift: DriftPolicy { additions_by: Authors::People, ..DriftPolicy::default() },
+            moves_quota_at_once: true,
             ..Options::default()
         };
         let teams = input.json.entries(&["teams"]).filter(|(_, team)| team.at(&["namespaces"]).is_null());

@@ -129,6 +129,7 @@ fn a_guarantee_moves_whole_or_not_at_all_and_evicts_only_what_the_plan_named(acm
     let stopped = acme.stopped_since(&started, &ROBOTS)?;
     println!("named {named:?}, stopped {stopped:?}\n{}", plan.warnings());
     ensure!(matches!(stopped[..], [only] if named.contains(&only)), "stopped {stopped:?}, and named {named:?}");
+    ensure!(!plan.warnings().contains("apply that change first"), "the plan doubts an order that the apply keeps");
     Ok(())
 }
 
