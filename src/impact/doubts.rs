@@ -206,8 +206,7 @@ async fn newly_controlled(cluster: &Cluster, reading: &mut Reading, sites: &Site
 /// Why the model does not hold on a cluster for which it was asked.
 async fn beyond_the_model(cluster: &Cluster, site: Option<&Site>) -> Result<Option<&'static str>, Error> {
     let Some(Site { before, .. }) = site else { return Ok(None) };
-    let mut shares = before.queues.values().map(|queue| &queue.share).chain(before.cohorts.values().map(Arc::as_ref));
-    if shares.any(|share| share.has_effective_quotas) {
+    if before.has_effective_quotas() {
         return Ok(Some(EFFECTIVE_QUOTAS));
     }
     let query = Query::new(Kind::new(&format!("{GROUP}/v1alpha1"), "PreemptionConfig"), Detail::Metadata);

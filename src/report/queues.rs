@@ -82,9 +82,7 @@ impl<'a> ClusterQueues<'a> {
             let shifts = queues.entry(queue).or_default();
             all.into_iter().for_each(|(of, to)| shifts.entry(of).or_default().to = Some(to));
         }
-        let mut shares =
-            before.queues.values().map(|queue| &queue.share).chain(before.cohorts.values().map(|it| &**it));
-        let has_effective_quotas = shares.any(|share| share.has_effective_quotas);
+        let has_effective_quotas = before.has_effective_quotas();
         let knows_guarantees = after.queues.values().all(|queue| figures::knows_guarantee(after, queue));
         Self { before, after, queues, has_effective_quotas, knows_guarantees }
     }
@@ -99,8 +97,7 @@ impl<'a> ClusterQueues<'a> {
 
     /// Whether the queue hands its jobs to MultiKueue's workers.
     pub fn dispatches(&self, queue: &str) -> bool {
-        let does = |setup: &&Setup| setup.queues.get(queue).and_then(|queue| setup.multikueue_check(queue)).is_some();
-        [self.before, self.after].iter().any(does)
+        self.before.queue_dispatches(queue) || self.after.queue_dispatches(queue)
     }
 }
 

@@ -134,10 +134,6 @@ impl<'a> Examined<'a> {
         self.tree_of(queue).and_then(within).unwrap_or_default()
     }
 
-    fn dispatches(&self, queue: &str) -> bool {
-        self.setup.queues.get(queue).is_some_and(|queue| self.setup.multikueue_check(queue).is_some())
-    }
-
     /// The objects whose quota and limits decide what a queue can get. In a large tree no single neighbour does.
     fn sharers(&self, queue: &str) -> Vec<Reference> {
         let queues = self

@@ -116,12 +116,9 @@ impl PodSet {
     /// that the flavor does not set.
     pub fn accepts(&self, flavor: &FlavorSpec) -> bool {
         let labels = &flavor.node_labels;
-        let is_tolerated = |taint: &Taint| {
-            !taint.bars_pods()
-                || self.tolerations.iter().chain(&flavor.tolerations).any(|toleration| toleration.tolerates(taint))
-        };
+        let is_tolerated = |taint: &Taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint));
         let holds = |term: &NodeSelectorTerm| term.match_expressions.iter().all(|wanted| wanted.allows(labels));
-        flavor.node_taints.iter().all(is_tolerated)
+        flavor.guards().all(is_tolerated)
             && self.node_selector.iter().all(|(key, wanted)| labels.get(key).is_none_or(|value| value == wanted))
             && (self.terms.is_empty() || self.terms.iter().any(holds))
     }

@@ -243,6 +243,12 @@ impl Setup {
         })
     }
 
+    /// A PriorityClass that a job's pods name, and that the edits have deleted.
+    pub fn deleted_pod_priority<'w>(&self, workload: &'w Workload) -> Option<&'w str> {
+        let mut classes = workload.pod_sets.iter().map(|pod_set| pod_set.priority_class.as_str());
+        classes.find(|class| self.removed.pod_priorities.contains(*class))
+    }
+
     /// The config by which a provisioning check asks for nodes. Nothing for any other check.
     pub fn provisioning_of(&self, check: &str) -> Option<&ProvisioningConfig> {
         let CheckController::Provisioning(config) = &self.checks.get(check)?.controller else { return None };
@@ -251,6 +257,12 @@ impl Setup {
 
     pub fn has_provisioning_check(&self) -> bool {
         self.checks.values().any(|check| matches!(check.controller, CheckController::Provisioning(_)))
+    }
+
+    /// Whether the status of some queue or cohort has quotas that stand in for those of its spec.
+    pub fn has_effective_quotas(&self) -> bool {
+        self.queues.values().any(|queue| queue.share.has_effective_quotas)
+            || self.cohorts.values().any(|cohort| cohort.has_effective_quotas)
     }
 
     pub fn blocks_admission(&self) -> bool {
@@ -340,6 +352,16 @@ impl Setup {
 
     pub fn multikueue_check<'a>(&self, queue: &'a ClusterQueue) -> Option<&'a str> {
         queue.checks.keys().map(String::as_str).find(|check| self.connections_of(check).is_some())
+    }
+
+    /// The connections over which a queue dispatches. Nothing if it has no MultiKueue check.
+    pub fn connections_for(&self, queue: &ClusterQueue) -> Option<&[String]> {
+        self.connections_of(self.multikueue_check(queue)?)
+    }
+
+    /// Whether the queue of this name hands its jobs to MultiKueue's workers.
+    pub fn queue_dispatches(&self, name: &str) -> bool {
+        self.queues.get(name).is_some_and(|queue| self.multikueue_check(queue).is_some())
     }
 
     /// Whether one of a Workload's own checks is MultiKueue's.

@@ -85,11 +85,6 @@ fn has_check(setup: &Setup, queue: &ClusterQueue, test: impl Fn(&CheckController
     queue.checks.keys().filter_map(|name| setup.checks.get(name)).any(|check| test(&check.controller))
 }
 
-/// The names of the MultiKueueClusters to which a queue dispatches.
-fn connections<'s>(setup: &'s Setup, queue: &ClusterQueue) -> &'s [String] {
-    setup.multikueue_check(queue).and_then(|check| setup.connections_of(check)).unwrap_or_default()
-}
-
 impl<'a> Surroundings<'a> {
     /// These queues, and those that share a cohort tree with one of them.
     pub fn trees_of(&self, queues: &BTreeSet<&str>) -> BTreeSet<&'a str> {
@@ -134,7 +129,7 @@ impl<'a> Surroundings<'a> {
             "MultiKueueConfig" => {
                 has_check(setup, queue, |it| matches!(it, CheckController::MultiKueue(config) if config == name))
             }
-            "MultiKueueCluster" => connections(setup, queue).iter().any(|connection| connection == name),
+            "MultiKueueCluster" => setup.connections_for(queue).is_some_and(|all| all.iter().any(|it| it == name)),
             _ => true,
         })
     }
@@ -172,7 +167,8 @@ impl<'a> Surroundings<'a> {
         };
         let with_worker = |test: fn(&WorkerConnection) -> bool| {
             self.queues_where(|setup, _, queue| {
-                connections(setup, queue).iter().filter_map(|name| setup.connections.get(name)).any(test)
+                let names = setup.connections_for(queue).unwrap_or_default();
+                names.iter().filter_map(|name| setup.connections.get(name)).any(test)
             })
         };
         Some(match wanted {

@@ -14,7 +14,7 @@ pub fn workers_for<'a>(
     workload: &'a Workload,
 ) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
     let (_, queue) = manager.queue_of(workload)?;
-    let connections = manager.connections_of(manager.multikueue_check(queue)?)?;
+    let connections = manager.connections_for(queue)?;
     Some(connections.iter().filter(|name| manager.has_connection(name)).map(|name| sites.worker(name)))
 }
 

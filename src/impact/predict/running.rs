@@ -132,8 +132,7 @@ impl<'a> Rules<'a> {
         if before.dispatches(workload) || owner.is_pod() && !self.parented.contains(&key(namespace, owner)) {
             return None;
         }
-        let mut classes = workload.pod_sets.iter().map(|pod_set| &pod_set.priority_class);
-        let class = classes.find(|class| after.removed.pod_priorities.contains(*class));
+        let class = after.deleted_pod_priority(workload);
         let outside = || match (before.refusing_limit_range(workload), after.refusing_limit_range(workload)) {
             (None, Some((range, resource))) => {
                 Some(format!("These jobs' {resource} is outside the LimitRange {range}"))

@@ -76,10 +76,9 @@ pub fn harmed<'a>(sites: &'a Sites, admissions: &mut Admissions<'a>) -> Vec<(&'a
 /// The API server refuses a pod whose PriorityClass is missing, and Kueue does not look before it admits the job.
 fn gets_no_pods(site: &Site, workload: &Workload) -> Option<Harm> {
     let owner = workload.owner.as_ref()?;
-    let mut classes = workload.pod_sets.iter().map(|pod_set| &pod_set.priority_class);
-    let class = classes.find(|class| site.after.removed.pod_priorities.contains(*class))?;
+    let class = site.after.deleted_pod_priority(workload)?;
     let has_pods = owner.is_pod() || frameworks::of_kind(&owner.group, &owner.kind).is_some_and(|it| it.needs_pod);
-    (!has_pods).then(|| (Effect::Stranded, EffectReason::PodPriorityDeleted(class.clone())))
+    (!has_pods).then(|| (Effect::Stranded, EffectReason::PodPriorityDeleted(class.to_owned())))
 }
 
 impl<'o, 'a> Outlook<'o, 'a> {

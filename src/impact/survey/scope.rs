@@ -233,9 +233,7 @@ impl ChangeScope {
     }
 
     fn dispatches(&self, queue: &str) -> bool {
-        [&self.before, &self.after]
-            .into_iter()
-            .any(|setup| setup.queues.get(queue).is_some_and(|queue| setup.multikueue_check(queue).is_some()))
+        self.before.queue_dispatches(queue) || self.after.queue_dispatches(queue)
     }
 
     /// The LocalQueues that lead into the scope.

@@ -28,14 +28,14 @@ struct Route<'e, 'a> {
 
 pub(super) fn check(fleet: &ExaminedFleet<'_>, on: &Examined<'_>) -> Vec<Flaw> {
     let (setup, mut found) = (on.setup, Vec::new());
-    if !setup.queues.keys().any(|name| on.dispatches(name)) {
+    if !setup.queues.keys().any(|name| setup.queue_dispatches(name)) {
         return found;
     }
     let mut locals = BTreeMap::<&str, Vec<&LocalQueueName>>::new();
     setup.local_queues.iter().for_each(|(id, local)| locals.entry(&local.cluster_queue).or_default().push(id));
     for (name, queue) in setup.queues.iter().filter(|(_, queue)| !queue.is_terminating) {
         let from = Placed { cluster: "", on, name, queue };
-        let Some(connections) = setup.multikueue_check(queue).and_then(|check| setup.connections_of(check)) else {
+        let Some(connections) = setup.connections_for(queue) else {
             found.extend(from.not_dispatched());
             continue;
         };

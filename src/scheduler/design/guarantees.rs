@@ -9,7 +9,7 @@ use crate::syntax::prose::listed;
 /// The trees in which a queue can lend to another. A manager's quota promises nothing to a job.
 fn shared<'e, 'a>(on: &'e Examined<'a>) -> impl Iterator<Item = &'e [&'a str]> {
     let trees = on.trees.iter().map(|(queues, _)| queues.as_slice());
-    trees.filter(|queues| queues.len() > 1 && !queues.iter().any(|queue| on.dispatches(queue)))
+    trees.filter(|queues| queues.len() > 1 && !queues.iter().any(|queue| on.setup.queue_dispatches(queue)))
 }
 
 pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
