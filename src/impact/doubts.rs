@@ -193,12 +193,8 @@ async fn newly_controlled(cluster: &Cluster, reading: &mut Reading, sites: &Site
     let children = [frameworks::BATCH_JOB, frameworks::JOBSET].into_iter().filter_map(frameworks::named);
     for kind in children.filter(|framework| next.jobs.has(framework)).map(Framework::job_kind).collect::<Vec<_>>() {
         let jobs = reading.jobs(cluster, &kind, false).await?;
-        found.extend(jobs.iter().filter(|job| job.parent.as_ref().is_some_and(is_new)).map(|job| JobId {
-            home: sites.home(cluster.name(), job.is_copy).into(),
-            namespace: job.namespace.as_str().into(),
-            kind: job.id.kind.clone(),
-            name: job.id.name.clone(),
-        }));
+        let controlled = jobs.iter().filter(|job| job.parent.as_ref().is_some_and(is_new));
+        found.extend(controlled.map(|job| JobId::of(job, cluster.name(), sites)));
     }
     Ok(found)
 }

@@ -56,6 +56,13 @@ enum JobRecord {
 
 pub type Prediction = BTreeMap<JobId, Affected>;
 
+impl JobId {
+    pub(super) fn of(job: &Job, cluster: &str, sites: &Sites) -> Self {
+        let (home, namespace) = (sites.home(cluster, job.is_copy).into(), job.namespace.as_str().into());
+        Self { home, namespace, kind: job.id.kind.clone(), name: job.id.name.clone() }
+    }
+}
+
 /// As `ml/JobSet llama-70b`, or as `ml/name` for a Workload that no job owns.
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -142,10 +149,7 @@ pub fn predict(sites: &Sites) -> Prediction {
     tally.add_preemptions(&mut admissions);
     let mut prediction = tally.into_jobs();
     for (cluster, job, reason) in suspended {
-        let home = sites.home(cluster, job.is_copy);
-        let (kind, name) = (job.id.kind.clone(), job.id.name.clone());
-        let id = JobId { home: home.into(), namespace: job.namespace.as_str().into(), kind, name };
-        prediction.entry(id).or_insert_with(|| Affected {
+        prediction.entry(JobId::of(job, cluster, sites)).or_insert_with(|| Affected {
             effect: Effect::Stopped,
             reason: reason.into(),
             cluster: cluster.into(),

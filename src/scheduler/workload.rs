@@ -116,6 +116,14 @@ impl Workload {
         (self.namespace(), &self.name)
     }
 
+    /// Its job's name for a message, as `ml/JobSet llama-70b`, or as `ml/name` if no job owns it.
+    pub fn job_name(&self) -> String {
+        match &self.owner {
+            Some(owner) => format!("{}/{} {}", self.namespace(), owner.kind, owner.name),
+            None => format!("{}/{}", self.namespace(), self.name),
+        }
+    }
+
     pub fn running_since(&self) -> Option<Time> {
         self.reservation.as_ref().filter(|reservation| !reservation.is_evicted)?.admitted
     }

@@ -12,11 +12,8 @@ pub fn warnings(sites: &Sites) -> Diagnostics {
         sites.by_cluster.iter().filter(|(_, site)| site.after.blocks_admission() && !site.before.blocks_admission());
     let warnings = blocking.filter_map(|(cluster, site)| {
         let awaits_check = |it: &&Workload| it.reservation.as_ref().is_some_and(|held| held.admitted.is_none());
-        let name = |workload: &Workload| match &workload.owner {
-            Some(owner) => format!("{}/{} {}", workload.namespace(), owner.kind, owner.name),
-            None => format!("{}/{}", workload.namespace(), workload.name),
-        };
-        let names: Vec<_> = site.workloads.iter().map(|workload| &**workload).filter(awaits_check).map(name).collect();
+        let awaiting = site.workloads.iter().map(|workload| &**workload).filter(awaits_check);
+        let names: Vec<_> = awaiting.map(Workload::job_name).collect();
         let detail = format!(
             "On cluster {cluster:?}, these jobs hold quota and await a worker or another admission check: {}. With \
              `blockAdmission`, no queue there admits anything until they run, and no timeout ends that wait.\n\nLeave \

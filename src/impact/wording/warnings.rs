@@ -124,11 +124,7 @@ pub fn unknown(subject: &str, clusters: &BTreeMap<String, Error>, refusal: Optio
 }
 
 fn names(workloads: &[&Workload]) -> String {
-    let name = |workload: &&Workload| match &workload.owner {
-        Some(owner) => format!("{}/{} {}", workload.namespace(), owner.kind, owner.name),
-        None => format!("{}/{}", workload.namespace(), workload.name),
-    };
-    listed(workloads.iter().map(name), MOST_LISTED)
+    listed(workloads.iter().map(|workload| workload.job_name()), MOST_LISTED)
 }
 
 pub fn busy_queue(cluster: &str, queue: &str, workloads: &[&Workload]) -> Diagnostic {
