@@ -13,7 +13,7 @@ use super::orders::Orders;
 use super::predict::{JobId, Prediction, blocking};
 use super::site::Sites;
 use super::summary::{Impact, Restart};
-use super::survey::{Edited, FleetSurvey, Known, Proposed, capacity, survey};
+use super::survey::{Edited, FleetSurvey, Known, Proposed, capacity, survey, with_known};
 use super::verdict::{Disruption, Verdict};
 use super::wording::warnings;
 use super::{edits, redesign};
@@ -119,15 +119,14 @@ impl Assessor {
             run.accept(edited);
             return found;
         }
-        let manager = proposal.fleet.manager().map(|manager| manager.name.as_str());
-        let mut survey = survey(proposal.clusters, manager, &mut run.clusters, &edited).await;
+        let mut survey = survey(proposal, &mut run.clusters, &edited).await;
         let (doubts, mut unread) = doubts::find(changed, proposal.clusters, &mut run.clusters, &survey.sites).await;
         unread.append(&mut survey.unknown);
         survey.unknown = unread;
         found.extend(run.impact.doubts.admit(doubts, self.limits.refuses_unknown()));
         let verdict = Verdict { limits: self.limits, proposal, edited: &edited, survey: &survey };
         let Assessment { orders, clusters, .. } = &mut *run;
-        let (prediction, first) = orders.predict((proposal, &edited, &survey.sites), clusters).await;
+        let (prediction, first) = orders.predict(proposal, &edited, &survey.sites, clusters).await;
         let named = run.add_jobs(prediction, &survey.sites);
         found.extend(verdict.on_deleted_queues());
         found.extend(verdict.on_jobs(&run.impact, &named, &first));
@@ -274,14 +273,12 @@ impl Assessment {
         let Some(manager) = proposal.fleet.manager() else { return };
         let new = proposal.changes.iter().filter(|(_, changes)| edits::connects_anew(changes));
         let new: BTreeSet<_> = new.map(|(name, _)| *name).collect();
-        new.iter().for_each(|name| _ = self.clusters.entry((*name).to_owned()).or_default());
         let mut reads = Vec::new();
-        for (name, known) in self.clusters.iter_mut().filter(|(name, _)| new.contains(name.as_str())) {
-            let Some(cluster) = proposal.clusters.get(name) else { continue };
+        for (cluster, known) in with_known(proposal.clusters, &mut self.clusters, &new) {
             reads.push(async move {
                 let is_read = known.reading.read(cluster, Part::Queues).await.is_ok();
                 let is_busy = is_read && known.reading.loads.values().any(Load::has_reserving);
-                (!is_busy).then_some(name)
+                (!is_busy).then_some(cluster.name())
             });
         }
         for name in each(reads).await.into_iter().flatten() {
@@ -289,7 +286,7 @@ impl Assessment {
             let proposed = edited.entry(manager.name.clone()).or_insert_with(nothing);
             // No object of the manager's changes, so the edit stands under the kind that the worker gains.
             let id = ObjectId::new(&Kind::new("v1", "ServiceAccount"), None, name);
-            proposed.edits.insert(id, Edit::WorkerReplaced(name.clone()));
+            proposed.edits.insert(id, Edit::WorkerReplaced(name.to_owned()));
         }
     }
 

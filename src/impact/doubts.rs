@@ -15,7 +15,7 @@ pub use notice::Doubts;
 use super::classes::{Doubt, Reach, Surroundings};
 use super::predict::JobId;
 use super::site::{Site, Sites};
-use super::survey::Known;
+use super::survey::{Known, with_known};
 use crate::cluster::{Cluster, Detail, Error, Kind, Query, View};
 use crate::concurrency::each;
 use crate::fleet::Clusters;
@@ -55,10 +55,9 @@ pub async fn find(
             Err(error) => _ = unread.insert(manager.name().to_owned(), error),
         }
     }
-    changed.by_cluster.keys().for_each(|name| _ = known.entry(name.clone()).or_default());
     let mut reads = Vec::new();
-    for (name, known) in known.iter_mut() {
-        let (Some(cluster), Some(subjects)) = (clusters.get(name), changed.by_cluster.get(name)) else { continue };
+    for (cluster, known) in with_known(clusters, known, &changed.by_cluster.keys().map(String::as_str).collect()) {
+        let Some((name, subjects)) = changed.by_cluster.get_key_value(cluster.name()) else { continue };
         let awaiting = if sites.is_manager(name) { &[] } else { &awaiting[..] };
         reads.push(async move { (name, on_cluster(cluster, &mut known.reading, subjects, sites, awaiting).await) });
     }

@@ -65,10 +65,11 @@ impl Orders {
     /// the changes that must come first.
     pub async fn predict(
         &self,
-        (proposal, edited, whole): (&Proposal<'_>, &Edited, &Sites),
+        proposal: &Proposal<'_>,
+        edited: &Edited,
+        whole: &Sites,
         clusters: &mut BTreeMap<String, Known>,
     ) -> (Prediction, BTreeMap<JobId, Absent>) {
-        let manager = proposal.fleet.manager().map(|manager| manager.name.as_str());
         let is_own = |id: &ObjectId| edited.values().any(|proposed| proposed.edits.contains_key(id));
         let mut parts = Vec::new();
         // With no site, the queues' statuses have shown that there is no job to harm in any order.
@@ -91,7 +92,7 @@ impl Orders {
             let rest = absent.iter().any(is_own).then(|| without(edited, absent));
             let take = |known: &mut Known| Vec::from_iter(known.edits.extract_if(.., |id, _| absent.contains(id)));
             let taken: Vec<_> = clusters.iter_mut().map(|(name, known)| (name.clone(), take(known))).collect();
-            let sites = survey(proposal.clusters, manager, clusters, rest.as_ref().unwrap_or(edited)).await.sites;
+            let sites = survey(proposal, clusters, rest.as_ref().unwrap_or(edited)).await.sites;
             taken.into_iter().for_each(|(name, edits)| clusters.entry(name).or_default().edits.extend(edits));
             // A job is stranded only by how the run ends. Half a resource is soon completed or put back, so only a
             // preemption outlasts it.

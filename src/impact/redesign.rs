@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::installs;
 use super::summary::Impact;
-use super::survey::{Edited, Known};
+use super::survey::{Edited, Known, with_known};
 use crate::cluster::{Cluster, Error};
 use crate::concurrency::each;
 use crate::fleet::{Clusters, Proposal};
@@ -74,10 +74,9 @@ async fn read(
     let is_new =
         |name: &&str| is_wanted(name) && !impact.setups.contains_key(*name) && !impact.unread.contains_key(*name);
     let new: BTreeSet<_> = clusters.iter().map(Cluster::name).filter(is_new).collect();
-    new.iter().for_each(|name| _ = known.entry((*name).to_owned()).or_default());
     let mut reads = Vec::new();
-    for (name, known) in known.iter_mut().filter(|(name, _)| new.contains(name.as_str())) {
-        reads.extend(clusters.get(name).map(|cluster| setup(cluster, &mut known.reading)));
+    for (cluster, known) in with_known(clusters, known, &new) {
+        reads.push(setup(cluster, &mut known.reading));
     }
     for (name, read) in each(reads).await {
         match read {

@@ -13,7 +13,7 @@ use super::edits::Edits;
 use super::site::{Site, Sites};
 use crate::cluster::{Cluster, Error};
 use crate::concurrency::each;
-use crate::fleet::Clusters;
+use crate::fleet::{Clusters, Proposal};
 use crate::scheduler::queues::Load;
 use crate::scheduler::setup::Edit;
 use crate::snapshot::reading::{Part, Reading};
@@ -55,12 +55,19 @@ struct Surveyor<'a> {
 
 type Names = BTreeSet<String>;
 
-pub async fn survey(
-    clusters: &Clusters,
-    manager: Option<&str>,
-    known: &mut BTreeMap<String, Known>,
-    proposed: &Edited,
-) -> FleetSurvey {
+/// The named clusters that may be contacted, each with what is known of it, so that they can be read side by side.
+pub fn with_known<'k>(
+    clusters: &'k Clusters,
+    known: &'k mut BTreeMap<String, Known>,
+    names: &BTreeSet<&str>,
+) -> Vec<(&'k Cluster, &'k mut Known)> {
+    names.iter().for_each(|name| _ = known.entry((*name).to_owned()).or_default());
+    let named = known.iter_mut().filter(|(name, _)| names.contains(name.as_str()));
+    named.filter_map(|(name, known)| Some((clusters.get(name)?, known))).collect()
+}
+
+pub async fn survey(proposal: &Proposal<'_>, known: &mut BTreeMap<String, Known>, proposed: &Edited) -> FleetSurvey {
+    let (clusters, manager) = (proposal.clusters, proposal.fleet.manager().map(|manager| manager.name.as_str()));
     let mut surveyor = Surveyor { clusters, known, proposed, scopes: BTreeMap::new(), failed: BTreeMap::new() };
     let edited: Names = proposed.keys().cloned().collect();
     surveyor.read(&edited.iter().cloned().chain(manager.map(str::to_owned)).collect(), &[Part::Queues]).await;
@@ -77,11 +84,9 @@ pub async fn survey(
 
 impl Surveyor<'_> {
     /// The clusters among these that may be contacted and have not failed, each with what is known of it.
-    fn each_known<'s>(&'s mut self, names: &'s Names) -> impl Iterator<Item = (&'s Cluster, &'s mut Known)> {
-        let Self { clusters, known, failed, .. } = self;
-        names.iter().for_each(|name| _ = known.entry(name.clone()).or_default());
-        let chosen = known.iter_mut().filter(|(name, _)| names.contains(*name) && !failed.contains_key(*name));
-        chosen.filter_map(|(name, known)| Some((clusters.get(name)?, known)))
+    fn each_known(&mut self, names: &Names) -> impl Iterator<Item = (&Cluster, &mut Known)> {
+        let names = names.iter().filter(|name| !self.failed.contains_key(*name)).map(String::as_str).collect();
+        with_known(self.clusters, self.known, &names).into_iter()
     }
 
     async fn read(&mut self, names: &Names, parts: &[Part]) {

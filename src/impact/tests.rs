@@ -378,7 +378,7 @@ fn a_warning_lists_the_ten_largest_jobs_and_nothing_from_their_pods() {
             {names: a b c d e f g h i j, runs: a, gpus: 1},
             {names: llama-70b, runs: a, gpus: 16, kind: jobset.x-k8s.io/jobset, 'on': w2}]}",
     );
-    let warning = warnings::jobs("ClusterQueue a", Effect::Stopped, jobs.iter().collect(), NOW, (None, None));
+    let warning = warnings::jobs("ClusterQueue a", Effect::Stopped, jobs.iter().collect(), NOW, None, None);
     assert_eq!(warning.summary, "ClusterQueue a: 11 running jobs will be stopped");
     let lines: Vec<_> = warning.detail.lines().collect();
     assert_eq!(lines[0], "  w2  ml/JobSet llama-70b  16 nvidia.com/gpu  running for 27 h");
@@ -475,7 +475,7 @@ fn a_warning_says_that_a_stopped_pod_is_deleted() {
         let jobs = prediction(&format!(
             "{{change: {{ClusterQueue a: {{stopPolicy: HoldAndDrain}}}}, jobs: [{{names: r, runs: a, kind: {kind}}}]}}"
         ));
-        let warning = warnings::jobs("ClusterQueue a", Effect::Stopped, jobs.iter().collect(), NOW, (None, None));
+        let warning = warnings::jobs("ClusterQueue a", Effect::Stopped, jobs.iter().collect(), NOW, None, None);
         assert_eq!(warning.detail.contains("by deleting it"), is_deleted, "{kind}");
     }
 }

@@ -89,7 +89,7 @@ impl Verdict<'_> {
         groups
             .into_iter()
             .map(|((effect, subject, refusal, first), jobs)| {
-                warnings::jobs(&subject, effect, jobs, now, (refusal, first))
+                warnings::jobs(&subject, effect, jobs, now, refusal, first)
             })
             .collect()
     }

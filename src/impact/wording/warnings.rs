@@ -31,13 +31,15 @@ fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>, total: usize) 
     rows.iter().map(line).chain(more).collect::<Vec<_>>().join("\n")
 }
 
-/// Jobs that one object's change has one effect on. `refusal` says why that is an error.
+/// Jobs that one object's change has one effect on. `refusal` says why that is an error, and `first` has the changes
+/// that would spare the jobs if they were made before this one.
 pub fn jobs(
     subject: &str,
     effect: Effect,
     jobs: Vec<(&JobId, &Affected)>,
     now: Time,
-    (refusal, first): (Option<&str>, Option<&Absent>),
+    refusal: Option<&str>,
+    first: Option<&Absent>,
 ) -> Diagnostic {
     let jobs = in_order(jobs);
     let row = |(id, job): &(&JobId, &Affected)| {
