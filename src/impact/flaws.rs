@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::redesign::Redesign;
 use super::summary::Impact;
 use super::survey::{Edited, Known};
+use super::wording::warnings;
 use crate::cluster::{Cluster, Detail, Error, Kind, Query, View};
 use crate::concurrency::each;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::Diagnostics;
 use crate::fleet::{Clusters, Fleet};
 use crate::kueue::lifecycle::{self, GROUP};
 use crate::kueue::objects::Reference;
@@ -18,9 +19,6 @@ use crate::release::KUEUE;
 use crate::scheduler::design::{self, ClusterDesign, Flaw, FlawKind, FleetDesign, Hardware};
 use crate::scheduler::setup::{Edit, Setup};
 use crate::snapshot::reading::Part;
-use crate::syntax::prose::listed;
-
-const MOST_OF_A_KIND: usize = 8;
 
 /// Which of the state's resources Terraform plans.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -175,15 +173,10 @@ impl RunFlaws {
     /// One warning for each kind among these flaws, and for each check that could not run.
     pub fn tell(&mut self, flaws: &[Flaw]) -> Diagnostics {
         self.told.extend(flaws.iter().map(Flaw::identity));
-        let unread = std::mem::take(&mut self.unread).into_iter().map(|((whether, cause), clusters)| {
-            let detail = format!(
-                "On {}, it is not known whether {whether}: {cause}\n\nMend that and plan again, or check it by hand.",
-                named(&clusters)
-            );
-            Diagnostic::warning(format!("The design could not be checked on {}", listed(&clusters, 1)), detail)
-        });
+        let unread = std::mem::take(&mut self.unread).into_iter();
+        let unread = unread.map(|((whether, cause), clusters)| warnings::unchecked_design(whether, &cause, &clusters));
         let of_kinds = flaws.chunk_by(|a, b| a.kind == b.kind);
-        of_kinds.filter_map(|flaws| warning(flaws, self.coverage)).chain(unread).collect()
+        of_kinds.filter_map(|flaws| warnings::flaws(flaws, self.coverage)).chain(unread).collect()
     }
 }
 
@@ -210,29 +203,4 @@ async fn holders(cluster: &Cluster, fleet: &str, kind: &str) -> Vec<(Reference, 
         false => listing.iter().map(|live| (Reference::to(&live.id), live.clone())).collect(),
     };
     objects.into_iter().filter_map(|(object, live)| Some((object, Owner::instance_of(&live)?.to_owned()))).collect()
-}
-
-/// As `cluster a` or `clusters a, b`.
-pub fn named<'a>(clusters: impl IntoIterator<Item = &'a String, IntoIter: ExactSizeIterator>) -> String {
-    let clusters = clusters.into_iter();
-    format!("cluster{} {}", if clusters.len() == 1 { "" } else { "s" }, listed(clusters, 5))
-}
-
-fn warning(flaws: &[Flaw], coverage: Coverage) -> Option<Diagnostic> {
-    let name = |it: &Reference| format!("{}/{}", it.namespace, it.name).trim_start_matches('/').to_owned();
-    // Terraform shows only the first of the warnings that share a summary.
-    let subjects: BTreeSet<_> = flaws.iter().map(|flaw| name(&flaw.subject)).collect();
-    let summary = format!("{} ({})", flaws.first()?.kind.summary(), listed(subjects, 3));
-    let (shown, mut paragraphs) = (flaws.get(..MOST_OF_A_KIND).unwrap_or(flaws), Vec::new());
-    for alike in shown.chunk_by(|a, b| a.advice == b.advice) {
-        paragraphs.extend(alike.iter().map(|flaw| format!("On {}: {}", named(&flaw.clusters), flaw.text)));
-        paragraphs.extend(alike.first().map(|flaw| flaw.advice.clone()));
-    }
-    let more = flaws.len() - shown.len();
-    paragraphs.extend((more > 0).then(|| format!("There are {more} more like these.")));
-    if matches!(coverage, Coverage::Targets { .. }) {
-        paragraphs
-            .push("This plan is of some resources only. Those that it has not reached count as they are now.".into());
-    }
-    Some(Diagnostic::warning(summary, paragraphs.join("\n\n")))
 }

@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::flaws::named;
 use super::summary::Impact;
 use super::survey::Edited;
+use super::wording::warnings::named_clusters;
 use crate::cluster::{Cluster, Detail, Kind, Query, View};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::Proposal;
@@ -64,7 +64,7 @@ impl Installs {
                  provider runs a controller there, whose next rollout could neither finish nor be put back.\n\nSet \
                  `managedJobsNamespaceSelector` in Kueue's Configuration to pick only the namespaces of your teams, and \
                  apply that first.",
-                named(&clusters),
+                named_clusters(&clusters),
                 listed(namespaces, 5),
             );
             let refusal = Diagnostic::error("Kueue would block the provider's own rollout", detail);

@@ -1,23 +1,27 @@
 //! The text of the plan's warnings and refusals. Terraform folds diagnostics that share a summary, so each summary
 //! names its object.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{explanation, outcome};
 use crate::cluster::Error;
 use crate::diagnostic::Diagnostic;
 use crate::impact::effect::Effect;
+use crate::impact::flaws::Coverage;
 use crate::impact::orders::Absent;
 use crate::impact::predict::{Affected, JobId};
 use crate::impact::summary::{Restart, in_order};
 use crate::impact::survey::usage::QuotaUse;
+use crate::kueue::objects::Reference;
 use crate::scheduler::amount;
+use crate::scheduler::design::Flaw;
 use crate::scheduler::workload::{Time, Workload};
 use crate::syntax::prose::listed;
 
 /// The most jobs, quotas or clusters that one diagnostic lists.
 const MOST_LISTED: usize = 10;
 const MOST_CAUSES: usize = 3;
+const MOST_FLAWS: usize = 8;
 
 /// Rows in aligned columns, indented so that Terraform does not wrap them, and how many of `total` are left out.
 fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>, total: usize) -> String {
@@ -147,4 +151,39 @@ pub fn renamed_queue(queue: &str, clusters: &[&str], workloads: &[&Workload]) ->
         names(workloads),
     );
     Diagnostic::warning(format!("ClusterQueue {queue} is renamed while it has admitted workloads"), detail)
+}
+
+/// As `cluster a` or `clusters a, b`.
+pub fn named_clusters<'a>(names: impl IntoIterator<Item = &'a String, IntoIter: ExactSizeIterator>) -> String {
+    let names = names.into_iter();
+    format!("cluster{} {}", if names.len() == 1 { "" } else { "s" }, listed(names, 5))
+}
+
+/// One warning for flaws of one kind.
+pub fn flaws(flaws: &[Flaw], coverage: Coverage) -> Option<Diagnostic> {
+    let name = |it: &Reference| format!("{}/{}", it.namespace, it.name).trim_start_matches('/').to_owned();
+    // Terraform shows only the first of the warnings that share a summary.
+    let subjects: BTreeSet<_> = flaws.iter().map(|flaw| name(&flaw.subject)).collect();
+    let summary = format!("{} ({})", flaws.first()?.kind.summary(), listed(subjects, 3));
+    let (shown, mut paragraphs) = (flaws.get(..MOST_FLAWS).unwrap_or(flaws), Vec::new());
+    for alike in shown.chunk_by(|a, b| a.advice == b.advice) {
+        paragraphs.extend(alike.iter().map(|flaw| format!("On {}: {}", named_clusters(&flaw.clusters), flaw.text)));
+        paragraphs.extend(alike.first().map(|flaw| flaw.advice.clone()));
+    }
+    let more = flaws.len() - shown.len();
+    paragraphs.extend((more > 0).then(|| format!("There are {more} more like these.")));
+    if matches!(coverage, Coverage::Targets { .. }) {
+        paragraphs
+            .push("This plan is of some resources only. Those that it has not reached count as they are now.".into());
+    }
+    Some(Diagnostic::warning(summary, paragraphs.join("\n\n")))
+}
+
+/// A check of the design that could not run. `whether` is what it would have told, as a clause.
+pub fn unchecked_design(whether: &str, cause: &str, clusters: &BTreeSet<String>) -> Diagnostic {
+    let detail = format!(
+        "On {}, it is not known whether {whether}: {cause}\n\nMend that and plan again, or check it by hand.",
+        named_clusters(clusters)
+    );
+    Diagnostic::warning(format!("The design could not be checked on {}", listed(clusters, 1)), detail)
 }
