@@ -2,5 +2,6 @@
 
 pub mod cohort;
 pub mod health;
+pub mod objects;
 pub mod reading;
 pub mod recorder;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use serde_json::Value as Json;
 
+use super::objects::{get, if_permitted, list};
 use super::reading::{Needs, Part, Reading, SEPARATE_LISTS};
 use super::recorder::Recorder;
 use crate::cluster::{Cluster, Detail, Error, Kind, ObjectId, Query};
@@ -42,35 +43,6 @@ pub struct CohortView {
     /// As served, by kind and name: the namespace, its LocalQueues, the ClusterQueue and its flavors.
     pub objects: BTreeMap<(String, String), Arc<Json>>,
     pub hidden: BTreeSet<Hidden>,
-}
-
-/// The kind itself if the cluster serves it, and otherwise its other versions.
-pub async fn served(cluster: &Cluster, kind: &Kind) -> Result<Vec<Kind>, Error> {
-    if cluster.serves(kind).await? { Ok(vec![kind.clone()]) } else { cluster.other_versions(kind).await }
-}
-
-/// An object, at whichever version its kind is served.
-pub async fn get(cluster: &Cluster, kind: &Kind, namespace: Option<&str>, name: &str) -> Result<Option<Json>, Error> {
-    for kind in served(cluster, kind).await? {
-        if let Some(live) = cluster.get(&kind, namespace, name).await? {
-            return Ok(Some(live.json()));
-        }
-    }
-    Ok(None)
-}
-
-/// Nothing if the request was forbidden.
-pub fn if_permitted<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
-    match outcome {
-        Err(error) if error.is_forbidden() => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
-pub async fn list(cluster: &Cluster, query: Query) -> Result<Option<Vec<Json>>, Error> {
-    let mut objects = Vec::new();
-    let outcome = cluster.scan(&query, |object| objects.push(object)).await;
-    Ok(if_permitted(outcome)?.map(|()| objects))
 }
 
 impl CohortView {

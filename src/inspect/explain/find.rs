@@ -15,7 +15,8 @@ use crate::inspect::{Target, read_each};
 use crate::kueue::{frameworks, lifecycle, selector};
 use crate::role::Role;
 use crate::scheduler::workload::Time;
-use crate::snapshot::cohort::{CohortView, Hidden, get, if_permitted, list, served};
+use crate::snapshot::cohort::{CohortView, Hidden};
+use crate::snapshot::objects::{get, if_permitted, list, served};
 use crate::syntax::json::{Lookup, set};
 use crate::syntax::prose::listed;
 
