@@ -22,7 +22,6 @@ mod survey;
 mod verdict;
 mod wording;
 
-pub use crate::scheduler::amount::{Amount, Amounts, FlavorResource};
 pub use assessor::Assessor;
 pub use effect::{Effect, EffectReason};
 pub use flaws::Coverage;

@@ -9,8 +9,8 @@ use serde_json::{Map, Value as Json, json};
 use super::model::{Notice, Report};
 use super::outcomes::ClusterOutcome;
 use super::queues::{ClusterQueues, Measure, Shift};
-use crate::impact::{Affected, Effect, FlavorResource, JobId, QuotaUse, in_order};
-use crate::scheduler::amount;
+use crate::impact::{Affected, Effect, JobId, QuotaUse, in_order};
+use crate::scheduler::amount::{self, FlavorResource};
 
 const FORMAT: u8 = 1;
 

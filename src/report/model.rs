@@ -10,8 +10,9 @@ use super::queues::{self, ClusterQueues};
 use crate::cluster::ObjectId;
 use crate::diagnostic::Diagnostic;
 use crate::fleet::Fleet;
-use crate::impact::{Amount, Impact, QuotaUse};
+use crate::impact::{Impact, QuotaUse};
 use crate::reconcile::Action;
+use crate::scheduler::amount::Amount;
 
 const UNFINISHED: &str = "The run has not finished, so there may be more.";
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::impact::{Amount, FlavorResource, Impact};
-use crate::scheduler::amount::is_unlimited;
+use crate::impact::Impact;
+use crate::scheduler::amount::{Amount, FlavorResource, is_unlimited};
 use crate::scheduler::figures::{self, Figures};
 use crate::scheduler::setup::Setup;
 

@@ -10,14 +10,13 @@ use super::{Reporter, fields, json, markdown};
 use crate::cluster::{Error, FIELD_MANAGER, Live, Object};
 use crate::diagnostic::{Diagnostic, PLUGIN_SAYS};
 use crate::fleet::{Fleet, Member, Outcome, Role};
-use crate::impact::{
-    Affected, Effect, EffectReason, FlavorResource, Impact, JobId, QuotaUse, Redesign, Restart, State,
-};
+use crate::impact::{Affected, Effect, EffectReason, Impact, JobId, QuotaUse, Redesign, Restart, State};
 use crate::kueue::lifecycle::MULTIKUEUE_CONTROLLER;
 use crate::kueue::objects::Reference;
 use crate::reconcile::rollback::{Form, Rollback};
 use crate::reconcile::{Failure, ObjectDiff, Options, Owner, Reason};
 use crate::release::{KUEUE, Operator};
+use crate::scheduler::amount::FlavorResource;
 use crate::scheduler::queues::{Check, ClusterQueue, WorkerConnection};
 use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::Setup;

@@ -12,7 +12,7 @@ pub type Amount = i128;
 pub const ONE: Amount = 1000;
 
 /// A quota of `1P` or more is written to mean that there is no limit.
-pub const UNLIMITED: Amount = 1_000_000_000_000_000 * ONE;
+const UNLIMITED: Amount = 1_000_000_000_000_000 * ONE;
 
 /// By resource.
 pub type Amounts = BTreeMap<String, Amount>;

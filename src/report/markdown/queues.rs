@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
 use super::{MOST_CLUSTERS, Markdown};
-use crate::impact::{Amount, FlavorResource, QuotaUse};
+use crate::impact::QuotaUse;
 use crate::report::model::Report;
 use crate::report::queues::{ClusterQueues, Measure, Shift, Shifts};
-use crate::scheduler::amount::{self, is_unlimited};
+use crate::scheduler::amount::{self, Amount, FlavorResource, is_unlimited};
 use crate::syntax::markdown::{code, table};
 use crate::syntax::prose::listed;
 

@@ -5,8 +5,8 @@ use std::fmt::{self, Formatter};
 
 use super::Markdown;
 use super::queues::{movement, quantity, resource};
-use crate::impact::FlavorResource;
 use crate::report::queues::{ClusterQueues, Measure};
+use crate::scheduler::amount::FlavorResource;
 use crate::scheduler::queues::Share;
 use crate::scheduler::setup::{Root, Setup};
 use crate::syntax::markdown::{code, label};
