@@ -47,7 +47,7 @@ struct Assessment {
     orders: Orders,
     flaws: RunFlaws,
     installs: Installs,
-    /// What `impact` has the capacity of.
+    /// The resources of flavors whose capacity is in `impact` already.
     counted: BTreeSet<FlavorResource>,
 }
 
@@ -173,17 +173,18 @@ impl Assessor {
         self.tell_held_flaws().await
     }
 
-    /// As [`Self::tell_all_flaws`], of those found so far. It asks no cluster.
+    /// Tells the flaws that have been found and held back so far. It asks no cluster.
     pub async fn tell_held_flaws(&self) -> Diagnostics {
         let flaws = &mut self.run.lock().await.flaws;
         flaws.tell(&flaws.untold())
     }
 
-    /// The checks of the design that could not run.
+    /// Tells only of the checks of the design that could not run.
     pub async fn tell_unread(&self) -> Diagnostics {
         self.run.lock().await.flaws.tell(&[])
     }
 
+    /// The namespace and name of each Workload whose eviction or loss the run has predicted.
     pub async fn foreseen(&self) -> BTreeSet<(String, String)> {
         let impact = self.impact().await;
         let running = impact.jobs.iter().filter(|(_, job)| job.effect != Effect::Stranded);
@@ -231,7 +232,8 @@ impl Assessment {
         }
     }
 
-    /// False without a request if the answer is likely to be no, or would save little.
+    /// Whether none of these clusters has a Workload. It gives false without asking them if a queue's status has shown a
+    /// job, or if reading the queues again costs no more than asking.
     async fn have_no_workloads(&mut self, clusters: &Clusters, names: &BTreeSet<&str>, asked: Instant) -> bool {
         let known = self.clusters.iter_mut().filter(|(name, _)| names.contains(name.as_str()));
         let readings: Vec<_> =

@@ -25,7 +25,8 @@ use crate::snapshot::reading::Part;
 pub enum Coverage {
     #[default]
     All,
-    /// Those that `-target` names, and what they depend on. They are reached if each is of the type being planned.
+    /// Those that `-target` names, and what they depend on. `are_reached` is set if every target is of the type that is
+    /// being planned.
     Targets { are_reached: bool },
     /// Any may still come, as when Terraform plans one at a time.
     Unknown,
@@ -41,9 +42,9 @@ pub struct RunFlaws {
     /// Unset when a change has come since they were found.
     found: Option<Vec<Flaw>>,
     told: BTreeSet<(FlawKind, Reference, String)>,
-    /// By what could not be read and why, the clusters.
+    /// The clusters on which a check could not run, by what it would have told and by the error.
     unread: BTreeMap<(&'static str, String), BTreeSet<String>>,
-    /// The clusters of which that has been told.
+    /// Every cluster that has been in `unread`, so that none is warned of twice.
     told_unread: BTreeSet<String>,
     /// By kind, the ids of the fleet's resources that hold each object on some cluster.
     holders: BTreeMap<String, BTreeMap<Reference, BTreeSet<String>>>,
@@ -67,7 +68,7 @@ impl RunFlaws {
         self.planned.insert(id, is_known);
     }
 
-    /// An error has told of this flaw already.
+    /// An install was refused because Kueue would hold its pods, so no warning need say that again.
     pub fn note_held_install(&mut self) {
         self.told.insert((FlawKind::HoldsSystem, design::controller(), String::new()));
     }
@@ -152,8 +153,8 @@ impl RunFlaws {
             let ids = if self.edited.contains(object) { None } else { ids };
             ids.into_iter().flatten().map(|id| self.planned.get(id).copied()).collect::<Vec<_>>()
         };
-        // The install and a queue's flavors are planned before that queue, or beside it. If they have not been, another
-        // state has this fleet's name too, and what bears that name may never come.
+        // The install and a queue's flavors are planned before that queue, or beside it. A flavor that has not been
+        // planned belongs to another state with the same fleet name, whose resources this run will never plan.
         let is_name_shared = flavors.iter().any(|flavor| resources_of(flavor).contains(&None));
         let has_come = |ids: &BTreeSet<String>| ids.iter().any(|id| self.planned.contains_key(id));
         let come = self.holders.iter().filter(|(_, holders)| holders.values().any(has_come)).map(|(kind, _)| kind);
@@ -191,8 +192,8 @@ fn stage(kind: &str) -> u8 {
     }
 }
 
-/// The fleet's objects of a kind, each with its resource's id. The refresh has made these lists. Without one, a flaw is
-/// only told sooner.
+/// The fleet's objects of a kind, each with its resource's id. The refresh has made these lists already. If a list
+/// fails, no flaw waits for those resources.
 async fn holders(cluster: &Cluster, fleet: &str, kind: &str) -> Vec<(Reference, String)> {
     let is_controller = kind == design::controller().kind;
     let query = if is_controller { Query::new(Kind::deployment(), Detail::Full) } else { lifecycle::query(kind) };

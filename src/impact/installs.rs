@@ -74,7 +74,7 @@ impl Installs {
     }
 }
 
-/// The namespaces of the fleet's controllers. The comparison has made this list, or has failed for want of it.
+/// The namespaces of the fleet's controllers. The comparison shares this list of Deployments, and reports its failure.
 async fn installed(cluster: &Cluster, fleet: &str) -> BTreeSet<String> {
     let query = Query::new(Kind::deployment(), Detail::Full).labelled(Owner::fleet_selector(fleet));
     let deployments = cluster.list(&query, View::Shared).await.unwrap_or_default();

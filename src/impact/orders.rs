@@ -35,7 +35,8 @@ enum Bearing {
 /// The changes that a run has accepted.
 #[derive(Default)]
 pub struct Orders {
-    /// By resource, the objects that it changes or deletes. What it creates is waited for by whatever names it.
+    /// The objects that each resource changes or deletes, with what they bear on. New objects are left out, since whatever
+    /// names one waits for it.
     accepted: BTreeMap<Absent, BTreeSet<Bearing>>,
     /// The queues among them that stop admitting.
     holds: Absent,
@@ -84,7 +85,7 @@ impl Orders {
         if parts.is_empty() {
             return (predict(whole), BTreeMap::new());
         }
-        // Every other resource waits for this one, which leaves a core free.
+        // No other resource is judged meanwhile, so a core is free to predict the whole change beside its parts.
         let beside = whole.clone();
         let beside = tokio::task::spawn_blocking(move || predict(&beside));
         let mut in_part = BTreeMap::<JobId, (Affected, &Absent)>::new();
@@ -203,7 +204,8 @@ fn bearings(edited: &Edited, sites: &Sites) -> BTreeSet<Bearing> {
     found
 }
 
-/// A class's new value may have seemed to matter to no job, before this change let them preempt.
+/// Adds the priority classes of the jobs in these LocalQueues. An earlier change to a class's value may matter only now
+/// that this change lets those jobs preempt.
 fn with_priority_classes(mut bearings: BTreeSet<Bearing>, sites: &Sites) -> BTreeSet<Bearing> {
     let workloads = sites.by_cluster.values().flat_map(|site| &site.workloads);
     let named: BTreeSet<_> =

@@ -26,6 +26,7 @@ use crate::cluster::{Devices, Nodes};
 use crate::kueue::objects::Reference;
 use crate::syntax::quantity::Quantity;
 
+/// The most queues of a tree that count as parties to one queue's flaw.
 const FEW_NEIGHBOURS: usize = 16;
 
 #[derive(Clone, Copy)]

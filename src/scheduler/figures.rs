@@ -103,7 +103,7 @@ impl<'a> CrowdedTree<'a> {
             let closed = closed.or(queue.namespace_selector.is_null().then_some(Shortfall::SelectsNoNamespace));
             crowd.members.push(TreeMember { name, queue, node, closed });
         }
-        // A parent comes before its children, so the last is always complete.
+        // A parent comes before its children, so the last entry has all that its children want of it.
         while let Some(((node, slot), wanted)) = open.pop_last() {
             if let Some(parent) = crowd.tree.parent(node) {
                 *open.entry((parent, slot)).or_default() += crowd.passed_up(node, slot, wanted);

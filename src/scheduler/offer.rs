@@ -25,7 +25,7 @@ pub struct Offer<'a> {
     pub workload: &'a Workload,
 }
 
-/// Whether one flavor that is too small has more of the same resource than another.
+/// Of two flavors that are too small for one resource, whether the first has at least as much as the second.
 fn is_nearer(one: &Inadmissible, other: &Inadmissible) -> bool {
     use Inadmissible::AboveCeiling;
     let (AboveCeiling { of, ceiling, .. }, AboveCeiling { of: theirs, ceiling: less, .. }) = (one, other) else {

@@ -189,7 +189,8 @@ impl CohortReader<'_> {
         let is_read = self.list_all(lifecycle::query("MultiKueueConfig"), &[]).await?
             && self.list_all(lifecycle::query("MultiKueueCluster"), &[]).await?;
         self.hide_unless(is_read, Hidden::Connections);
-        // The model works out from the connections whether a MultiKueue check is active. Kueue's word must do here.
+        // The model works out from the connections whether a MultiKueue check is active. Without them, it must go by the
+        // check's status, as it does for any other controller's.
         for check in self.view.setup.checks.values_mut() {
             if !is_read && matches!(check.controller, CheckController::MultiKueue(_)) {
                 check.controller = CheckController::Other;

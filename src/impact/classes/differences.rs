@@ -104,7 +104,8 @@ pub fn of_object(id: &ObjectId, after: Option<&Json>, fields: Option<&[FieldChan
         if rows_of(kind).next().is_some() {
             compare(kind, "", &Json::Null, &body, &mut found);
         }
-        // The row of its creation answers for every field that the table has, but for one that says whom it reaches.
+        // The row `(created)` covers every field that has a row. A DeviceClass's resource is kept all the same, since it
+        // decides which jobs are in reach.
         found.retain(|one| (!one.path.is_empty() && one.groups().is_empty()) || one.device_resource().is_some());
         found.push(Difference::new(kind, CREATED, json!(true)));
         return found;

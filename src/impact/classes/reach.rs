@@ -140,7 +140,8 @@ impl<'a> Surroundings<'a> {
         if is_in_tree { self.trees_of(&self.own_queues()) } else { self.own_queues() }
     }
 
-    /// The trees of these queues in which the order of trying the waiting jobs can matter, since one of them could move.
+    /// Of these queues' trees, the queues of those in which some waiting job could be admitted or could preempt. Only there
+    /// does it matter in which order Kueue tries the jobs.
     fn unsettled(&self, queues: &BTreeSet<&str>, workloads: &[&Workload]) -> BTreeSet<String> {
         let ([before, after], mut unsettled) = (self.setups, BTreeSet::new());
         let contested = self.trees_of(queues).into_iter().map(str::to_owned).collect();
@@ -200,7 +201,7 @@ impl<'a> Surroundings<'a> {
         })
     }
 
-    /// Whether a trait holds of a job in one of the queues in which it can.
+    /// The part of a trait that depends on the job. [`Self::queues_with`] has the part that depends on the job's queue.
     fn holds(&self, wanted: Trait, workload: &Workload) -> bool {
         match wanted {
             Trait::Running => workload.is_running(),

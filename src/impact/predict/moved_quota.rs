@@ -32,7 +32,7 @@ fn totals<'a>(setup: &'a Setup, queues: &[&str]) -> BTreeMap<&'a FlavorResource,
 
 /// `tree` has the queues of one tree after the change.
 pub fn moves(before: &Setup, after: &Setup, tree: &[&str]) -> Vec<QuotaMove> {
-    // Another cohort brings other nodes' quota with it, and moves none.
+    // When a queue changes its cohort, the tree's totals change though no quota has moved between flavors.
     let regroups = |name: &&str| {
         let both = before.queues.get(*name).zip(after.queues.get(*name));
         both.is_some_and(|(last, next)| before.ancestors(&last.share) != after.ancestors(&next.share))

@@ -23,7 +23,7 @@ pub struct Rules<'a> {
     now: Time,
     /// The namespace, kind and name of each job whose own status shows pods that are not ready.
     unready: HashSet<(&'a str, &'a str, &'a str)>,
-    /// Likewise the pods that Kueue manages for their parents.
+    /// The namespace, kind and name of each pod that Kueue manages for its parent.
     parented: HashSet<(&'a str, &'a str, &'a str)>,
     /// Whether anything changes by which Kueue and the operators pick the jobs that they watch.
     may_abandon: bool,
@@ -125,7 +125,8 @@ impl<'a> Rules<'a> {
         any.into_iter().chain(running.into_iter().flatten()).flatten().min_by_key(|(effect, _)| *effect)
     }
 
-    /// Nobody makes a plain pod again, and a manager makes no pods.
+    /// The API server will refuse the pods that replace a running job's. A plain pod is never replaced, and a dispatched
+    /// job has no pods on the manager.
     fn later_pods_refused(&self, workload: &Workload) -> Option<Harm> {
         let (Site { before, after, .. }, namespace) = (self.site, workload.namespace());
         let owner = workload.owner.as_ref()?;

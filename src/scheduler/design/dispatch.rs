@@ -79,7 +79,7 @@ fn dead_end(queue: &str, id: &LocalQueueName, workers: &BTreeMap<&str, Option<&E
 }
 
 impl<'e> Placed<'e, '_> {
-    /// What it can hold some of, devices first.
+    /// The resources of flavors that the queue owns or can borrow, devices first.
     fn usable(&self) -> Vec<&'e FlavorResource> {
         let mut usable: Vec<_> =
             self.queue.share.quotas.keys().filter(|of| self.on.ceiling(self.name, of) > 0).collect();
@@ -146,7 +146,7 @@ impl Route<'_, '_> {
         (!hasty.is_empty()).then(|| flaw.with([controller()]))
     }
 
-    /// The manager's quota is the sum, and the manager does not ask where a job would stay within its worker's part.
+    /// The manager's quota is the sum of its workers', and it may send a job to a worker on which that job must borrow.
     fn borrows_on_worker(&self) -> Option<Flaw> {
         let mut limited = self.from.usable();
         limited.retain(|of| !is_unlimited(self.from.queue.share.nominal(of)));

@@ -103,7 +103,7 @@ fn demands(setup: &Setup) -> BTreeMap<&str, Demand<'_>> {
 pub(super) fn check(on: &Examined<'_>) -> Vec<Flaw> {
     let Some(Hardware { nodes, devices }) = on.hardware else { return Vec::new() };
     let everything = nodes.sum(&BTreeMap::new());
-    // A cluster that runs Kueue has nodes, so one that shows none does not tell.
+    // A cluster that runs Kueue has nodes, so an empty list means that they are hidden.
     if everything.nodes == 0 {
         return Vec::new();
     }
