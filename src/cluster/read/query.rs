@@ -50,7 +50,9 @@ impl Query {
     pub(crate) fn path(&self, collection: &Collection) -> String {
         let collection = collection.path(self.namespace.as_deref());
         let labels = self.labels.iter().map(|selector| format!("labelSelector={}&", escape(selector)));
-        let name = self.name.iter().map(|name| format!("fieldSelector=metadata.name%3D{}&", escape(name)));
+        // A role's name may hold the characters that a field selector is parsed by.
+        let literal = |name: &str| name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        let name = self.name.iter().map(|name| format!("fieldSelector=metadata.name%3D{}&", escape(&literal(name))));
         format!("{collection}?{}", labels.chain(name).collect::<String>())
     }
 }

@@ -289,6 +289,9 @@ impl<'c, 'a> Round<'c, 'a> {
         if usage.iter().all(|(slot, amount)| *amount <= self.tree.available(contender.node, *slot)) {
             return Some(Victims::new());
         }
+        if !self.contest.queues.get(&contender.node)?.1.preemption.is_on() {
+            return None;
+        }
         self.looked_at += SEARCH;
         let holders = (&self.holders, &mut self.looked_at);
         victims::find(self.contest, &mut self.tree, holders, contender, usage, self.precision)
