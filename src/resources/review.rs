@@ -32,12 +32,14 @@ use crate::run::{Call, Questions};
 /// How long Terraform must have made no call, and the longest that a review waits in any case.
 const LIMITS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(600));
 
+type Done = Arc<OnceCell<()>>;
+
 /// What the reviews of one run share.
 #[derive(Default)]
 pub struct Reviews {
     facts: Mutex<Facts>,
     /// By cluster and read, so that resources which are planned side by side make it once.
-    reads: Mutex<BTreeMap<(String, Read), Arc<OnceCell<()>>>>,
+    reads: Mutex<BTreeMap<(String, Read), Done>>,
     questions: Questions<Arc<Subject>>,
 }
 

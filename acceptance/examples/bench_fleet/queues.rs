@@ -122,7 +122,7 @@ fn turn(
 fn holding(cluster: &Cluster, quota: usize) -> Result<usize> {
     let has_it = |queue: &&Value| {
         let held = queue.at("/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota");
-        *held == quota || *held == quota.to_string()
+        *held == quota || held.as_str() == Some(&quota.to_string())
     };
     Ok(cluster.list("ClusterQueue")?.iter().filter(has_it).count())
 }
