@@ -96,10 +96,12 @@ impl ManagedResource {
         let planned = entries(&change.next);
         let settlement =
             Settlement { before: &before, planned: &planned, desired: &desired, outdated: &outdated, is_destroy };
+        let is_done = |name: &str| matches!(outcomes.get(name), Some(Outcome::Done));
+        let emptied: BTreeSet<_> = now.iter().copied().filter(|name| is_done(name)).collect();
         let mut after = settlement.entries(fleet, outcomes, &mut diagnostics);
         let postponed = session.context.run.announced().postponed.clone();
         let has_postponed = |name: &str| postponed.get(name).into_iter().flatten().any(|it| reconciler.owner.owns(it));
-        let unfinished = now.iter().filter(|name| after.contains_key(**name) || has_postponed(name));
+        let unfinished = now.iter().filter(|name| !emptied.contains(**name) || has_postponed(name));
         private.leaving.extend(unfinished.chain(&later).map(|name| (*name).to_owned()));
         if !diagnostics.has_errors() {
             if session.notes.note_applied(change) {
@@ -114,8 +116,7 @@ impl ManagedResource {
                 .iter()
                 .all(|(name, entry)| matches!(entry, ClusterStatus::InSync(hash) if desired.get(name) == Some(hash)))
             {
-                (private.imported, private.moved) = (false, false);
-                private.predecessors.inherited.clear();
+                private.end_takeover();
                 // A kind stays listed while a deletion is put off, or a former owner's objects must be reported.
                 let ours = postponed.values().flatten().filter(|live| reconciler.owner.owns(live));
                 let listed = &declared | &ours.map(|live| live.kind.clone()).collect();

@@ -152,6 +152,15 @@ impl Private {
         }
     }
 
+    /// For when every cluster that stays holds the desired objects under the instance's own id.
+    pub fn end_takeover(&mut self) {
+        (self.imported, self.moved) = (false, false);
+        // What is left on a retiring worker is never rewritten, so only a predecessor's id finds it.
+        if self.leaving.is_empty() {
+            self.predecessors.inherited.clear();
+        }
+    }
+
     /// The instance's id, and those that it has inherited.
     pub fn ids(self) -> impl Iterator<Item = String> {
         self.predecessors.inherited.into_iter().chain([self.instance]).filter(|id| !id.is_empty())
@@ -208,6 +217,17 @@ mod tests {
             private.note_fingerprints(&Fleet::new("f", members), |name| name == "new", &now);
             let found = Vec::from_iter(private.swapped(&now).map(|(name, _)| name.as_str())).join(" ");
             assert_eq!((&*Vec::from_iter(private.joined).join(" "), &*found), (joined, swapped), "{case:?}");
+        }
+    }
+
+    #[test]
+    fn keeps_a_predecessors_id_until_every_retiring_worker_is_empty() {
+        for (leaving, expected) in [(Some("w"), &["old", "new"][..]), (None, &["new"])] {
+            let mut private = Private { instance: "new".to_owned(), ..Private::default() };
+            private.predecessors.inherited.insert("old".to_owned());
+            private.leaving.extend(leaving.map(str::to_owned));
+            private.end_takeover();
+            assert_eq!(Vec::from_iter(private.ids()), expected);
         }
     }
 
