@@ -25,7 +25,7 @@ const FOR_NOTICE: Duration = Duration::from_secs(1);
 
 pub struct InSteps {
     pub objects: Objects,
-    /// Those that a team gets only because it has their name.
+    /// The namespaces that teams get by default, without naming them in `namespaces`.
     pub unasked_namespaces: BTreeSet<String>,
 }
 
@@ -79,13 +79,15 @@ impl Strategy for InSteps {
 }
 
 impl InSteps {
-    /// A namespace has no owner whose consent the engine would ask for. One that has a LocalQueue `default` needs none
-    /// here, since that is either ours or taken over.
-    fn others_namespaces(&self, cluster: &str, changes: &ChangeSet) -> Diagnostics {
+    /// Refuses to give a team an existing namespace unasked. The engine would not, since a Namespace has no owner. Where
+    /// a LocalQueue `default` exists, that is either ours or taken over with consent, which covers its namespace.
+    pub(super) fn others_namespaces(&self, cluster: &str, changes: &ChangeSet) -> Diagnostics {
         let new_queues = changes.to_write().filter(|diff| diff.id().is(GROUP, "LocalQueue") && diff.live().is_none());
         let gained: BTreeSet<_> = new_queues.filter_map(|diff| diff.id().namespace.as_ref()).collect();
-        let namespaces = changes.to_write().filter(|diff| diff.id().is_namespace()).filter_map(ObjectDiff::live);
-        let names = namespaces.filter(|live| live.label(TEAMS).is_none()).map(|live| &live.id.name);
+        let names = changes.to_write().filter(|diff| diff.id().is_namespace()).filter_map(|diff| {
+            let (live, ours) = (diff.live()?, diff.desired().manifest().text(&["metadata", "labels", TEAMS]));
+            (live.label(TEAMS) != Some(ours)).then_some(&live.id.name)
+        });
         let refusal = |name: &String| {
             let at = Path::root("teams").key(name);
             let detail = format!(

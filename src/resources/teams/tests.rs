@@ -1,12 +1,19 @@
 //! Organisations from JSON, in which `"?"` stands for an unknown value.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
 use super::steps::{self, Rewrite};
+use super::strategy::InSteps;
 use super::{Teams, holds, render};
+use crate::cluster::Live;
+use crate::fleet::Objects;
 use crate::kueue::objects::{self, Written};
+use crate::marks::TEAMS;
 use crate::plugin::Value;
+use crate::reconcile::{ChangeSet, ObjectDiff, Options, Owner};
 use crate::resources::typed::testing::fleet;
 use crate::resources::{Rendering, Resource};
 use crate::scheduler::amount::{Amount, FlavorResource, ONE};
@@ -202,6 +209,23 @@ fn a_hold_is_warned_of_only_while_it_keeps_another_team_from_its_guarantee() {
         let found = holds::warnings(&all.map(|(id, live)| (live, object(&rendering, "east", id))));
         assert_eq!(found.len(), usize::from(missing.is_some()), "{policy} {used}: {found:?}");
         assert!(found.iter().zip(missing).all(|(it, words)| it.detail.starts_with(words)), "{found:?}");
+    }
+}
+
+#[test]
+fn a_team_gets_an_existing_namespace_unasked_only_if_its_organisation_has_had_it() {
+    let rendering = rendered(&with_nlp(json!({"namespace_labels": {"tier": "a"}})), &FLEET);
+    let strategy = InSteps { objects: Objects::default(), unasked_namespaces: ["nlp".to_owned()].into() };
+    let (owner, options) = (Owner::default(), Options::default());
+    for (labels, is_refused) in [(json!({}), true), (json!({TEAMS: "other"}), true), (json!({TEAMS: "acme"}), false)] {
+        let metadata = json!({"name": "nlp", "labels": labels});
+        let namespace = Arc::new(Live::fake(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})));
+        let diffs = rendering.clusters["east"].objects.iter().map(|object| {
+            let exists = object.id().is_namespace() && object.id().name == "nlp";
+            ObjectDiff::new(object.clone(), exists.then(|| namespace.clone()), &owner, &options)
+        });
+        let changes = ChangeSet::new(diffs.collect(), Vec::new(), Vec::new(), &options);
+        assert_eq!(strategy.others_namespaces("east", &changes).has_errors(), is_refused, "{labels}");
     }
 }
 
