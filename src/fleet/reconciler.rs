@@ -134,13 +134,9 @@ impl FleetReconciler<'_> {
         Observation { warnings: warnings::fold(warnings), ..all }
     }
 
-    /// Compares and checks the chosen clusters, among those that may be contacted.
-    pub async fn plan(&self, phase: Phase, is_chosen: impl Fn(&str) -> bool) -> FleetPlan<'_> {
-        self.plan_sharing(phase, is_chosen, &BTreeSet::new()).await
-    }
-
-    /// As [`FleetReconciler::plan`]. On the clusters in `sharing`, an apply too goes by the run's shared lists.
-    pub(super) async fn plan_sharing(
+    /// Compares and checks the chosen clusters, among those that may be contacted. On the clusters in `sharing`, an apply
+    /// too goes by the run's shared lists.
+    pub async fn plan(
         &self,
         phase: Phase,
         is_chosen: impl Fn(&str) -> bool,
@@ -220,7 +216,8 @@ impl FleetReconciler<'_> {
         found
     }
 
-    /// Tells the clusters that state is about to forget this resource, and that its objects stay. Gives whether each took the mark.
+    /// Tells the clusters that state is about to forget this resource, and that its objects stay. Gives whether each
+    /// took the mark.
     pub async fn release(&self) -> Vec<(&str, Result<bool, Error>)> {
         let marks = self.clusters.iter().map(|cluster| async move {
             let at = self.destination(cluster, Phase::Apply);

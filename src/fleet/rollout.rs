@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::batch::Batch;
@@ -13,7 +13,7 @@ use super::turn::{End, Start};
 use super::waves::{self, CLUSTERS_AT_ONCE, Candidate, Order};
 use super::{deferred, holds, warnings};
 use crate::cluster::Cluster;
-use crate::concurrency::at_most;
+use crate::concurrency::{at_most, lock};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::reconcile::write::{dependencies, migrate};
 use crate::reconcile::{ChangeSet, Phase};
@@ -38,7 +38,7 @@ pub async fn apply(
     };
     let (just_planned, started) = (just_planned(reconciler), Instant::now());
     let run = FleetApply { reconciler, order, outdated, report, batch: Batch::default(), started, just_planned };
-    let plans = reconciler.plan_sharing(Phase::Apply, is_chosen, &run.just_planned).await;
+    let plans = reconciler.plan(Phase::Apply, is_chosen, &run.just_planned).await;
     let Some(work) = run.triage(plans) else { return };
     if !run.passes_guard(work.iter().map(|(name, changes)| (*name, changes)).collect()).await {
         return;
@@ -90,7 +90,7 @@ type Work<'a> = BTreeMap<&'a str, ChangeSet>;
 
 impl<'a> FleetApply<'a> {
     pub fn report(&self) -> MutexGuard<'_, FleetOutcome> {
-        self.report.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(self.report)
     }
 
     fn role(&self, name: &str) -> Role {

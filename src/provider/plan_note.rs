@@ -40,6 +40,10 @@ fn file(fleet: &str) -> Note {
 }
 
 impl PlanNote {
+    fn is_of_this_command(&self) -> bool {
+        self.process.is_some() && self.process == Invocation::get().process
+    }
+
     fn has_changes(&self) -> bool {
         self.creates > 0 || !self.ids.is_empty()
     }
@@ -68,13 +72,12 @@ impl PlanNotes {
     /// The warnings of the plan that this same Terraform command has made, if it has made one.
     pub fn own_plans_warnings(&self) -> Option<Vec<Notice>> {
         let found = lock(&self.found);
-        (found.process.as_ref()? == Invocation::get().process.as_ref()?).then(|| found.warnings.clone())
+        found.is_of_this_command().then(|| found.warnings.clone())
     }
 
     /// Whether Terraform has shown its plan already, and asks for each resource's again only to apply it.
     pub fn is_replanning(&self) -> bool {
-        let (invocation, found) = (Invocation::get(), lock(&self.found));
-        invocation.has_saved_plan || found.process.is_some() && found.process == invocation.process
+        Invocation::get().has_saved_plan || lock(&self.found).is_of_this_command()
     }
 
     pub fn was_shown(&self, warning: &Diagnostic) -> bool {

@@ -18,8 +18,8 @@ pub async fn read(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Result<Cha
     full::chosen(on, changes, needs_body).await.map_err(|(_, error)| error)
 }
 
+/// The refusals and warnings for changes that have been through [`read`].
 pub async fn check(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> Result<Diagnostics, Error> {
-    let changes = &read(on, changes).await?;
     let cluster = on.cluster.name();
     let mut found: Diagnostics = changes.to_write().filter_map(|diff| immutable_field(cluster, diff)).collect();
     found.extend(changes.to_write().filter_map(|diff| recreated(cluster, diff)));

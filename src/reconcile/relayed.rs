@@ -1,10 +1,11 @@
 //! The warnings that clusters send with their answers to one resource's writes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::warning::Warning;
 use crate::cluster::ObjectId;
+use crate::concurrency::lock;
 use crate::syntax::prose::{indented, listed};
 
 const MOST_OBJECTS: usize = 10;
@@ -16,14 +17,13 @@ pub struct RelayedWarnings(Mutex<BTreeMap<(String, String), BTreeSet<ObjectId>>>
 
 impl RelayedWarnings {
     pub fn note(&self, cluster: &str, id: &ObjectId, text: String) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.entry((cluster.to_owned(), text)).or_default().insert(id.clone());
+        lock(&self.0).entry((cluster.to_owned(), text)).or_default().insert(id.clone());
     }
 
     /// Each warning with its cluster. A text is in one warning, however many objects and writes drew it.
     pub fn take(&self) -> Vec<(String, Warning)> {
         let mut texts = BTreeMap::<_, Vec<String>>::new();
-        for ((cluster, text), objects) in std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)) {
+        for ((cluster, text), objects) in std::mem::take(&mut *lock(&self.0)) {
             texts.entry((cluster, objects)).or_default().push(text);
         }
         let warnings = texts.into_iter().map(|((cluster, objects), texts)| {

@@ -126,7 +126,7 @@ impl Resource for InstallResource {
         }
         found.extend(review::missing_crds(&spec, &review.changed, context).await);
         let unserved = review::unserved_profiles(&spec, &review.changed, context).await;
-        found.extend(unserved.into_iter().map(|one| if one.is_error() { review.refusal(one) } else { one }));
+        found.extend(unserved.into_iter().map(|one| review.refusal(one)));
         if let Some(prior) = review.prior {
             found.extend(review::pods_ready_turns_on(&Spec::read(&operator, prior), &spec, &context.fleet));
         }

@@ -16,7 +16,7 @@ pub async fn preflight(
     outdated: &BTreeSet<&str>,
     is_repair: bool,
 ) -> Diagnostics {
-    let plans = reconciler.plan(Phase::Plan, |name| compared.contains(name)).await;
+    let plans = reconciler.plan(Phase::Plan, |name| compared.contains(name), &BTreeSet::new()).await;
     let changes = plans.iter().filter_map(|(name, plan)| Some((*name, &plan.as_ref().ok()?.changes)));
     let guarded = reconciler.guard(Phase::Plan, changes.collect()).await;
     let mut diagnostics = Diagnostics::from_iter(holds::warning(reconciler, &plans, outdated));

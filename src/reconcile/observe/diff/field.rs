@@ -44,8 +44,6 @@ pub struct FieldChange {
     /// The declared field, at or above `path`, that is missing from our entry of `managedFields`. A field leaves that
     /// entry when someone else changes or removes it.
     pub lost: Option<FieldPath>,
-    /// Only the order of a list's items differs here, and the values are the items' names.
-    pub is_reordering: bool,
 }
 
 impl Step {

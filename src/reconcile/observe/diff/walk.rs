@@ -173,7 +173,8 @@ impl Walk {
         }
     }
 
-    /// The order of a list that the API server holds whole may matter, as that of a queue's flavors does.
+    /// The order of a list that the API server holds whole may matter, as that of a queue's flavors does. Such a change
+    /// has the items' names as its values.
     fn order(&mut self, live: &Json, desired: &Json, ours: Ours<'_>) {
         let common = |list: &Json, other: &Json| {
             let theirs: BTreeSet<_> = other.items(&[]).map(|item| item.text(&["name"])).collect();
@@ -181,16 +182,11 @@ impl Walk {
         };
         let (live, desired) = (common(live, desired), common(desired, live));
         if live != desired {
-            let change = FieldChange { is_reordering: true, ..self.change(Some(&live), Some(&desired), ours) };
-            self.found.push(change);
+            self.report(Some(&live), Some(&desired), ours);
         }
     }
 
     fn report(&mut self, live: Option<&Json>, desired: Option<&Json>, ours: Ours<'_>) {
-        self.found.push(self.change(live, desired, ours));
-    }
-
-    fn change(&self, live: Option<&Json>, desired: Option<&Json>, ours: Ours<'_>) -> FieldChange {
         let lost_at = match ours {
             Ours::Lost(depth) => Some(depth),
             Ours::Unsure(depth)
@@ -200,14 +196,13 @@ impl Walk {
             }
             _ => None,
         };
-        FieldChange {
+        self.found.push(FieldChange {
             path: FieldPath(self.path.clone()),
             live: live.cloned(),
             desired: desired.cloned(),
             writer: None,
             lost: lost_at.map(|depth| FieldPath(self.path.iter().take(depth).cloned().collect())),
-            is_reordering: false,
-        }
+        });
     }
 }
 

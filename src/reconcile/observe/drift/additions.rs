@@ -99,7 +99,7 @@ impl AdditionFinder<'_> {
             let mut names = info.renamed.iter().filter(|names| names.contains(&name)).flatten();
             !self.is_at_our_version() && names.any(|name| !desired.at(&["spec", name]).is_null())
         };
-        let counts = match path.fields().collect::<Vec<_>>()[..] {
+        let counts = match path.names()[..] {
             ["metadata", "labels" | "annotations", key] => (info.acts_on)(key),
             ["metadata" | "status", ..] => false,
             // A change to a pod template's metadata replaces the pods. Controllers use that to restart them.

@@ -106,7 +106,7 @@ impl<'a> Comparison<'a> {
         let is_blank =
             |key: &str| ["data", "stringData"].iter().any(|map| self.desired.manifest().at(&[map, key]) == "");
         self.id().is("", "Secret")
-            && matches!(Vec::from_iter(path.fields())[..], ["data", key] if ISSUED.contains(&key) && is_blank(key))
+            && matches!(path.names()[..], ["data", key] if ISSUED.contains(&key) && is_blank(key))
             && !is_person(manager)
     }
 

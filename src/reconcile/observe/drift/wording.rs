@@ -79,7 +79,7 @@ pub fn what(id: &ObjectId, change: &FieldChange) -> String {
 
 /// Whether this value of this field is sure to hold no credential.
 pub fn may_show(id: &ObjectId, path: &FieldPath, value: &Json) -> bool {
-    is_safe(&Vec::from_iter(path.fields()), value, kinds::is_known(id))
+    is_safe(&path.names(), value, kinds::is_known(id))
 }
 
 fn may_hold_credential(field: &str) -> bool {

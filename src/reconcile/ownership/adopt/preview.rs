@@ -85,7 +85,7 @@ impl Preview {
             let is_tools = |key: &str| {
                 ["meta.helm.sh/", "kubectl.kubernetes.io/", STAMP_PREFIX].iter().any(|tool| key.starts_with(tool))
             };
-            match field.path.fields().collect::<Vec<_>>()[..] {
+            match field.path.names()[..] {
                 ["metadata", "annotations", key] if is_account && field.live.is_some() && !is_tools(key) => {
                     self.add(&format!("{id} annotation {key}"), &field);
                 }
@@ -115,7 +115,7 @@ impl Preview {
             return;
         }
         let show = |value: &Option<Json>| match value {
-            Some(value) => shortened(&without_secrets(&Vec::from_iter(field.path.fields()), value)),
+            Some(value) => shortened(&without_secrets(&field.path.names(), value)),
             None => "unset".to_owned(),
         };
         self.lines.push(match (field.path.0.last(), &field.live, &field.desired) {
