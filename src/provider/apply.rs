@@ -7,9 +7,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::interrupted;
 use super::managed::{ManagedResource, Operation, content_hash, hashes, kinds, whereabouts};
-use super::ownership::handover::{self, FINISHING, Note};
+use super::note::Note;
+use super::ownership::handover::{self, FINISHING};
 use super::ownership::identity::Recalled;
-use super::plan::{design, members};
+use super::ownership::joining;
+use super::plan::design;
 use super::record::{Private, entries, id_of, with_entries};
 use super::reporting;
 use super::retirement::{self, LeavingInstall};
@@ -46,7 +48,7 @@ impl ManagedResource {
             // The plan has shown the warnings.
             let found = self.inherit(&mut reconciler, (change, &private), &rendering, |name| outdated.contains(name));
             stop.run_until_cancelled(found).await.ok_or_else(interrupted)?;
-            stop.run_until_cancelled(members::search_joining(&mut reconciler, &private.joined))
+            stop.run_until_cancelled(joining::search(&mut reconciler, &private.joined))
                 .await
                 .ok_or_else(interrupted)?;
             (private.predecessors, private.kinds) =

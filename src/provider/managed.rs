@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::record::{APPLIED, CONTENT_HASH, HANDOVER, ID, INSTANCE, Private};
-use super::session::{InCall, Session};
+use super::session::InCall;
 use super::settings::PROVIDER_SETTINGS;
 use crate::cluster::{Kind, Whereabouts};
-use crate::diagnostic::{Diagnostic, Diagnostics, Path};
 use crate::fleet::{Fleet, FleetReconciler};
-use crate::plugin::{Change, Instance, Value};
+use crate::plugin::{Change, Value};
 use crate::reconcile::ownership::journal::Journal;
 use crate::reconcile::{Alike, Owner};
-use crate::resources::{FormerResource, Rendering, Resource};
+use crate::resources::{Rendering, Resource};
 use crate::schema::{Attribute, Input, Schema, Shape};
 use crate::syntax::json::Lookup;
 use crate::syntax::{digest, duration, withheld};
@@ -112,6 +111,12 @@ impl ManagedResource {
         Self { resource, schema, id_attribute }
     }
 
+    /// As `kueue_cluster_queue research`. Terraform does not tell a provider a resource's address.
+    pub fn label(&self, change: &Change) -> String {
+        let name = change.next.get("name").as_str().or(change.prior.get("name").as_str());
+        name.map_or_else(|| self.schema.name.to_owned(), |name| format!("{} {name}", self.schema.name))
+    }
+
     /// The state with its id, unless that is not known.
     pub fn with_id(&self, mut state: Value, private: &Private) -> Value {
         if let (Value::Map(attributes), false) = (&mut state, private.instance.is_empty()) {
@@ -160,58 +165,6 @@ impl ManagedResource {
             timeout: duration::positive(input.json.text(&["timeouts", operation.timeout_key()]))
                 .unwrap_or(DEFAULT_TIMEOUT),
         }
-    }
-
-    /// The state has no entry in `applied`, so the next plan shows every cluster being taken over.
-    pub async fn import(&self, session: &Session, id: &str) -> Result<Instance, Diagnostics> {
-        Ok(self.imported(&self.resource.import(id, &session.context).await?, false))
-    }
-
-    /// An import of which only the name is known, since Terraform moves a resource before it configures the provider.
-    pub fn moved_from(&self, former: &FormerResource<'_>) -> Result<Instance, Diagnostic> {
-        Ok(self.imported(&self.resource.moved_from(former)?, true))
-    }
-
-    /// A `moved` block consents to the takeover of what the old resource stood for, and of nothing else.
-    pub fn require_moved_object(&self, change: &Change) -> Result<(), Diagnostic> {
-        let naming = if change.prior.get("name").is_null() {
-            Vec::from_iter(self.resource.key())
-        } else {
-            vec!["name", "namespace"]
-        };
-        for attribute in naming {
-            if let (Some(was), Some(is)) = (change.prior.get(attribute).as_str(), change.next.get(attribute).as_str())
-                && was != is
-            {
-                let detail = format!(
-                    "`{attribute}` is {is:?}, and the resource that is moved here stood for {was:?}, which nothing would \
-                     manage any more. Set `{attribute} = {was:?}`, or correct the `moved` block."
-                );
-                return Err(
-                    Diagnostic::error("The moved resource stood for another object", detail).at(Path::root(attribute))
-                );
-            }
-        }
-        Ok(())
-    }
-
-    fn imported(&self, attributes: &serde_json::Value, moved: bool) -> Instance {
-        let state = self.schema.value(attributes);
-        let private = Private { instance: self.new_id(&state), imported: true, moved, ..Private::default() };
-        Instance { state: self.with_id(state, &private), private: private.encode() }
-    }
-
-    /// The live attributes of a resource that was moved, so that the plan shows only those that change. The plan needs
-    /// none of them, and itself reports a cluster that cannot be read.
-    pub async fn import_moved(&self, session: &Session, state: &Value) -> Option<Value> {
-        let text = |attribute| state.get(attribute).as_str();
-        let id = match (self.resource.key(), text("name"), text("namespace")) {
-            (Some(key), ..) => text(key)?.to_owned(),
-            (None, Some(name), Some(namespace)) => format!("{namespace}/{name}"),
-            (None, Some(name), None) => name.to_owned(),
-            (None, None, _) => session.context.fleet.name().to_owned(),
-        };
-        Some(self.schema.value(&self.resource.import(&id, &session.context).await.ok()?))
     }
 }
 

@@ -2,5 +2,6 @@
 
 pub mod handover;
 pub mod identity;
+pub mod joining;
 pub mod leftovers;
 mod succession;

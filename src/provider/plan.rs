@@ -3,7 +3,7 @@
 mod checks;
 pub mod design;
 pub mod edited;
-pub mod members;
+mod members;
 mod values;
 
 use std::collections::BTreeSet;
@@ -13,7 +13,9 @@ use self::design::DesignTurn;
 use self::edited::FileHashes;
 use self::values::Planned;
 use super::managed::{ManagedResource, Operation, successor_key};
-use super::ownership::handover::{BY_NOTE, Note};
+use super::note::Note;
+use super::ownership::handover::BY_NOTE;
+use super::ownership::joining;
 use super::record::{HANDOVER, Private, entries, id_of};
 use super::retirement;
 use super::session::InCall;
@@ -150,8 +152,8 @@ impl ManagedResource {
         let inheritance =
             self.inherit(&mut reconciler, (change, &private), rendering, |name| compared.contains(name)).await;
         diagnostics.extend(inheritance.warnings);
-        let search = members::search_joining(&mut reconciler, &private.joined).await;
-        diagnostics.extend(members::left_behind(&reconciler, &private.joined, &search).await);
+        let search = joining::search(&mut reconciler, &private.joined).await;
+        diagnostics.extend(joining::left_behind(&reconciler, &private.joined, &search).await);
         if change.prior.is_null() {
             let may_need_note = inheritance.takes_from_replaced && !change.keeps_private && !reconciler.adopt;
             let handover = if may_need_note { Value::String(BY_NOTE.to_owned()) } else { Value::Null };
@@ -191,12 +193,6 @@ impl ManagedResource {
             diagnostics.extend(review::objects(&review, context, session.call).await);
         }
         Ok(Value::Map(attributes))
-    }
-
-    /// As `kueue_cluster_queue research`. Terraform does not tell a provider a resource's address.
-    pub(super) fn label(&self, change: &Change) -> String {
-        let name = change.next.get("name").as_str().or(change.prior.get("name").as_str());
-        name.map_or_else(|| self.schema.name.to_owned(), |name| format!("{} {name}", self.schema.name))
     }
 
     /// Refusing now, and not at apply, keeps Terraform from tearing down everything else first.

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::invocation::Invocation;
-use super::ownership::handover::Note;
+use super::note::Note;
 use super::record::{APPLIED, Private, id_of};
 use crate::concurrency::lock;
 use crate::diagnostic::Diagnostic;

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use super::handover::{FINISHING, Note};
+use super::handover::FINISHING;
 use super::leftovers::{left_behind, unsearched};
 use crate::cluster::{Live, ObjectId};
 use crate::diagnostic::Diagnostics;
 use crate::fleet::{FleetReconciler, Search};
 use crate::plugin::Change;
 use crate::provider::managed::{ManagedResource, successor_key};
+use crate::provider::note::Note;
 use crate::provider::record::Private;
 use crate::reconcile::Owner;
 use crate::reconcile::ownership::Predecessors;
