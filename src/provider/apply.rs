@@ -1,6 +1,6 @@
 //! Apply and destroy, and the truthful state that they leave however far they got.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 use tokio_util::sync::CancellationToken;
@@ -12,16 +12,17 @@ use super::ownership::handover::{self, FINISHING};
 use super::ownership::identity::Recalled;
 use super::ownership::joining;
 use super::plan::design;
-use super::record::{Private, entries, id_of, with_entries};
+use super::record::{Entries, Private, entries, id_of, with_entries};
 use super::reporting;
-use super::retirement::{self, LeavingInstall};
+use super::retirement::{self, Departures, LeavingInstall};
 use super::session::InCall;
 use super::settle::Settlement;
+use crate::cluster::Kind;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::fleet::{ClusterStatus, FleetOutcome, Outcome, rollout};
+use crate::fleet::{ClusterStatus, FleetOutcome, FleetReconciler, Outcome, rollout};
 use crate::plugin::{Applied, Change, Instance, Value};
+use crate::reconcile::Owner;
 use crate::reconcile::ownership::journal::Unrecorded;
-use crate::reconcile::{Owner, Phase};
 use crate::report::Reporter;
 use crate::resources::Rendering;
 use crate::schema::Input;
@@ -35,7 +36,7 @@ impl ManagedResource {
         stop: &CancellationToken,
         reporter: Option<&Reporter>,
     ) -> Result<Applied, Diagnostics> {
-        let is_destroy = change.next.is_null();
+        let (is_create, is_destroy) = (change.prior.is_null(), change.next.is_null());
         let prepared = stop.run_until_cancelled(self.prepare(session, change)).await;
         let (input, rendering, (mut private, unsearched)) = prepared.ok_or_else(interrupted)??;
         let fleet = &session.context.fleet;
@@ -45,47 +46,36 @@ impl ManagedResource {
         let mut reconciler = self.reconciler(session, &input, &rendering, &private, Operation::of(change));
         let successor = private.successor.take();
         if !is_destroy {
-            // The plan has shown the warnings.
-            let found = self.inherit(&mut reconciler, (change, &private), &rendering, |name| outdated.contains(name));
-            stop.run_until_cancelled(found).await.ok_or_else(interrupted)?;
-            stop.run_until_cancelled(joining::search(&mut reconciler, &private.joined))
-                .await
-                .ok_or_else(interrupted)?;
-            (private.predecessors, private.kinds) =
-                (reconciler.owner.predecessors.clone(), reconciler.former_kinds.clone());
+            let search = async {
+                // The plan has shown the warnings of both.
+                self.inherit(&mut reconciler, (change, &private), &rendering, |name| outdated.contains(name)).await;
+                joining::search(&mut reconciler, &private.joined).await;
+            };
+            stop.run_until_cancelled(Box::pin(search)).await.ok_or_else(interrupted)?;
+            private.predecessors = reconciler.owner.predecessors.clone();
+            private.kinds = reconciler.former_kinds.clone();
         } else if let Some(successor) = successor {
             stop.run_until_cancelled(handover::release(&reconciler, &successor)).await.ok_or_else(interrupted)??;
             return Ok(Applied::default());
         } else if session.is_replaced(&private) {
             return Ok(Applied::default());
         }
-        let mut leaving = retirement::leaving(fleet, &before);
-        // State has no entries for the objects of a failed first apply, or of the instance that this one replaces.
-        if !private.predecessors.inherited.is_empty() {
-            leaving.extend(fleet.retiring());
-        }
-        let refusals = retirement::refusals(&session, &leaving, Phase::Apply);
-        let refusals = stop.run_until_cancelled(refusals).await.ok_or_else(interrupted)?;
-        if refusals.has_errors() {
-            return Err(refusals);
-        }
-        let retired = fleet.retiring().filter(|name| !leaving.contains(name));
-        let outcomes = retired.map(|name| (name.to_owned(), Outcome::Done)).collect();
         let is_put_off = reconciler.strategy.operator().is_some() && !is_destroy;
-        let (now, later) = if is_put_off { (BTreeSet::new(), leaving) } else { (leaving, BTreeSet::new()) };
-        outdated.retain(|name| !later.contains(name));
-        let is_chosen = |name: &str| !fleet.is_retiring(name) || now.contains(name);
+        let departures = Departures::check(&session, &before, &private, is_put_off);
+        let departures = stop.run_until_cancelled(departures).await.ok_or_else(interrupted)??;
+        outdated.retain(|name| !departures.later.contains(name));
+        let is_chosen = |name: &str| !fleet.is_retiring(name) || departures.now.contains(name);
 
-        let (declared, report) = (kinds(&rendering), Mutex::new(FleetOutcome { outcomes, ..FleetOutcome::default() }));
-        let unrecorded_writes = match &declared - &private.kinds {
-            _ if change.prior.is_null() => Unrecorded::Everything,
+        let declared = kinds(&rendering);
+        reconciler.journal.unrecorded = match &declared - &private.kinds {
+            _ if is_create => Unrecorded::Everything,
             new if new.is_empty() => Unrecorded::Nothing,
             new => Unrecorded::Kinds(new),
         };
         private.kinds.extend(declared.clone());
         private.whereabouts = reconciler.whereabouts.clone();
-        reconciler.journal.unrecorded = unrecorded_writes;
         reconciler.reached = private.reached(&before);
+        let report = Mutex::new(FleetOutcome { outcomes: departures.done(fleet), ..FleetOutcome::default() });
         let rollout = Box::pin(stop.run_until_cancelled(rollout::apply(&reconciler, is_chosen, &outdated, &report)));
         let finished = reporting::follow(reporter, (&self.label(change), fleet), &report, rollout).await.is_some();
         let FleetOutcome { outcomes, mut diagnostics, owners } =
@@ -95,35 +85,31 @@ impl ManagedResource {
 
         let was_written =
             outcomes.iter().any(|(name, outcome)| is_chosen(name) && !matches!(outcome, Outcome::Unreachable(_)));
+        let postponed = own_postponed(&reconciler);
+        private.leaving.extend(departures.unfinished(&outcomes, |name| postponed.contains_key(name)));
         let planned = entries(&change.next);
         let settlement =
             Settlement { before: &before, planned: &planned, desired: &desired, outdated: &outdated, is_destroy };
-        let is_done = |name: &str| matches!(outcomes.get(name), Some(Outcome::Done));
-        let emptied: BTreeSet<_> = now.iter().copied().filter(|name| is_done(name)).collect();
         let mut after = settlement.entries(fleet, outcomes, &mut diagnostics);
-        let postponed = session.context.run.announced().postponed.clone();
-        let has_postponed = |name: &str| postponed.get(name).into_iter().flatten().any(|it| reconciler.owner.owns(it));
-        let unfinished = now.iter().filter(|name| !emptied.contains(**name) || has_postponed(name));
-        private.leaving.extend(unfinished.chain(&later).map(|name| (*name).to_owned()));
         if !diagnostics.has_errors() {
             if session.notes.note_applied(change) {
                 diagnostics
                     .extend(stop.run_until_cancelled(design::judge_at_apply(&session)).await.unwrap_or_default());
             }
-            if !later.is_empty() {
+            if !departures.later.is_empty() {
                 let install = LeavingInstall { resource: self.schema.name, input, private: private.clone() };
-                retirement::put_off(&session, &later, &install).await;
+                retirement::put_off(&session, &departures.later, &install).await;
             }
             if after
                 .iter()
                 .all(|(name, entry)| matches!(entry, ClusterStatus::InSync(hash) if desired.get(name) == Some(hash)))
             {
                 private.end_takeover();
-                // A kind stays listed while a deletion is put off, or a former owner's objects must be reported.
-                let ours = postponed.values().flatten().filter(|live| reconciler.owner.owns(live));
-                let listed = &declared | &ours.map(|live| live.kind.clone()).collect();
-                private.kinds.retain(|kind| listed.contains(kind) || !private.predecessors.former.is_empty());
+                // Kinds and namespaces stay listed while a former owner's objects must be reported.
                 if private.predecessors.former.is_empty() {
+                    private
+                        .kinds
+                        .retain(|kind| declared.contains(kind) || postponed.values().any(|it| it.contains(kind)));
                     private.whereabouts = whereabouts(&rendering);
                 }
             }
@@ -133,7 +119,7 @@ impl ManagedResource {
                 Note::of(id).forget();
             }
             if !is_destroy {
-                let note = change.prior.is_null().then(|| Note::of(&private.instance));
+                let note = is_create.then(|| Note::of(&private.instance));
                 note.iter().for_each(|note| note.write(FINISHING));
                 diagnostics
                     .extend(stop.run_until_cancelled(reconciler.finish(&owners, &declared)).await.unwrap_or_default());
@@ -142,7 +128,7 @@ impl ManagedResource {
             // Terraform holds a successful apply to its plan. The next refresh finds what was only warned of.
             after.retain(|name, _| !change.next.get("applied").get(name).is_null());
             after.extend(planned);
-        } else if change.prior.is_null() && (was_written || !private.predecessors.replaced.is_empty()) {
+        } else if is_create && (was_written || !private.predecessors.replaced.is_empty()) {
             diagnostics.push(unrecorded(&private));
         }
         if self.resource.has_short_plans() && !is_destroy {
@@ -150,15 +136,19 @@ impl ManagedResource {
         }
         private.remember(&before, &after);
         private.note_fingerprints(fleet, |_| false, &*session.context.clusters.fingerprints().await);
-        let state = match (diagnostics.has_errors(), is_destroy) {
-            (false, true) => Value::Null,
-            (true, true) => with_entries(&change.prior, &after),
-            // Terraform would taint it, and next uninstall it from the clusters that are well.
-            (true, false) if change.prior.is_null() => Value::Null,
-            (false, false) if change.prior.is_null() => self.with_id(with_entries(&change.next, &after), &private),
-            (_, false) => with_entries(&change.next, &after),
-        };
+        let state = self.state_after(change, &after, &private, &diagnostics);
         Ok((Instance { state, private: private.encode() }, diagnostics))
+    }
+
+    fn state_after(&self, change: &Change, after: &Entries, private: &Private, diagnostics: &Diagnostics) -> Value {
+        match (Operation::of(change), diagnostics.has_errors()) {
+            (Operation::Delete, false) => Value::Null,
+            (Operation::Delete, true) => with_entries(&change.prior, after),
+            // Terraform would taint the resource, and next uninstall it from the clusters that are well.
+            (Operation::Create, true) => Value::Null,
+            (Operation::Create, false) => self.with_id(with_entries(&change.next, after), private),
+            _ => with_entries(&change.next, after),
+        }
     }
 
     async fn prepare(&self, session: InCall<'_>, change: &Change) -> Result<(Input, Rendering, Recalled), Diagnostics> {
@@ -183,6 +173,17 @@ impl ManagedResource {
             Ok((input, rendering, (private, warnings)))
         }
     }
+}
+
+/// By cluster, the kinds of the resource's objects whose deletion is put off. A cluster that has none is left out.
+fn own_postponed(reconciler: &FleetReconciler<'_>) -> BTreeMap<String, BTreeSet<Kind>> {
+    let mut own = BTreeMap::<_, BTreeSet<_>>::new();
+    for (name, objects) in &reconciler.call.run.announced().postponed {
+        for live in objects.iter().filter(|live| reconciler.owner.owns(live)) {
+            own.entry(name.clone()).or_default().insert(live.kind.clone());
+        }
+    }
+    own
 }
 
 fn unrecorded(private: &Private) -> Diagnostic {
