@@ -15,7 +15,7 @@ pub struct Clusters {
     by_name: BTreeMap<String, Cluster>,
     /// By cluster name, the identities that have been read.
     identities: Mutex<BTreeMap<String, Option<String>>>,
-    /// Their hashes, which every resource asks for. An identity is only ever added, so the same count means the same.
+    /// Their hashes, which every resource asks for. Identities are only added, so this is current if the counts agree.
     fingerprints: Mutex<Arc<BTreeMap<String, String>>>,
     /// The clusters whose identity the user may not read.
     unidentified: Mutex<BTreeSet<String>>,

@@ -13,7 +13,7 @@ use crate::run::Deferred;
 const ADVICE: &str = "If a later resource of this run makes what it lacks, it turns Active by itself, and a reference to \
                       that resource spares this message. Otherwise correct the name, and apply again.";
 
-/// One that is still inactive only draws a warning, since nothing tells whether Terraform has more resources to come.
+/// An object that stays inactive only draws a warning, since nothing tells whether Terraform has more resources to come.
 pub async fn wait(reconciler: &FleetReconciler<'_>, own: Arc<[Deferred]>) -> Diagnostics {
     let is_open = |objects: Arc<[Deferred]>| async move { !inactive(reconciler, &objects).await.is_empty() };
     let (call, limits, mut told) = (reconciler.call, (FOR_BLOCKED_STATUS, reconciler.timeout), Vec::new());

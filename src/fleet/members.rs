@@ -62,7 +62,7 @@ impl Fleet {
         self.members.iter().find(|member| member.role == Role::Manager)
     }
 
-    /// Those that retire are left out.
+    /// The workers that do not retire.
     pub fn workers(&self) -> impl Iterator<Item = &Member> {
         self.staying().filter(|member| member.role == Role::Worker)
     }

@@ -51,7 +51,7 @@ pub struct FleetReconciler<'a> {
     pub is_bundle: bool,
     /// Whether the user has agreed to take over objects that are somebody else's.
     pub adopt: bool,
-    /// Whether a `moved` block has made this resource of another provider's.
+    /// Whether a `moved` block has turned another provider's resource into this one.
     pub is_moved: bool,
     /// The time that each cluster gets.
     pub timeout: Duration,

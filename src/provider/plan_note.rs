@@ -15,7 +15,7 @@ use crate::diagnostic::Diagnostic;
 use crate::plugin::{Change, Value};
 use crate::report::Notice;
 
-/// The note that this process has found, and the one that it will leave if it is a plan.
+/// The note that this process has found, and the note that it will leave if it is a plan.
 #[derive(Default)]
 pub struct PlanNotes {
     /// Empty if the fleet's name is not known.
@@ -32,6 +32,7 @@ struct PlanNote {
     /// The ids of the resources that are updated or destroyed.
     ids: BTreeSet<String>,
     creates: usize,
+    /// Whether the plan has left the design to the apply's last call.
     is_unjudged: bool,
 }
 
@@ -48,7 +49,7 @@ impl PlanNote {
         self.creates > 0 || !self.ids.is_empty()
     }
 
-    /// Tells whether the change was among them.
+    /// Takes a change off the list, and tells whether it was listed.
     fn strike(&mut self, prior: &Value) -> bool {
         if !prior.is_null() {
             return self.ids.remove(id_of(prior).unwrap_or_default());
@@ -56,7 +57,7 @@ impl PlanNote {
         self.creates.checked_sub(1).map(|left| self.creates = left).is_some()
     }
 
-    /// True only once.
+    /// Whether the design is unjudged and no change is left. It is true only once.
     fn take_if_due(&mut self) -> bool {
         !self.has_changes() && std::mem::take(&mut self.is_unjudged)
     }
@@ -84,8 +85,8 @@ impl PlanNotes {
         lock(&self.found).warnings.iter().any(|it| it.summary == warning.summary && it.detail == warning.detail)
     }
 
-    /// Tells whether the design is to be judged now. Once its values are known, an update can turn out to be none, and
-    /// Terraform then makes no call to apply it.
+    /// Records a planned change, and tells whether the design is to be judged now. That happens when the apply's last
+    /// update turns out to change nothing once its values are known, since Terraform then makes no call to apply it.
     pub fn note_plan(&self, change: &Change, state: &Value, is_applying: bool) -> bool {
         if *state == change.prior {
             let mut found = lock(&self.found);
@@ -103,7 +104,7 @@ impl PlanNotes {
         false
     }
 
-    /// Tells whether the design is to be judged now.
+    /// Records an applied change, and tells whether the design is to be judged now.
     pub fn note_applied(&self, change: &Change) -> bool {
         let mut found = lock(&self.found);
         // A note that lacks this change is of another plan, and does not tell which call is the last.

@@ -132,7 +132,8 @@ impl Private {
         changed.filter_map(|(name, is)| Some((name, self.fingerprints.iter().find(|(_, was)| *was == is)?.0)))
     }
 
-    /// A swap is not recorded, so that the plan sees it. `is_new` tells which clusters join while none is recorded.
+    /// Records the fingerprints, and which clusters have joined. A swap is not recorded, so that the plan sees it. For
+    /// state that has no fingerprints yet, `is_new` tells which clusters join.
     pub fn note_fingerprints(&mut self, fleet: &Fleet, is_new: impl Fn(&str) -> bool, now: &BTreeMap<String, String>) {
         if !now.is_empty() && self.fingerprints == *now && now.len() == fleet.members().len() {
             self.joined.clear();

@@ -60,7 +60,7 @@ impl Review<'_> {
 
 #[async_trait]
 pub trait Resource: Send + Sync {
-    /// Its own attributes. The engine adds `adopt`, `timeouts`, `content_hash` and `applied`.
+    /// Its own attributes. The engine adds those that all resources share, such as `adopt` and `applied`.
     fn schema(&self) -> Schema;
 
     /// Checks what is known, with no provider block and no network.

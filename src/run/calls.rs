@@ -57,8 +57,8 @@ impl Run {
         lock(&self.counts).is_applying
     }
 
-    /// Whether another call may wait, and leave half of the slots to those that it waits for. One that has nobody to leave
-    /// its question to need leave only one, and one that may have the only slot waits only if `may_block`.
+    /// Whether another call may wait. Half of the slots stay free for the calls that it waits for, or only one slot if it
+    /// `is_alone`, with no other waiter to take its question. It takes the last free slot only if it `may_block`.
     pub(super) fn has_room(&self, is_alone: bool, may_block: bool) -> bool {
         let counts = lock(&self.counts);
         let most = if is_alone { counts.slots.saturating_sub(1) } else { counts.slots / 2 };

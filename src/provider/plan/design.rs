@@ -38,7 +38,7 @@ impl<'a> DesignTurn<'a> {
         Self(session)
     }
 
-    /// `id` is that of the resource, whose changes have been judged unless some value is not known.
+    /// Ends the plan of the resource with this `id`. Unless `is_known`, its changes have not been judged.
     pub async fn warnings(self, resource_type: &str, id: String, is_known: bool) -> Diagnostics {
         let InCall { session, call } = self.0;
         let (turns, assessor, context) = (&session.design_turns, &session.assessor, &session.context);
@@ -52,7 +52,7 @@ impl<'a> DesignTurn<'a> {
             if !has_flaws().await {
                 return assessor.tell_unread().await;
             }
-            // The waiter looks once more after it has let go.
+            // The call that waits already will report for this one.
             if turns.has_waiter.swap(true, Relaxed) {
                 break;
             }

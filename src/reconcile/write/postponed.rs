@@ -21,7 +21,7 @@ pub async fn prune_unnamed(on: &ClusterReconciler<'_>, changes: &ChangeSet) -> R
             continue;
         };
         named.push(live.clone());
-        // Every resource leaves such a cluster, so what names the object goes too.
+        // Every resource leaves a retiring cluster, so the object's user goes too, and a warning would be noise.
         if on.is_retiring {
             continue;
         }

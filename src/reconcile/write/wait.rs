@@ -135,7 +135,7 @@ pub async fn for_ready(on: &ClusterReconciler<'_>, objects: Vec<&ObjectDiff>) ->
     Ok(())
 }
 
-/// Such an object is not waited for, since a fleet must be open to takeover during a worker's outage too.
+/// An apply does not wait for such an object, since a fleet must be open to takeover during a worker's outage too.
 pub fn is_taken_over_inactive(on: &ClusterReconciler<'_>, diff: &ObjectDiff) -> bool {
     diff.live().filter(|live| on.owner.foreign_owner(live).is_some()).is_some_and(|live| {
         let health = kinds::of(&live.id).readiness.health(&live.json());

@@ -68,7 +68,7 @@ impl Organisation {
         self.teams.values().any(|team| !team.subjects().is_empty()).then(|| role(&self.member_role_name(), rules))
     }
 
-    /// A team's bindings, and its role for what belongs to no namespace.
+    /// A team's bindings, and its ClusterRole for reading its own queue.
     pub fn access(&self, name: &str, team: &Team) -> Vec<Json> {
         let (subjects, namespaces) = (team.subjects(), team.namespaces(name));
         if subjects.is_empty() {

@@ -22,7 +22,7 @@ const MOST_POOL_RESOURCES: usize = 15;
 /// The most teams that a message names.
 const MOST_NAMED: usize = 8;
 
-/// A name that no worker has, which so gets the figures that no override replaces.
+/// A name that no worker has, so that no override applies to it.
 const ANY_WORKER: &str = "";
 
 fn invalid(path: Path, cause: impl AsRef<str>) -> Diagnostic {

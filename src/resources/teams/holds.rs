@@ -1,6 +1,6 @@
 //! What a team's `stop_policy = "Hold"` takes from the other teams. Pure.
 //!
-//! Kueue preempts no job of a held queue, so what that has borrowed cannot be reclaimed.
+//! Kueue preempts no job of a held queue, so what such a queue has borrowed cannot be reclaimed.
 
 use std::collections::{BTreeMap, BTreeSet};
 

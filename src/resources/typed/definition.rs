@@ -98,7 +98,7 @@ pub struct OnCluster<'a> {
     pub member: Option<&'a Member>,
     /// All the workers that get the resource.
     pub workers: &'a [&'a Member],
-    /// Whether it names a worker that retires, and so is not among those.
+    /// Whether the attribute `workers` names a worker that retires, which the list above leaves out.
     pub has_retiring_worker: bool,
 }
 

@@ -89,8 +89,8 @@ pub fn is_added(comparison: &Comparison<'_>, change: &FieldChange, added: &Json)
     change.desired.is_none() && change.path.depth_in(added, kinds::of(comparison.id()).renamed).is_some()
 }
 
-/// What admission adds has no writer, or is inside something that we hold whole. So has a default, which is why only
-/// a kind whose defaults are all known can tell.
+/// What admission adds has no writer, or is inside something that we hold whole. A default looks the same, so the two
+/// can be told apart only where all defaults are known.
 pub fn is_added_at_admission(comparison: &Comparison<'_>, change: &FieldChange) -> bool {
     let (Some(body), Some(value), None, None) = (&comparison.body, &change.live, &change.desired, &change.lost) else {
         return false;

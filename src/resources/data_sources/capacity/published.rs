@@ -7,7 +7,8 @@ use crate::cluster::{Allocatable, Cluster, Nodes};
 use crate::kueue::accelerators;
 use crate::scheduler::amount::ONE;
 
-/// The amounts to add, or why they are not known. With no `device_classes`, a failed read is given beside them instead.
+/// The amounts to add, or why they are not known. With no `device_classes` a failed read is no error, and its cause comes
+/// with the amounts.
 pub async fn read(
     spec: &Spec,
     labels: &BTreeMap<String, String>,
