@@ -188,7 +188,10 @@ impl Error {
 
 pub(super) fn blank_out(message: &mut String, secrets: &[impl AsRef<str>]) {
     // Shorter values would blank out ordinary words.
-    for secret in secrets.iter().map(AsRef::as_ref).filter(|secret| secret.len() >= 6) {
+    let mut secrets: Vec<&str> = secrets.iter().map(AsRef::as_ref).filter(|secret| secret.len() >= 6).collect();
+    // A secret may hold another, as a URL holds its host. With the inner one blanked out, it would not be found.
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    for secret in secrets {
         *message = message.replace(secret, HIDDEN);
     }
 }

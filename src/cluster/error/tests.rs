@@ -94,6 +94,12 @@ fn a_secret_that_the_server_quotes_is_blanked_out() {
 }
 
 #[test]
+fn a_secret_that_holds_another_is_blanked_out_whole() {
+    let error = says(400, "cannot use me:hunter22@db.internal").without(&["db.internal", "me:hunter22@db.internal"]);
+    assert_eq!(error.to_string(), "cannot use (hidden) (HTTP 400)");
+}
+
+#[test]
 fn only_a_server_error_in_unknown_words_can_turn_out_to_last() {
     assert!(says(500, "Internal error occurred: add operation does not apply").is_unexplained());
     for error in [says(500, "etcdserver: no leader"), says(500, "rpc error: EOF"), says(500, ""), says(503, "busy")] {
