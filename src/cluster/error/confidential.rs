@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use crate::syntax::json::Lookup;
 
-pub(super) const HIDDEN: &str = "(hidden)";
+pub(in crate::cluster) const HIDDEN: &str = "(hidden)";
 
 /// What the API server writes before the value of a field that it refuses.
 const BEFORE_A_VALUE: [&str; 4] = ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: "];

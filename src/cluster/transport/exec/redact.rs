@@ -1,23 +1,20 @@
 //! Makes a failed plugin's stderr fit to show. Nobody knows what a plugin prints, so whatever is shaped like a
 //! credential is hidden, along with the credentials that are known.
 
+use crate::cluster::error::blank_out;
+use crate::cluster::error::confidential::HIDDEN;
 use crate::syntax::names::suggests_a_secret;
 
-const HIDDEN: &str = "(hidden)";
 const LINES: usize = 5;
 const LONGEST_LINE: usize = 400;
-
-/// A known value shorter than this would blank out ordinary words.
-const SHORTEST_KNOWN: usize = 6;
 
 /// From this length on, a run of a token's characters is shown only if it reads as words.
 const SHORTEST_TOKEN: usize = 16;
 
 /// The last lines of `stderr`, without the `known` secrets and anything that looks like one.
 pub fn last_lines(stderr: &str, known: &[String]) -> Vec<String> {
-    let mut known: Vec<_> = known.iter().filter(|secret| secret.len() >= SHORTEST_KNOWN).collect();
-    known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    let text = known.iter().fold(without_colours(stderr), |text, secret| text.replace(*secret, HIDDEN));
+    let mut text = without_colours(stderr);
+    blank_out(&mut text, known);
     let mut is_in_pem = false;
     let mut is_shown = |line: &&str| {
         let was_in_pem = is_in_pem || line.contains("-----BEGIN");
