@@ -9,7 +9,8 @@ use clap::{ArgGroup, Args, ValueHint};
 use super::asking::{self, ClusterFlags, Format, Refusal};
 use crate::inspect::Exit;
 use crate::inspect::explain::draft::{self, Draft};
-use crate::inspect::explain::find::{self, JobPath, Unanswered};
+use crate::inspect::explain::find::JobPath;
+use crate::inspect::explain::read::{self, Unanswered};
 use crate::inspect::terminal::{self, Terminal};
 use crate::syntax::yaml::Limits;
 
@@ -37,10 +38,10 @@ pub async fn run(ExplainFlags { job, filename, namespace, output, clusters }: Ex
     let namespace = namespace.or(targets.first().map(|target| target.namespace.clone())).unwrap_or_default();
     let mut explanations = Vec::new();
     if let Some(job) = &job {
-        explanations.push(find::submitted(&targets, job, &namespace).await.map_err(refusal)?);
+        explanations.push(read::submitted(&targets, job, &namespace).await.map_err(refusal)?);
     }
     for draft in &drafts {
-        explanations.push(find::drafted(&targets, draft, &namespace).await.map_err(refusal)?);
+        explanations.push(read::drafted(&targets, draft, &namespace).await.map_err(refusal)?);
     }
     let text = match output {
         Format::Json => explanations.iter().map(terminal::json).collect(),

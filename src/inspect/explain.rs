@@ -1,6 +1,6 @@
 //! Why a job waits, and what would make it start.
 //!
-//! [`find`] reads a [`Scene`], and all the rest is pure. A job is judged where it was submitted, and then on each worker
+//! [`read`] reads a [`Scene`], and all the rest is pure. A job is judged where it was submitted, and then on each worker
 //! that a manager would send it to. A remedy is found by making its steps in the model until the job starts there.
 
 mod answer;
@@ -8,6 +8,7 @@ pub mod draft;
 pub mod find;
 mod fixes;
 mod quota;
+pub mod read;
 mod remedies;
 mod scene;
 mod standing;

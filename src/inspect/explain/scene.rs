@@ -134,6 +134,32 @@ impl Place {
 }
 
 impl Scene {
+    pub fn set_workload(&mut self, cluster: &str, workload: Json) {
+        self.job = record(&renewed(&workload, self.now)).map(|it| JobRef::of(&it, cluster)).unwrap_or_default();
+        (self.home.name, self.home.workload) = (cluster.to_owned(), workload);
+    }
+
+    pub fn set_draft(&mut self, cluster: &str, namespace: &str, draft: Draft, stage: Stage) {
+        let mut workload =
+            if stage == Stage::Draft { renewed(&draft.workload, self.now) } else { draft.workload.clone() };
+        set(&mut workload, &["metadata", "namespace"], namespace);
+        let (name, kind) = (draft.name.clone(), draft.kind.name.clone());
+        self.job =
+            JobRef { namespace: namespace.to_owned(), name, kind, cluster: cluster.to_owned(), ..JobRef::default() };
+        (self.home.name, self.home.workload, self.stage, self.draft) =
+            (cluster.to_owned(), workload, stage, Some(draft));
+    }
+
+    /// Kueue gives a new job that names no queue its namespace's LocalQueue `default`.
+    pub fn default_queue(&mut self) {
+        if self.stage == Stage::Draft
+            && self.home.local_queue().is_empty()
+            && self.home.view.object("LocalQueue", "default").is_some()
+        {
+            set(&mut self.home.workload, &["spec", "queueName"], "default");
+        }
+    }
+
     pub fn is_as_read(&self) -> bool {
         self.changes == 0 && self.ending.is_empty()
     }
