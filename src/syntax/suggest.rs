@@ -14,11 +14,16 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// A sentence, with a leading space, that offers the nearest candidate, or else lists them if they are few.
+/// A sentence, with a leading space, that offers the nearest candidate.
+pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    nearest(word, candidates).map(|found| format!(" Did you mean {found:?}?"))
+}
+
+/// As [`did_you_mean`], or else a sentence that lists the candidates if they are few.
 pub fn hint<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let candidates: Vec<_> = candidates.into_iter().collect();
-    match nearest(word, candidates.iter().copied()) {
-        Some(found) => format!(" Did you mean {found:?}?"),
+    match did_you_mean(word, candidates.iter().copied()) {
+        Some(sentence) => sentence,
         None if (1..=20).contains(&candidates.len()) => format!(" Choose from: {}.", candidates.join(", ")),
         None => String::new(),
     }

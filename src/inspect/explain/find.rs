@@ -1,5 +1,6 @@
 //! From the name that a user typed to a job's Workloads on one cluster.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use futures::future::try_join_all;
@@ -9,6 +10,7 @@ use crate::cluster::{Cluster, Detail, Error, Kind, Query, Recency, group_of};
 use crate::kueue::{frameworks, lifecycle, selector};
 use crate::snapshot::objects::{get, if_permitted, list, served};
 use crate::syntax::json::Lookup;
+use crate::syntax::suggest;
 
 /// Jobs and JobSets, which are asked for before any Workload is listed.
 const COMMON_KINDS: usize = 2;
@@ -26,11 +28,16 @@ pub struct JobPath {
 
 /// What one cluster has under a name.
 pub(super) enum Found {
-    Nothing,
     Workloads(Vec<Json>),
     WithoutWorkload(Json),
-    /// With their kinds.
+    /// The kinds of the jobs that share the name.
     Several(Vec<String>),
+}
+
+/// A cluster has nothing under a name.
+pub(super) struct Absent {
+    /// The names of the namespace's other Workloads and their jobs, as far as the path allows their kinds.
+    pub others: BTreeSet<String>,
 }
 
 impl FromStr for JobPath {
@@ -55,27 +62,42 @@ impl JobPath {
         self.kind.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(kind))
     }
 
-    pub(super) async fn search(&self, cluster: &Cluster, namespace: &str) -> Result<Found, Error> {
+    pub(super) async fn search(&self, cluster: &Cluster, namespace: &str) -> Result<Result<Found, Absent>, Error> {
         let kind = workload_kind(cluster).await?;
         if self.allows(&kind.name)
             && let Some(workload) = if_permitted(get(cluster, &kind, Some(namespace), &self.name).await)?.flatten()
         {
-            return Ok(Found::Workloads(vec![workload]));
+            return Ok(Ok(Found::Workloads(vec![workload])));
         }
         let (common, rare) = frameworks::ALL.split_at(COMMON_KINDS);
-        let mut jobs = self.jobs(cluster, namespace, common).await?;
+        let (mut jobs, mut others) = (self.jobs(cluster, namespace, common).await?, BTreeSet::new());
         if jobs.is_empty() {
-            let owned = owned(cluster, namespace, |kind, name| self.allows(kind) && name == self.name).await?;
+            let owned = workloads_where(cluster, namespace, |workload| {
+                others.extend(self.other_names(workload).map(str::to_owned));
+                jobs_of(workload).any(|(kind, name)| self.allows(kind) && name == self.name)
+            });
+            let owned = owned.await?;
             if !owned.is_empty() {
-                return Ok(Found::Workloads(owned));
+                return Ok(Ok(Found::Workloads(owned)));
             }
             jobs = self.jobs(cluster, namespace, rare).await?;
         }
-        match <[Json; 1]>::try_from(jobs) {
-            Ok([job]) => of_job(cluster, namespace, job).await,
-            Err(jobs) if jobs.is_empty() => Ok(Found::Nothing),
+        Ok(match <[Json; 1]>::try_from(jobs) {
+            Ok([job]) => Ok(of_job(cluster, namespace, job).await?),
+            Err(jobs) if jobs.is_empty() => Err(Absent { others }),
             Err(jobs) => Ok(Found::Several(jobs.iter().map(|job| job.text(&["kind"]).to_owned()).collect())),
-        }
+        })
+    }
+
+    /// The names by which a path of this kind would find a Workload, but for its own.
+    fn other_names<'a>(&self, workload: &'a Json) -> impl Iterator<Item = &'a str> {
+        let names = jobs_of(workload).chain([("Workload", workload.text(&["metadata", "name"]))]);
+        names.filter(|(kind, name)| self.allows(kind) && *name != self.name).map(|(_, name)| name)
+    }
+
+    /// A sentence, with a leading space, if one of the names is near this one.
+    pub(super) fn hint(&self, others: &BTreeSet<String>) -> String {
+        suggest::did_you_mean(&self.name, others.iter().map(String::as_str)).unwrap_or_default()
     }
 
     async fn jobs(
@@ -100,21 +122,25 @@ pub(super) fn owners(object: &Json) -> std::slice::Iter<'_, Json> {
     object.items(&["metadata", "ownerReferences"])
 }
 
-/// The Workloads of a namespace that belong to a job of the chosen kind and name.
-async fn owned(cluster: &Cluster, namespace: &str, is_chosen: impl Fn(&str, &str) -> bool) -> Result<Vec<Json>, Error> {
+/// The kind and name of each job that a Workload belongs to.
+fn jobs_of(workload: &Json) -> impl Iterator<Item = (&str, &str)> {
+    let notes = workload.at(&["metadata", "annotations"]);
+    let noted = notes.text(&["kueue.x-k8s.io/job-owner-gvk"]).split_once(", Kind=");
+    let noted = noted.map(|(_, kind)| (kind, notes.text(&["kueue.x-k8s.io/job-owner-name"])));
+    // A manager's copy has no owner. Its name is the job's kind, the job's name and a hash.
+    let is_copy = workload.at(&["metadata", "labels", "kueue.x-k8s.io/multikueue-origin"]).is_string();
+    let of_copy = if is_copy { workload.text(&["metadata", "name"]).rsplit_once('-') } else { None };
+    let of_copy = of_copy.and_then(|(name, _)| name.split_once('-'));
+    owners(workload).map(|owner| (owner.text(&["kind"]), owner.text(&["name"]))).chain(noted).chain(of_copy)
+}
+
+async fn workloads_where(
+    cluster: &Cluster,
+    namespace: &str,
+    mut is_chosen: impl FnMut(&Json) -> bool,
+) -> Result<Vec<Json>, Error> {
     let mut found = Vec::new();
-    let keep = |workload: Json| {
-        let notes = workload.at(&["metadata", "annotations"]);
-        let noted = notes.text(&["kueue.x-k8s.io/job-owner-gvk"]).split_once(", Kind=");
-        let is_noted = noted.is_some_and(|(_, kind)| is_chosen(kind, notes.text(&["kueue.x-k8s.io/job-owner-name"])));
-        // A manager's copy has no owner. Its name is the job's kind, the job's name and a hash.
-        let named = workload.text(&["metadata", "name"]).rsplit_once('-').and_then(|(name, _)| name.split_once('-'));
-        let is_copy = workload.at(&["metadata", "labels", "kueue.x-k8s.io/multikueue-origin"]).is_string();
-        let is_noted = is_noted || is_copy && named.is_some_and(|(kind, name)| is_chosen(kind, name));
-        if is_noted || owners(&workload).any(|owner| is_chosen(owner.text(&["kind"]), owner.text(&["name"]))) {
-            found.push(workload);
-        }
-    };
+    let keep = |workload: Json| found.extend(is_chosen(&workload).then_some(workload));
     cluster.scan(&lifecycle::query("Workload").in_namespace(Some(namespace)), keep).await?;
     Ok(found)
 }
@@ -152,11 +178,34 @@ async fn of_job(cluster: &Cluster, namespace: &str, mut job: Json) -> Result<Fou
                 pod.entries(&["metadata", "labels"]).map(|(key, value)| (key.clone(), value.text(&[]).to_owned()));
             selector::matches(job.at(&["spec", "selector"]), &labels.collect())
         });
-        let is_chosen = |kind: &str, name: &str| {
+        let is_chosen = |(kind, name): (&str, &str)| {
             (job["kind"] == kind && job["metadata"]["name"] == name)
                 || (kind == "Pod" && pods.iter().any(|pod| pod["metadata"]["name"] == name))
         };
-        workloads = owned(cluster, namespace, is_chosen).await?;
+        workloads = workloads_where(cluster, namespace, |workload| jobs_of(workload).any(is_chosen)).await?;
     }
     Ok(if workloads.is_empty() { Found::WithoutWorkload(job) } else { Found::Workloads(workloads) })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_misspelt_name_gets_a_near_one_of_its_kind() {
+        let owner = json!({"kind": "JobSet", "name": "llama"});
+        let workload = json!({"metadata": {"name": "jobset-llama-1a2b3", "ownerReferences": [owner]}});
+        for (path, expected) in [
+            ("lama", r#" Did you mean "llama"?"#),
+            ("ml/jobset/lama", r#" Did you mean "llama"?"#),
+            ("jobset-llama-1a2b", r#" Did you mean "jobset-llama-1a2b3"?"#),
+            ("ml/Job/lama", ""),
+            ("bert", ""),
+        ] {
+            let path: JobPath = path.parse().unwrap();
+            assert_eq!(path.hint(&path.other_names(&workload).map(str::to_owned).collect()), expected, "{path:?}");
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Reads a job's [`Scene`] from the clusters, and has it explained.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
 use super::answer::Explanation;
@@ -52,15 +54,15 @@ fn homes_and_workers(targets: &[Target]) -> (&[Target], &[Target]) {
 /// Explains a job that was submitted. `namespace` is for a path that has none.
 pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> Result<Explanation, Unanswered> {
     let (namespace, (homes, workers)) = (path.namespace.as_deref().unwrap_or(namespace), homes_and_workers(targets));
-    let mut failures = Vec::new();
+    let (mut failures, mut other_names) = (Vec::new(), BTreeSet::new());
     // A job that is not on the manager may have been submitted to a worker itself.
     for (candidates, workers) in [(homes, workers), (workers, &[][..])] {
         let results = read_each(candidates, |target| path.search(&target.cluster, namespace)).await;
         let mut found = Vec::new();
         for (target, result) in candidates.iter().zip(results) {
             match result {
-                Ok(Found::Nothing) => {}
-                Ok(some) => found.push((target, some)),
+                Ok(Ok(some)) => found.push((target, some)),
+                Ok(Err(absent)) => other_names.extend(absent.others),
                 Err(error) => failures.push((target.cluster.name().to_owned(), error.to_string())),
             }
         }
@@ -80,7 +82,6 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
                 let choices = listed(kinds.iter().map(|kind| format!("{namespace}/{kind}/{}", path.name)), usize::MAX);
                 return Err(Unanswered::NoSuchJob(format!("Several jobs have this name. Write one of {choices}.")));
             }
-            Found::Nothing => Ok(()),
         };
         read.map_err(|error| cannot_read(home, &error))?;
         scene.read_workers(workers).await;
@@ -95,9 +96,10 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
     let (answered, kind) = (listed(answered, usize::MAX), path.kind.as_deref().unwrap_or("job or Workload"));
     let absent = (!answered.is_empty()).then(|| {
         format!(
-            "There is no {kind} {} in the namespace {namespace} on {answered}. Write NAMESPACE/NAME, as `kubectl get \
-             workloads --all-namespaces` shows them.",
-            path.name
+            "There is no {kind} {} in the namespace {namespace} on {answered}.{} Write NAMESPACE/NAME, as `kubectl \
+             get workloads --all-namespaces` shows them.",
+            path.name,
+            path.hint(&other_names)
         )
     });
     let message = Vec::from_iter(absent.into_iter().chain(failures.iter().map(scene::cannot_read))).join(" ");

@@ -177,8 +177,7 @@ impl Gates {
         match history.iter().find(|(minor, patch, stage)| (*minor, *patch) > now && *stage != Stage::Absent) {
             Some((minor, patch, _)) => format!(" It arrives in 0.{minor}.{patch}. Remove it, or raise `version`."),
             None if !history.is_empty() => " Only earlier releases had it. Remove it.".to_owned(),
-            None => suggest::nearest(name, self.all().into_keys())
-                .map_or(" Remove it.".to_owned(), |near| format!(" Did you mean {near:?}?")),
+            None => suggest::did_you_mean(name, self.all().into_keys()).unwrap_or_else(|| " Remove it.".to_owned()),
         }
     }
 
