@@ -12,7 +12,7 @@ mod read;
 mod tests;
 pub mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::cluster::ClusterView;
 use self::cluster::JobCounts;
@@ -41,6 +41,8 @@ pub struct FleetView<'a> {
     /// What could not be read.
     gaps: Vec<Problem>,
     rollouts: Vec<Problem>,
+    /// Why a resource that was asked for has no pool. These leave the verdict as it is.
+    unshown: Vec<Problem>,
     /// Devices first, each with its cluster's name.
     pools: Vec<(&'a str, &'a Pool)>,
 }
@@ -64,6 +66,20 @@ fn merged(problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
         }
     }
     merged
+}
+
+/// `nvidia.com/gpu` is also called `gpu`.
+fn is_called(resource: &str, name: &str) -> bool {
+    resource.strip_suffix(name).is_some_and(|domain| domain.is_empty() || domain.ends_with('/'))
+}
+
+/// `covered` has the resources of all the queues that were read.
+fn why_no_pool(asked: &str, covered: &BTreeSet<&str>) -> String {
+    if covered.iter().any(|resource| is_called(resource, asked)) {
+        return format!("The quota of {asked:?} has no limit, so it has no pool to show.");
+    }
+    let others = if covered.is_empty() { String::new() } else { format!(" They have {}.", listed(covered, 20)) };
+    format!("None of the queues that were read has the resource {asked:?}.{others}")
 }
 
 impl<'a> FleetView<'a> {
@@ -91,11 +107,17 @@ impl<'a> FleetView<'a> {
         let rollouts =
             answered().flat_map(|(name, view)| view.rollouts.iter().map(move |text| Problem::on(name, text)));
         let pools = answered().flat_map(|(name, view)| view.pools.iter().map(move |pool| (name, pool)));
-        let is_chosen = |name: &str| resources.iter().any(|it| name == it || name.ends_with(&format!("/{it}")));
+        let is_chosen = |resource: &str| resources.iter().any(|asked| is_called(resource, asked));
         let mut pools: Vec<_> =
             pools.filter(|(_, pool)| resources.is_empty() || is_chosen(&pool.of.resource)).collect();
         pools.sort_by_key(|(_, pool)| std::cmp::Reverse(amount::rank(&pool.of.resource)));
-        Self { problems: merged(problems), gaps: merged(gaps), rollouts: merged(rollouts), pools, clusters }
+        let quotas = answered().flat_map(|(_, view)| view.queues.values()).flat_map(|queue| queue.quotas.keys());
+        let covered: BTreeSet<_> = quotas.map(|of| of.resource.as_str()).collect();
+        let unshown =
+            resources.iter().filter(|asked| pools.iter().all(|(_, pool)| !is_called(&pool.of.resource, asked)));
+        let unshown =
+            merged(unshown.map(|asked| Problem { clusters: Default::default(), text: why_no_pool(asked, &covered) }));
+        Self { problems: merged(problems), gaps: merged(gaps), rollouts: merged(rollouts), unshown, pools, clusters }
     }
 
     pub fn exit(&self) -> Exit {
@@ -151,8 +173,12 @@ impl<'a> FleetView<'a> {
 
     /// Each with a sign and a tone for its kind.
     fn notes(&self) -> impl Iterator<Item = (&'static str, Tone, String)> {
-        let kinds =
-            [("✗", Tone::Bad, &self.problems), ("?", Tone::Warning, &self.gaps), ("↻", Tone::Accent, &self.rollouts)];
+        let kinds = [
+            ("✗", Tone::Bad, &self.problems),
+            ("?", Tone::Warning, &self.gaps),
+            ("↻", Tone::Accent, &self.rollouts),
+            ("!", Tone::Warning, &self.unshown),
+        ];
         kinds.into_iter().flat_map(|(sign, tone, notes)| {
             notes.iter().map(move |Problem { clusters, text }| match clusters.is_empty() {
                 true => (sign, tone, text.clone()),

@@ -159,6 +159,24 @@ fn devices_come_first_and_amounts_are_short() {
 }
 
 #[test]
+fn a_resource_that_has_no_pool_gets_a_note() {
+    let both = json!({"spec": {"resourceGroups": [groups(GPU, "8")[0], groups("cpu", "1E")[0]]}});
+    let view = view(&[with(queue("a", "", ["8", "0"], [0, 0]), both)], &[]);
+    let asking = |resources: &[String]| {
+        let fleet = FleetView::new(vec![Asked { name: "us", role: Role::Worker, answer: Ok(&view) }], resources);
+        (fleet.exit(), Vec::from_iter(fleet.notes().filter(|(sign, ..)| *sign == "!").map(|(.., text)| text)).concat())
+    };
+    for (resource, expected) in [
+        ("gpu", ""),
+        (GPU, ""),
+        ("cpu", r#"The quota of "cpu" has no limit, so it has no pool to show."#),
+        ("pu", r#"None of the queues that were read has the resource "pu". They have cpu, nvidia.com/gpu."#),
+    ] {
+        assert_eq!(asking(&[resource.to_owned()]), (asking(&[]).0, expected.to_owned()));
+    }
+}
+
+#[test]
 fn no_line_is_wider_than_the_terminal() {
     let objects = [&two_teams()[..], &[queue(&"long-".repeat(40), "ml", ["1", "0"], [0, 0])]].concat();
     let view = view(&objects, &["Namespace"]);
