@@ -2,6 +2,7 @@
 
 mod redact;
 
+use std::io::ErrorKind;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -54,15 +55,23 @@ pub async fn run(plugin: &ExecConfig, endpoint: &Endpoint, limit: Duration) -> R
     let summary = |what: String| format!("the exec plugin {command:?} {what}");
     let failed = |what| Error::Credentials(summary(what));
     let _turn = RUNNING.acquire().await;
-    let started = tokio::process::Command::new(command)
-        .args(plugin.args.iter().flatten())
-        .envs(variables(plugin))
-        .env("KUBERNETES_EXEC_INFO", request(plugin, endpoint).to_string())
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn();
+    let start = |program: &str| {
+        tokio::process::Command::new(program)
+            .args(plugin.args.iter().flatten())
+            .envs(variables(plugin))
+            .env("KUBERNETES_EXEC_INFO", request(plugin, endpoint).to_string())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+    };
+    let started = start(command).or_else(|cause| {
+        // On Windows Rust looks only for an `.exe`. kubectl also finds scripts, which `gcloud` and `az` are there.
+        let may_be_script = cfg!(windows) && cause.kind() == ErrorKind::NotFound && !command.contains(['/', '\\']);
+        let endings: &[&str] = if may_be_script { &["bat", "cmd"] } else { &[] };
+        endings.iter().find_map(|ending| start(&format!("{command}.{ending}")).ok()).ok_or(cause)
+    });
     let mut child = started.map_err(|cause| {
         let hint = plugin.install_hint.as_deref().unwrap_or("Install it, or correct `exec.command`");
         failed(format!("cannot be started: {cause}. {hint}"))
