@@ -95,12 +95,20 @@ impl Nodes {
         self.count += 1;
     }
 
+    /// Tells by a node's position whether it has all of the labels, and any value for each of the keys.
+    fn having(&self, labels: &BTreeMap<String, String>, keys: &[&str]) -> impl Fn(usize) -> bool + use<> {
+        let (mut matches, wanted) = (vec![0; self.count], labels.len() + keys.len());
+        let exact = labels.iter().filter_map(|(key, value)| self.labelled.get(key)?.get(value));
+        let any = keys.iter().filter_map(|key| self.labelled.get(*key)).flat_map(HashMap::values);
+        for position in exact.chain(any).flatten() {
+            matches.get_mut(*position).into_iter().for_each(|count| *count += 1);
+        }
+        move |position| matches.get(position) == Some(&wanted)
+    }
+
     /// The nodes that have all of these labels.
     pub fn sum(&self, labels: &BTreeMap<String, String>) -> Sum {
-        let mut matches = vec![0; self.count];
-        let having = labels.iter().filter_map(|(key, value)| self.labelled.get(key)?.get(value)).flatten();
-        having.for_each(|position| matches.get_mut(*position).into_iter().for_each(|count| *count += 1));
-        let is_chosen = |position: usize| matches.get(position) == Some(&labels.len());
+        let is_chosen = self.having(labels, &[]);
         let total = |(resource, amounts): (&String, &Vec<(usize, i128)>)| {
             let chosen = amounts.iter().filter(|(position, _)| is_chosen(*position)).map(|(_, amount)| *amount);
             Some((resource.clone(), chosen.reduce(i128::saturating_add)?))
@@ -117,14 +125,12 @@ impl Nodes {
         labels: &BTreeMap<String, String>,
         keys: impl IntoIterator<Item = &'k str>,
     ) -> Vec<&NodeSpec> {
-        let (keys, mut matches) = (Vec::from_iter(keys), vec![0; self.count]);
-        let exact = labels.iter().filter_map(|(key, value)| self.labelled.get(key)?.get(value));
-        let any = keys.iter().filter_map(|key| self.labelled.get(*key)).flat_map(HashMap::values);
-        for position in exact.chain(any).flatten() {
-            matches.get_mut(*position).into_iter().for_each(|count| *count += 1);
-        }
-        let is_chosen = |position: &usize| matches.get(*position) == Some(&(labels.len() + keys.len()));
-        self.specs.iter().filter(|(_, positions)| positions.iter().any(is_chosen)).map(|(spec, _)| spec).collect()
+        let is_chosen = self.having(labels, &Vec::from_iter(keys));
+        self.specs
+            .iter()
+            .filter(|(_, positions)| positions.iter().copied().any(&is_chosen))
+            .map(|(spec, _)| spec)
+            .collect()
     }
 
     /// The values that a label has on any node.

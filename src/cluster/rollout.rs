@@ -108,7 +108,7 @@ pub fn unfinished(workload: &Json) -> Option<String> {
 
 /// The pods that a Deployment selects.
 pub fn pods_of(deployment: &Json) -> Query {
-    selected(deployment, Kind::new("v1", "Pod"), Detail::Full)
+    selected(deployment, Kind::pod(), Detail::Full)
 }
 
 fn selected(deployment: &Json, kind: Kind, detail: Detail) -> Query {

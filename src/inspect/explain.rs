@@ -85,11 +85,7 @@ fn explain(scenes: &[Scene], unread: &[(String, String)]) -> Option<Explanation>
         .draft
         .as_ref()
         .and_then(|draft| if is_managed && first.stage == Stage::Draft { draft.note } else { None });
-    let unknown = unread.iter().map(|(name, _)| ClusterAnswer {
-        name: name.clone(),
-        finding: Finding::new(Reason::Unknown, "It could not be read."),
-        kueue_message: None,
-    });
+    let unknown = unread.iter().map(|(name, _)| ClusterAnswer::unreadable(name));
     let remedies = courses.iter_mut().filter(|course| course.state == state).flat_map(|it| it.remedies.drain(..));
     let remedies: Vec<_> = remedies.collect();
     let mut explanation = Explanation {

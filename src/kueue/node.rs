@@ -40,7 +40,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.value.items(&[]).filter_map(Json::as_str)
+        self.value.texts(&[])
     }
 
     /// How many items it has.

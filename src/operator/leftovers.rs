@@ -110,7 +110,7 @@ pub async fn release(
         remove_finalizers(on, query, finalizer, is_chosen).await.map_err(failed)?;
     }
     if operator.is_kueue() {
-        let pods = Query::new(Kind::new("v1", "Pod"), Detail::Metadata).labelled(MANAGED_POD.to_owned());
+        let pods = Query::new(Kind::pod(), Detail::Metadata).labelled(MANAGED_POD.to_owned());
         remove_finalizers(on, pods, MANAGED_POD, |_| true).await.map_err(failed)?;
     }
     Ok(())

@@ -79,8 +79,8 @@ pub fn configuration_in(operator: &Operator, config_map: &Json) -> Option<Json> 
 /// A configuration file, with the gates that the Deployment's `--feature-gates` flag sets.
 pub fn with_gate_flag(deployment: &Json, mut file: Json) -> Json {
     let containers = deployment.items(CONTAINERS);
-    let arguments = containers.flat_map(|container| container.items(&["command"]).chain(container.items(&["args"])));
-    if let Some(flag) = GateFlag::find(&Path::default(), &arguments.filter_map(Json::as_str).collect::<Vec<_>>()) {
+    let arguments = containers.flat_map(|container| container.texts(&["command"]).chain(container.texts(&["args"])));
+    if let Some(flag) = GateFlag::find(&Path::default(), &arguments.collect::<Vec<_>>()) {
         json_patch::merge(&mut file, &flag.as_config);
     }
     file

@@ -35,6 +35,10 @@ impl Kind {
         Self::new("v1", "ConfigMap")
     }
 
+    pub fn pod() -> Self {
+        Self::new("v1", "Pod")
+    }
+
     pub fn deployment() -> Self {
         Self::new("apps/v1", "Deployment")
     }

@@ -247,6 +247,17 @@ impl fmt::Display for JobRef {
     }
 }
 
+impl ClusterAnswer {
+    /// For a cluster on which Kueue has said nothing of the job.
+    pub fn new(name: &str, finding: Finding) -> Self {
+        Self { name: name.to_owned(), finding, kueue_message: None }
+    }
+
+    pub fn unreadable(name: &str) -> Self {
+        Self::new(name, Finding::new(Reason::Unknown, "It could not be read."))
+    }
+}
+
 impl Finding {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         let (jobs, preempted_in_turn, queue, position, fixes, dispatched) = Default::default();

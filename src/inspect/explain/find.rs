@@ -168,7 +168,7 @@ async fn of_job(cluster: &Cluster, namespace: &str, mut job: Json) -> Result<Fou
         // The Workloads of a Deployment belong to its pods.
         let labels =
             job.entries(&["spec", "selector", "matchLabels"]).map(|(key, value)| format!("{key}={}", value.text(&[])));
-        let query = Query::new(Kind::new("v1", "Pod"), Detail::Metadata)
+        let query = Query::new(Kind::pod(), Detail::Metadata)
             .in_namespace(Some(namespace))
             .labelled(Vec::from_iter(labels).join(","));
         let mut pods =

@@ -28,10 +28,10 @@ pub enum Licence {
 }
 
 /// The operation of a JSON patch that sets a value, with whichever of its parents are missing.
-pub fn set(object: &Json, path: &[&str], value: Json) -> Json {
+pub fn add_operation(object: &Json, path: &[&str], value: Json) -> Json {
     match path.split_last() {
         Some((last, parents)) if !parents.is_empty() && !object.at(parents).is_object() => {
-            set(object, parents, json!({*last: value}))
+            add_operation(object, parents, json!({*last: value}))
         }
         _ => {
             let pointer: String =
@@ -89,7 +89,7 @@ pub fn licence(place: &Place, queue: &str, licence: Licence) -> Option<Step> {
         }
         _ => return None,
     };
-    let operation = set(object, &["spec", "preemption", field], json!(value));
+    let operation = add_operation(object, &["spec", "preemption", field], json!(value));
     Some(patch(place, "ClusterQueue", object, vec![operation], format!("with {attribute} = \"{value}\"")))
 }
 
@@ -116,7 +116,7 @@ impl Obstacle<'_> {
                 let clause = format!("with {drain}stop_policy = \"None\" for {queue}{}", self.on());
                 Finding::new(Reason::QueueHeld, format!("{queue} is held by its stop policy, and admits nothing."))
                     .fixed_by(self.patch(&queue.kind, &queue.name, clause, |object| {
-                        Some(vec![set(object, &["spec", "stopPolicy"], json!("None"))])
+                        Some(vec![add_operation(object, &["spec", "stopPolicy"], json!("None"))])
                     }))
             }
             Inadmissible::Inactive { queue, lacks } => inactive(
@@ -245,7 +245,11 @@ impl Obstacle<'_> {
             namespace,
             format!("with the label {pairs} on the namespace {namespace}{}", self.on()),
             |object| {
-                Some(new.iter().map(|(key, value)| set(object, &["metadata", "labels", key], json!(value))).collect())
+                Some(
+                    new.iter()
+                        .map(|(key, value)| add_operation(object, &["metadata", "labels", key], json!(value)))
+                        .collect(),
+                )
             },
         )
     }

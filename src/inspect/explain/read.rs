@@ -300,7 +300,7 @@ impl Scene {
                     .push((metadata.text(&["name"]).to_owned(), unplaced.or(waiting).unwrap_or_default().to_owned()));
             }
         };
-        let query = Query::new(Kind::new("v1", "Pod"), Detail::Full).in_namespace(Some(&job.namespace));
+        let query = Query::new(Kind::pod(), Detail::Full).in_namespace(Some(&job.namespace));
         if let Err(error) = cluster.scan(&query, keep).await {
             self.are_pods_unread = true;
             self.failures.push((format!("its pods on {}", cluster.name()), error.to_string()));

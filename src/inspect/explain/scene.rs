@@ -165,7 +165,7 @@ impl Scene {
     }
 
     /// The job's Workload on a cluster, or the copy that it would get there.
-    pub fn workload_on<'a>(&self, place: &'a Place) -> Cow<'a, Json> {
+    fn workload_on<'a>(&self, place: &'a Place) -> Cow<'a, Json> {
         if place.workload.is_null() {
             Cow::Owned(renewed(&self.home.workload, self.now))
         } else {
@@ -254,21 +254,22 @@ impl Scene {
     }
 
     pub fn judge_route(&self, route: &Route, manager: &Finding) -> ClusterAnswer {
-        let bare = |name: &str, finding| ClusterAnswer { name: name.to_owned(), finding, kueue_message: None };
         match route {
             Route::Read(position) => {
                 let place = &self.workers[*position];
                 let kueue_message = standing::kueue_message(&place.workload);
-                ClusterAnswer { kueue_message, ..bare(&place.name, self.judge(place, Some(manager))) }
+                ClusterAnswer { kueue_message, ..ClusterAnswer::new(&place.name, self.judge(place, Some(manager))) }
             }
-            Route::Down(name) => bare(name, Finding::new(Reason::NoWorker, "The manager cannot reach it.")),
+            Route::Down(name) => {
+                ClusterAnswer::new(name, Finding::new(Reason::NoWorker, "The manager cannot reach it."))
+            }
             Route::Unread(name) if self.failures.iter().any(|(failed, _)| failed == name) => {
-                bare(name, Finding::new(Reason::Unknown, "It could not be read."))
+                ClusterAnswer::unreadable(name)
             }
             Route::Unread(name) => {
                 let flag = if self.home.view.sees(Hidden::Connections) { name } else { "NAME" };
                 let message = format!("It was not read. Name it with --worker {flag}=CONTEXT, beside --manager.");
-                bare(name, Finding::new(Reason::Unknown, message))
+                ClusterAnswer::new(name, Finding::new(Reason::Unknown, message))
             }
         }
     }

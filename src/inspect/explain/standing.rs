@@ -156,7 +156,7 @@ pub fn of_status(scene: &Scene, place: &Place, workload: &Json) -> Option<Findin
             place,
             "Workload",
             workload,
-            vec![fixes::set(workload, &["spec", "active"], json!(true))],
+            vec![fixes::add_operation(workload, &["spec", "active"], json!(true))],
             clause,
         );
         return Some(Finding::new(Reason::Deactivated, message).fixed_by(fix));

@@ -98,9 +98,12 @@ impl Gates {
 
     /// Whether a library of Kubernetes's registers the gate in this release.
     pub fn links(&self, name: &str) -> bool {
+        self.linked().any(|entry| entry.split('=').next() == Some(name))
+    }
+
+    fn linked(&self) -> impl Iterator<Item = &'static str> {
         let tables = self.target.operator.config_tables.into_iter();
-        let mut linked = tables.flat_map(|tables| library_gates::linked(tables, self.target.minor()));
-        linked.any(|entry| entry.split('=').next() == Some(name))
+        tables.flat_map(|tables| library_gates::linked(tables, self.target.minor()))
     }
 
     /// Whether this release has the gate, has it off, and lets it be turned on.
@@ -150,10 +153,9 @@ impl Gates {
     /// A name that is not one of this release's own gates.
     fn check_foreign(&self, name: &str, node: &Node, found: &mut ConfigFindings) {
         let target = &self.target;
-        let mut linked =
-            target.operator.config_tables.into_iter().flat_map(|tables| library_gates::linked(tables, target.minor()));
-        let lock =
-            linked.find_map(|entry| entry.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('=')));
+        let lock = self
+            .linked()
+            .find_map(|entry| entry.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('=')));
         let advice = match lock.map(|lock| lock.trim_start_matches('=')) {
             Some(lock) if lock.parse().is_ok_and(|lock: bool| *node.value == !lock) => {
                 return found

@@ -83,7 +83,7 @@ type Grant<'a> = (&'a str, &'a str, &'a str);
 
 /// All that one rule of a role allows.
 pub fn grants(rule: &Json) -> Vec<Grant<'_>> {
-    let all = |list| rule.items(&[list]).filter_map(Json::as_str);
+    let all = |list| rule.texts(&[list]);
     let resources = all("apiGroups").flat_map(|group| all("resources").map(move |resource| (group, resource)));
     resources.flat_map(|(group, resource)| all("verbs").map(move |verb| (group, resource, verb))).collect()
 }

@@ -60,7 +60,7 @@ impl Patch {
                 patches.iter().rev().filter(|patch| patch.kind == DEPLOYMENT && patch.name == operator.deployment);
             let mut lists = ours.filter_map(|patch| Some((patch, operator.container_in(&patch.body)?.get(key)?)));
             let (patch, list) = lists.next()?;
-            GateFlag::find(&patch.path, &list.items(&[]).filter_map(Json::as_str).collect::<Vec<_>>())
+            GateFlag::find(&patch.path, &list.texts(&[]).collect::<Vec<_>>())
         };
         last("args").or_else(|| last("command"))
     }
@@ -168,8 +168,7 @@ fn patched(operator: &Operator, object: &Object, patch: &Json, is_vital: bool) -
 /// The file that a Deployment's controller is told to read. Of several flags, the last wins.
 fn config_file<'a>(operator: &Operator, deployment: &'a Json) -> Option<&'a str> {
     let controller = operator.container_in(deployment)?;
-    let words: Vec<_> =
-        controller.items(&["command"]).chain(controller.items(&["args"])).filter_map(Json::as_str).collect();
+    let words: Vec<_> = controller.texts(&["command"]).chain(controller.texts(&["args"])).collect();
     words.iter().enumerate().rev().find_map(|(position, word)| match word.strip_prefix('-')?.trim_start_matches('-') {
         "config" => words.get(position + 1).copied(),
         flag => flag.strip_prefix("config="),

@@ -134,6 +134,11 @@ pub fn of(object: &Json) -> Option<&'static [Field]> {
     differing.iter().chain(V1BETA2).find(|(kind, _)| object["kind"] == *kind).map(|(_, fields)| *fields)
 }
 
+fn at_either_version(kind: &str) -> impl Iterator<Item = &'static [Field]> {
+    let at = move |version| of(&serde_json::json!({"apiVersion": format!("kueue.x-k8s.io/{version}"), "kind": kind}));
+    ["v1beta1", "v1beta2"].into_iter().filter_map(at)
+}
+
 /// Whether either version of a kind has a value at these fields. Lists have no step of their own.
 pub fn has_field(kind: &str, path: &[&str]) -> bool {
     fn has(content: &Content, path: &[&str]) -> bool {
@@ -146,8 +151,7 @@ pub fn has_field(kind: &str, path: &[&str]) -> bool {
             _ => false,
         }
     }
-    let at = |version| of(&serde_json::json!({"apiVersion": format!("kueue.x-k8s.io/{version}"), "kind": kind}));
-    ["v1beta1", "v1beta2"].into_iter().filter_map(at).any(|fields| has(&Object(fields), path))
+    at_either_version(kind).any(|fields| has(&Object(fields), path))
 }
 
 /// The path of every field that either version of a kind has, with no step for a list's items.
@@ -163,8 +167,7 @@ pub fn known_fields(kind: &str) -> Vec<String> {
             _ => vec![path.trim_start_matches('.').to_owned()],
         }
     }
-    let at = |version| of(&serde_json::json!({"apiVersion": format!("kueue.x-k8s.io/{version}"), "kind": kind}));
-    ["v1beta1", "v1beta2"].into_iter().filter_map(at).flat_map(|fields| leaves("", &Object(fields))).collect()
+    at_either_version(kind).flat_map(|fields| leaves("", &Object(fields))).collect()
 }
 
 /// The top-level fields of every kind.

@@ -54,8 +54,7 @@ fn job_crds(role: &Json) -> BTreeSet<String> {
 }
 
 fn gate_flags(deployment: &Json) -> Vec<&str> {
-    let arguments =
-        deployment.items(CONTAINERS).flat_map(|container| container.items(&["args"])).filter_map(Json::as_str);
+    let arguments = deployment.items(CONTAINERS).flat_map(|container| container.texts(&["args"]));
     arguments.filter(|argument| argument.contains("feature-gates")).collect()
 }
 
