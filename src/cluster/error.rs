@@ -158,7 +158,7 @@ impl Error {
         self.is_class(Class::Unexplained)
     }
 
-    /// The same error, now known to be the answer to this request and no outage.
+    /// The same error, no longer classed as transient, for when the server has turned out to be well.
     pub(super) fn into_lasting(mut self) -> Self {
         if let Self::Status(status) = &mut self {
             status.class = Class::Other;

@@ -82,7 +82,7 @@ impl Config {
         self.gates.all()
     }
 
-    /// As [`Config::gates`], for a comparison between releases: with the gates of every release, and any other name set.
+    /// As [`Config::gates`], to compare releases: it has the gates of every release, and any other name that is set.
     pub fn features(&self) -> BTreeMap<&str, bool> {
         self.gates.features()
     }

@@ -102,7 +102,7 @@ impl Running<'_> {
         volumes.filter_map(|volume| Some(volume.at(&["configMap", "name"]).as_str()?.to_owned())).collect()
     }
 
-    /// The file that [`Running::configuration`] would find, if it is in this ConfigMap that the caller has read.
+    /// As [`Running::configuration`] with no request. Nothing unless this is the first ConfigMap that the pods mount.
     pub fn configuration_from(&self, config_map: &Live) -> Option<Json> {
         let is_first = self.mounted().first() == Some(&config_map.id.name)
             && config_map.id.namespace == self.deployment.id.namespace;

@@ -93,9 +93,9 @@ pub struct ClusterAnswer {
 pub struct Finding {
     pub reason: Reason,
     pub message: String,
-    /// Those that stand in the way, or would be preempted.
+    /// The jobs that stand in the way, or would be preempted.
     pub jobs: Vec<JobRef>,
-    /// Those that others preempt once this job has, as its victims may when they go back in line.
+    /// The jobs that others preempt afterwards. This job's victims go back in line, and may preempt in their turn.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preempted_in_turn: Vec<JobRef>,
     /// The ClusterQueue.
@@ -183,7 +183,7 @@ pub enum Action {
     Wait {
         until: String,
     },
-    /// Something that only the message can tell.
+    /// A step that only its message describes.
     Other,
 }
 
@@ -269,7 +269,7 @@ impl Finding {
         Self { fixes: vec![step], ..self }
     }
 
-    /// With a fix that only its clause can tell.
+    /// With a fix that is only words, and that the model cannot make.
     pub fn until(self, clause: impl Into<String>) -> Self {
         self.fixed_by(Step::other(clause))
     }

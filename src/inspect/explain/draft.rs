@@ -173,7 +173,7 @@ impl Draft {
         })
     }
 
-    /// Like pods of a group make one pod set.
+    /// The pods of a group that have the same template make one pod set.
     fn add_pods(&mut self, other: &Self) {
         let Some(pod_sets) = self.workload["spec"]["podSets"].as_array_mut() else { return };
         for new in other.workload.items(&["spec", "podSets"]) {

@@ -133,7 +133,8 @@ impl Line<'_> {
         self.scene.jobs_of(self.place, workloads)
     }
 
-    /// Plays the job's cohort tree, with what a remedy ends and what the manager sends or preempts.
+    /// Runs the scheduler on the job's cohort tree. The jobs that a remedy ends or the manager preempts leave, and those
+    /// that the manager dispatches arrive.
     fn compete(&self, setup: &Setup, manager: Option<&Finding>) -> Finding {
         let (view, job) = (&self.place.view, self.job);
         let preempted = manager.filter(|manager| manager.reason == Reason::Preempts).map_or(&[][..], |it| &it.jobs[..]);
@@ -157,8 +158,8 @@ impl Line<'_> {
         for (position, entry) in waiting.iter().enumerate().filter(|(position, _)| obstacles[*position].is_none()) {
             if position < present.len() { queued.push(*entry) } else { outside.arriving.push(*entry) }
         }
-        // Other jobs may get all their turns before this one. Kueue goes on admitting between two changes, and while it
-        // spends a cycle on each job ahead that can never fit.
+        // As an arrival, the job may come after all the others have had their turns. Kueue goes on admitting them between
+        // two changes of a remedy, and while it spends a cycle on each job ahead that can never fit.
         if is_new(self.served) || self.scene.changes > 1 || ahead.iter().any(|(_, never_fits)| *never_fits) {
             outside.arriving.push((job, job.priority))
         } else {
@@ -175,7 +176,7 @@ impl Line<'_> {
         };
         let forecast = prospects.forecast();
 
-        // A head that waits has been tried already, whatever the model makes of it.
+        // Kueue has tried the first in line and left it waiting, so it blocks the line even if the model would start it.
         let is_stuck = |(workload, never_fits): &(&Workload, bool)| {
             *never_fits || (self.scene.is_as_read() && present.iter().any(|it| std::ptr::eq(*it, *workload)))
         };

@@ -41,7 +41,7 @@ fn now() -> Time {
     jiff::Timestamp::now().as_second()
 }
 
-/// An exec plugin's own words may hold a credential, so only an error on standard error has them.
+/// For standard error. It has what a failed exec plugin printed, which may hold a credential and so is in no answer.
 fn cannot_read(target: &Target, error: &Error) -> Unanswered {
     Unanswered::Unreadable(format!("Cannot read {}: {error:#}.", target.cluster.name()))
 }
@@ -156,7 +156,7 @@ async fn priority(cluster: &Cluster, class: Option<&(Kind, String)>) -> Result<P
 }
 
 impl Scene {
-    /// Of a job's several Workloads, one that waits is explained before one that runs, and that before one that has finished.
+    /// A job may have several Workloads. It explains a waiting one if there is any, else a running one, else a finished one.
     async fn read_queued(&mut self, home: &Target, namespace: &str, mut workloads: Vec<Json>) -> Result<(), Error> {
         let is_variant = |it: &Json| owners(it).any(|owner| owner["kind"] == "Workload");
         let is_open = |it: &&Json| !it.holds("Finished") && !is_variant(it);
@@ -214,7 +214,7 @@ impl Scene {
         Ok(())
     }
 
-    /// A job that is admitted needs only its copy, which shows where it runs.
+    /// Reads each worker's copy of the Workload, and its queues unless the job is admitted already.
     async fn read_workers(&mut self, workers: &[Target]) {
         let (view, workload, namespace) = (&self.home.view, &self.home.workload, self.job.namespace.as_str());
         let is_admitted = workload.holds("Admitted") && !workload.holds("Evicted");

@@ -13,16 +13,16 @@ pub const ALTERNATIVES: usize = 3;
 const MOST_STEPS: usize = 16;
 const MOST_REMEDIES: usize = 8;
 
-/// The most of those that only wait for jobs, which leaves room for others.
+/// The most remedies that only wait for jobs to end, so that there is room for those that change something.
 const MOST_WAITING: usize = 6;
 
-/// Up to this many ending jobs, each is tried for whether the job starts without it.
+/// A remedy that ends at most this many jobs is checked for those that need not end.
 const MOST_TRIED: usize = 8;
 
 /// How to get at quota that is in use.
 #[derive(Clone, Copy)]
 enum Tactic {
-    /// With the position of the first choice of jobs, among its alternatives.
+    /// Wait for jobs to end. Where several sets of jobs would do, the first such step takes the set at this position.
     Outlast(usize),
     Preempt(Licence),
 }
@@ -87,7 +87,7 @@ pub fn of(scene: &Scene) -> Vec<Remedy> {
     remedies
 }
 
-/// A job may run on one worker and wait on another, and it is the same thing to end it.
+/// Jobs are compared by name alone, since the same job may run on one worker and wait on another.
 fn asks_the_same<'a>(first: &'a Remedy, second: &'a Remedy) -> bool {
     let asked = |remedy: &'a Remedy| {
         let ends: BTreeSet<_> = remedy.steps.iter().filter_map(Step::ending).flatten().map(JobRef::full_name).collect();

@@ -38,7 +38,7 @@ pub struct Scene {
     pub notes: Vec<String>,
     /// The jobs that a remedy takes to have ended.
     pub ending: Vec<JobRef>,
-    /// How many other steps a remedy has made.
+    /// How many steps a remedy has made, not counting those that end jobs.
     pub changes: usize,
 }
 
@@ -87,7 +87,7 @@ pub fn renewed(workload: &Json, now: Time) -> Json {
     renewed
 }
 
-/// For a cluster's name, and why it gave no answer.
+/// The sentence for a cluster's name and the cause of its failure.
 pub fn cannot_read((name, cause): &(String, String)) -> String {
     format!("Cannot read {name}: {cause}.")
 }
@@ -187,7 +187,7 @@ impl Scene {
         workloads.iter().map(job).collect()
     }
 
-    /// Whether another job that does not run would not even on an idle fleet.
+    /// Whether another job waits, and would wait even on an idle fleet.
     pub fn never_fits(&self, job: &JobRef) -> bool {
         let mut places = [&self.home].into_iter().chain(&self.workers);
         let Some((place, workload)) = places

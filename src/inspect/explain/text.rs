@@ -183,12 +183,12 @@ impl Explanation {
             }
         }
         singles.truncate(MOST_NAMED);
-        // One job that is enough makes it idle to name the longer ways of waiting.
+        // If the end of a single job is enough, the remedies that wait for several are left out.
         if !singles.is_empty() {
             clauses.retain(|clause| !clause.starts_with("when ") && !clause.starts_with("after "));
             clauses.insert(0, format!("when {} ends", joined(&singles, "or")));
         }
-        // A way that needs no waiting is always worth its place.
+        // A remedy that needs no waiting is moved up, so that it is not cut off.
         if let Some(instant) = clauses.iter().position(|clause| clause.starts_with("at once")) {
             clauses.swap(instant, instant.min(MOST_CLAUSES - 1));
         }

@@ -130,7 +130,7 @@ impl ClusterView {
         !self.health.connections.is_empty()
     }
 
-    /// Whether some queue sends its jobs to workers, or may for all that could be read.
+    /// Whether some queue sends its jobs to workers. Where the checks could not be read, any check is taken to do so.
     pub(super) fn dispatches(&self) -> bool {
         let (setup, knows_checks) = (&self.health.setup, self.health.has_read(&["AdmissionCheck"]));
         setup.queues.values().any(|queue| match knows_checks {

@@ -122,7 +122,7 @@ impl Pool {
             row.branches = (1..=row.depth).map(branch).collect();
             has_more[row.depth] = true;
         }
-        // What a cohort does not use, its neighbours may have borrowed.
+        // A cohort has no more idle quota than its parent, since its neighbours may have borrowed what it does not use.
         let mut idle_above = Vec::<Amount>::new();
         for row in rows.iter_mut().filter(|row| row.state.is_none()) {
             idle_above.truncate(row.depth);

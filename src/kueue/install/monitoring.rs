@@ -51,7 +51,7 @@ impl Install<'_> {
                 if readers.is_empty() {
                     readers.extend(GOOGLES_COLLECTORS.map(|namespace| account(namespace, "collector")));
                 }
-                // Google's collector reads the Secret itself, where the Prometheus Operator does so for its scraper.
+                // Google's collector needs a role to read the Secret. For Prometheus, its operator reads it.
                 let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [name], "verbs": ["get", "list", "watch"]});
                 self.grant("Role", &name, json!([rule]), &readers);
                 let token = self.lend_token(&name, &mut readers);

@@ -49,7 +49,8 @@ impl fmt::Display for Reference {
 pub struct Link {
     pub from: &'static str,
     pub to: &'static str,
-    /// Kueue's reason for the inactivity of an object that names what is missing. Empty if it may come later.
+    /// Kueue's reason for the inactivity of an object that names what is missing. Empty if the named object
+    /// may be written later.
     pub if_missing: &'static str,
     /// The fields of `spec` that, beside the names, decide whether the object can be Active.
     pub wiring: &'static [&'static str],
@@ -81,7 +82,8 @@ pub fn links<'a>(kind: &'a str, object: &'a Json) -> impl Iterator<Item = (&'sta
             "Topology" => vec![spec.text(&["topologyName"])],
             "MultiKueueCluster" => spec.texts(&["clusters"]).collect(),
             "Secret" => lifecycle::kubeconfig_secret(object).into_iter().collect(),
-            // A check's parameters give their own kind, and the last link stands for any.
+            // A check's parameters name their own kind. The link to ProvisioningRequestConfig stands for every kind but
+            // MultiKueueConfig.
             to => {
                 let is_this = (to == "MultiKueueConfig") == (parameters["kind"] == "MultiKueueConfig");
                 Vec::from_iter((is_this && parameters["apiGroup"] == GROUP).then(|| parameters.text(&["name"])))

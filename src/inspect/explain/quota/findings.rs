@@ -50,7 +50,7 @@ impl<'a> Line<'a> {
             return Finding::new(Reason::Fits, message).passing();
         }
         let said = standing::by_kueues_word(self.place, self.served);
-        // What is in its way cannot be told, so none of the jobs that were read is named.
+        // With no fix, `compete` would blame the jobs that were read, though those in the way may be hidden.
         if said.fixes.is_empty() { said.until("when its cohort has room") } else { said }
     }
 
