@@ -27,7 +27,7 @@ use crate::sandbox::{Sandbox, output, quoted};
 use crate::tools::Tool;
 use crate::workspace;
 
-const VERSION: &str = "0.2.0";
+const VERSION: &str = "0.3.0";
 const APPLY: [&str; 3] = ["apply", "-auto-approve", "-json"];
 const DESTROY: [&str; 3] = ["destroy", "-auto-approve", "-json"];
 

@@ -4,7 +4,7 @@ terraform {
   required_providers {
     kueue = {
       source  = "terraform.local/kueue/kueue"
-      version = ">= 0.1.0"
+      version = ">= 0.3.0"
     }
   }
 }
