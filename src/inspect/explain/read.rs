@@ -12,10 +12,10 @@ use super::standing::{EVICTION_EVENT, was_evicted_by_worker};
 use super::{explain, fixes};
 use crate::cluster::{Cluster, Detail, Error, Kind, Query};
 use crate::inspect::{Target, read_each};
+use crate::role::Role;
+use crate::scheduler::workload::Time;
 use crate::snapshot::cohort::{CohortView, Hidden};
 use crate::snapshot::objects::{get, if_permitted, list};
-use crate::scheduler::workload::Time;
-use crate::snapshot::cohort::{CohortView, Hidden, get, if_permitted, list};
 use crate::syntax::json::{Lookup, set};
 use crate::syntax::prose::listed;
 
