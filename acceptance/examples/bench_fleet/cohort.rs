@@ -100,8 +100,12 @@ pub fn commands(options: &Options) -> Result<Vec<Goal>> {
             Ok(sample)
         };
         sheet.add("`discover`", repeat(options, discover)?);
-        tf.var("raised", 1)?;
         let plan = |_| arena.measure(|| meter::terraform(tf, PLAN, None));
+        sheet.add("empty plan", repeat(options, plan)?);
+        tf.write("fleet.tf", "data \"kueue_fleet\" \"this\" {}")?;
+        sheet.add("the same, with `kueue_fleet`", repeat(options, plan)?);
+        tf.write("fleet.tf", "")?;
+        tf.var("raised", 1)?;
         sheet.add("plan that raises one quota", repeat(options, plan)?);
         for file in ["report.md", "report.json"] {
             tf.env("KUEUE_REPORT_FILE", file);

@@ -109,7 +109,7 @@ enum Part {
     Cohort,
     /// A change to every queue of a busy MultiKueue fleet, with jobs arriving during the apply
     Multikueue,
-    /// The commands and the reports on that cohort, and on one of a tenth the size
+    /// The commands, `kueue_fleet` and the reports on that cohort, and on one of a tenth the size
     Commands,
     /// This provider's plans on one cluster with very many Workloads
     Workloads,
