@@ -11,7 +11,7 @@ use crate::common::*;
 pub fn tests() -> Vec<Test> {
     let needs = || Needs::workers(2).audit().helm().stand_ins().small_release();
     // `kubernetes_manifest` needs CRDs with a schema.
-    let moving = || Needs::one().upstream().stand_ins().variable("ACCEPTANCE_THOROUGH");
+    let moving = || Needs::one().upstream().local().variable("ACCEPTANCE_THOROUGH");
     vec![
         Test::new(moved::other_providers_resources_are_moved_in_place, moving()),
         Test::new(moved::opentofu_moves_them_too, moving().tofu()),

@@ -63,8 +63,11 @@ fn a_member_of_a_new_team_submits_to_its_queue_and_no_other(acme: &Acme<'_>) -> 
     ensure!(selector("prepare").is_null(), "a pod with no accelerator selects {}", selector("prepare"));
 
     acme.lab.files().write("member", access.kubeconfig("manager"))?;
-    let answer = acme.lab.ask("explain speech/solo -o json --kubeconfig member --manager manager")?;
-    ensure!(answer.json()?["state"] == "running", "{answer:?}");
+    eventually("the member is told that the job runs", || {
+        let answer = acme.lab.ask("explain speech/solo -o json --kubeconfig member --manager manager")?;
+        ensure!(answer.json()?["state"] == "running", "{answer:?}");
+        Ok(true)
+    })?;
 
     let side_door = side_door("speech", "nlp");
     let on_worker = Client::new(&acme.lab["worker1"].certificate_user("ann", Some("speech@example.com"))?)?;
