@@ -130,7 +130,7 @@ impl Cluster {
     pub async fn log_tail(&self, pod: &Live, container: &str, previous: bool) -> Result<String, Error> {
         let pod = self.collection(&pod.kind).await?.object_path(pod.id.namespace.as_deref(), &pod.id.name);
         let path =
-            format!("{pod}/log?container={}&tailLines=10&limitBytes=8192&previous={previous}", escape(container));
+            format!("{pod}/log?container={}&tailLines=1000&limitBytes=4194304&previous={previous}", escape(container));
         Ok(String::from_utf8_lossy(&self.send_once(&ApiRequest::get(path, "get", "pods/log")).await?).into_owned())
     }
 

@@ -63,12 +63,20 @@ impl Obstacle {
             if let Some(log) =
                 cluster.log_tail(pod, container, previous).await.ok().filter(|log| !log.trim().is_empty())
             {
-                let lines: String = log.lines().map(|line| format!("\n  {line}")).collect();
+                let lines: String = last_words(&log).iter().map(|line| format!("\n  {line:.800}")).collect();
                 return format!("{}\n\nIts last log lines:{lines}", self.reason);
             }
         }
         self.reason
     }
+}
+
+/// The last ten lines of a log. A Go program gives the cause before its usage or its goroutines, so those are left out.
+fn last_words(log: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = log.lines().collect();
+    let is_appendix = |line: &&str| line.starts_with("Usage of ") || line.starts_with("goroutine ");
+    lines.truncate(lines.iter().position(is_appendix).filter(|start| *start > 0).unwrap_or(lines.len()));
+    lines.split_off(lines.len().saturating_sub(10))
 }
 
 /// An object's status, which is empty until its controller has written one.
@@ -284,6 +292,23 @@ mod tests {
             let spec = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": partition}}});
             let status = json!({"replicas": 3, "updatedReplicas": updated, "availableReplicas": 3});
             assert_eq!(unfinished(&json!({"kind": "StatefulSet", "spec": spec, "status": status})).is_none(), expected);
+        }
+    }
+
+    #[test]
+    fn a_log_ends_with_the_cause_of_a_crash() {
+        let filler = "  more\n".repeat(140);
+        for (log, last, count) in [
+            (
+                format!("flag provided but not defined: -x\nUsage of /manager:\n{filler}"),
+                "flag provided but not defined: -x",
+                1,
+            ),
+            (format!("{filler}panic: nil map\ngoroutine 1 [running]:\n{filler}"), "panic: nil map", 10),
+            (format!("{filler}cannot listen"), "cannot listen", 10),
+        ] {
+            let lines = last_words(&log);
+            assert_eq!((lines.last(), lines.len()), (Some(&last), count));
         }
     }
 

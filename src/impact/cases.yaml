@@ -79,6 +79,19 @@ moving quota to a queue that reclaims puts the giver at risk:
   jobs: [{names: r1 r2 r3 r4, runs: a}, {names: w, waits: b}]
   change: {ClusterQueue a: {quota: 12}, ClusterQueue b: {quota: 4}}
   effects: {at_risk: r4}
+a queue that cannot borrow is safe, however many of its jobs wait:
+  objects:
+    ClusterQueue a: {cohortName: c, preemption: {reclaimWithinCohort: Any}}
+    ClusterQueue b: {cohortName: c, quota: 0, preemption: {reclaimWithinCohort: Any}}
+    ClusterQueue safe: {cohortName: c, quota: 4, borrowingLimit: 0}
+  jobs:
+    - {names: r1 r2 r3 r4, runs: a}
+    - {names: kept, runs: safe}
+    - {names: more, waits: safe}
+    - {names: w, waits: b}
+  change: {ClusterQueue a: {quota: 12}, ClusterQueue b: {quota: 4}}
+  effects: {at_risk: r4}
+  because: waits in ClusterQueue b
 a raise that lets the waiting jobs fit preempts nothing:
   objects: {ClusterQueue a: {preemption: {withinClusterQueue: LowerPriority}}}
   jobs:

@@ -10,6 +10,9 @@ use super::lifecycle::{GROUP, QUOTA_AUTOMATION};
 
 pub const NAME: &str = "kueue-multikueue-worker";
 
+/// What the name of the Secret with the manager's token begins with.
+pub const TOKEN: &str = "kueue-multikueue-worker-token";
+
 const READ: &[&str] = &["get", "list", "watch"];
 const DISPATCH: &[&str] = &["create", "delete", "get", "list", "watch"];
 const DISPATCH_AND_EDIT: &[&str] = &["create", "delete", "get", "list", "patch", "update", "watch"];

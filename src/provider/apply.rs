@@ -131,12 +131,16 @@ impl ManagedResource {
         } else if is_create && (was_written || !private.predecessors.replaced.is_empty()) {
             diagnostics.push(unrecorded(&private));
         }
-        if self.resource.has_short_plans() && !is_destroy {
+        // If every cluster is as it was, so is the state, and the former configuration plans nothing.
+        let has_failure = after.values().any(|entry| matches!(entry, ClusterStatus::Failed(_)));
+        let is_undone = diagnostics.has_errors() && after == before && !has_failure;
+        if self.resource.has_short_plans() && !is_destroy && !is_undone {
             private.content_hash = Some(content_hash(&desired));
         }
         private.remember(&before, &after);
         private.note_fingerprints(fleet, |_| false, &*session.context.clusters.fingerprints().await);
-        let state = self.state_after(change, &after, &private, &diagnostics);
+        let state =
+            if is_undone { change.prior.clone() } else { self.state_after(change, &after, &private, &diagnostics) };
         Ok((Instance { state, private: private.encode() }, diagnostics))
     }
 

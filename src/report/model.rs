@@ -1,5 +1,6 @@
 //! What a report says, whatever its format. Pure.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::cluster::ObjectId;
 use crate::diagnostic::Diagnostic;
 use crate::fleet::Fleet;
 use crate::impact::{Impact, QuotaUse};
+use crate::kueue::worker_role::TOKEN;
 use crate::reconcile::Action;
 use crate::scheduler::amount::Amount;
 
@@ -57,8 +59,20 @@ impl Recorded {
 
     /// A cluster that is compared again, as at its turn in an apply, keeps only the later result.
     pub fn change(&mut self, id: &ObjectId, cluster: &str, action: Action, fields: Vec<Field>) {
+        let forget = |variants: &mut Vec<SharedChange>| {
+            variants.retain_mut(|variant| !(variant.clusters.remove(cluster) && variant.clusters.is_empty()));
+        };
+        // A token's Secret is planned under a name that lacks its random end.
+        let planned = id.name.rsplit_once('-').filter(|_| action == Action::Create && id.name.starts_with(TOKEN));
+        let planned = planned.map(|(name, _)| ObjectId { name: name.to_owned(), ..id.clone() });
+        if let Some(Entry::Occupied(mut entry)) = planned.map(|planned| self.changes.entry(planned)) {
+            forget(entry.get_mut());
+            if entry.get().is_empty() {
+                entry.remove();
+            }
+        }
         let variants = self.changes.entry(id.clone()).or_default();
-        variants.retain_mut(|variant| !(variant.clusters.remove(cluster) && variant.clusters.is_empty()));
+        forget(variants);
         match variants.iter_mut().find(|variant| variant.action == action && variant.fields == fields) {
             Some(variant) => _ = variant.clusters.insert(cluster.to_owned()),
             None => variants.push(SharedChange { action, fields, clusters: [cluster.to_owned()].into() }),
@@ -117,5 +131,21 @@ impl<'a> Report<'a> {
         }
         all.extend(self.impact.doubts.iter().map(|(reason, reached)| (reason, reached.clusters.clone())));
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Kind;
+
+    #[test]
+    fn only_a_token_that_is_written_takes_the_place_of_a_shorter_name() {
+        let mut notes = Recorded::default();
+        for name in ["a", "a-b", &format!("{TOKEN}-1a"), &format!("{TOKEN}-1a-9f")] {
+            notes.change(&ObjectId::new(&Kind::secret(), Some("system"), name), "east", Action::Create, Vec::new());
+        }
+        let listed = notes.changes.keys().map(|id| id.name.as_str());
+        assert_eq!(Vec::from_iter(listed), ["a", "a-b", &format!("{TOKEN}-1a-9f")]);
     }
 }

@@ -216,8 +216,12 @@ impl<'a> Tree<'a> {
         self.borrows_with(node, slot, 0)
     }
 
+    pub fn slots_of(&self, node: TreeNode) -> impl Iterator<Item = QuotaSlot> {
+        self.shape.nodes[node].cells.keys().copied()
+    }
+
     pub fn borrows_anything(&self, node: TreeNode) -> bool {
-        self.shape.nodes[node].cells.keys().any(|slot| self.borrows(node, *slot))
+        self.slots_of(node).any(|slot| self.borrows(node, slot))
     }
 
     pub fn dominant_share(&self, node: TreeNode) -> DominantShare {

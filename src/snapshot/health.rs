@@ -159,7 +159,8 @@ impl ClusterHealth {
         if running.may_have_loaded(&config_map) {
             self.config_hash = Some(digest::of_json(&config, 12));
         } else {
-            self.faults.push("Kueue's pods may not have loaded what its ConfigMap holds".to_owned());
+            self.faults
+                .push("Kueue's pods may not have loaded what its ConfigMap holds, so apply or restart them".to_owned());
         }
         let namespace = running.deployment.id.namespace.as_deref().unwrap_or_default();
         let config = running::with_gate_flag(&running.deployment.json(), config);

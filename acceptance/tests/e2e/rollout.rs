@@ -39,7 +39,7 @@ fn a_bad_change_stops_at_the_canary_which_is_put_back(lab: &Lab) -> Result<()> {
     }
     assert_eq!(tf.plan()?.clusters(), ["manager", "worker1", "worker2"]);
     tf.main(&kueue(&burst(600)))?;
-    assert!(tf.plan()?.clusters().is_empty(), "it is exactly as it was");
+    tf.expect_empty_plan().context("it is exactly as it was")?;
 
     lab["worker2"].fault(Kueue, Fault::Crash, Pods::WithConfig("666"))?;
     tf.main(&kueue(&format!("{}\nrollout = {{ canary = [\"worker2\"], rollback = false }}", burst(666))))?;

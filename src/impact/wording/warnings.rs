@@ -134,13 +134,24 @@ fn names(workloads: &[&Workload]) -> String {
 }
 
 pub fn busy_queue(cluster: &str, queue: &str, workloads: &[&Workload]) -> Diagnostic {
-    let detail = format!(
-        "On cluster {cluster:?}, ClusterQueue {queue} would be deleted while these workloads are admitted to it: {}.\n\n\
-         To drain this queue alone, keep it and apply `stop_policy = \"Hold\"` on it, or on its team in `kueue_teams`. For \
-         all queues there, set `drain = true` on the cluster. Try again when these workloads have finished.",
-        names(workloads),
+    let is_admitted = |workload: &&Workload| workload.reservation.as_ref().is_some_and(|held| held.admitted.is_some());
+    let (admitted, waiting): (Vec<_>, Vec<_>) = workloads.iter().copied().partition(is_admitted);
+    let mut detail =
+        format!("On cluster {cluster:?}, ClusterQueue {queue} would be deleted while jobs hold its quota.");
+    if !admitted.is_empty() {
+        detail += &format!(" These are admitted, and must finish first: {}.", names(&admitted));
+    }
+    if !waiting.is_empty() {
+        detail += &format!(
+            " These wait for a worker or an admission check, and give the quota back once this queue is held: {}.",
+            names(&waiting)
+        );
+    }
+    detail += &format!(
+        "\n\nTo drain this queue alone, keep it and apply `stop_policy = \"Hold\"` on it, or on its team in `kueue_teams`. \
+         For all queues there, set `drain = true` on {cluster:?}. Then try again."
     );
-    Diagnostic::error("A ClusterQueue has admitted workloads", detail)
+    Diagnostic::error("A ClusterQueue's quota is in use", detail)
 }
 
 pub fn renamed_queue(queue: &str, clusters: &[&str], workloads: &[&Workload]) -> Diagnostic {

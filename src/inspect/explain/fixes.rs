@@ -10,7 +10,7 @@ use super::text::WITH_QUOTA;
 use crate::kueue::lifecycle::QUEUE_LABEL;
 use crate::kueue::objects::Reference;
 use crate::kueue::selector::{self, NAMESPACE_NAME};
-use crate::marks::FLEET;
+use crate::marks::{FLEET, TEAMS};
 use crate::scheduler::admission::{Admission, Inadmissible};
 use crate::scheduler::amount::{self, Amount, Amounts, FlavorResource};
 use crate::scheduler::queues::{Policy, StopPolicy};
@@ -271,9 +271,17 @@ impl Obstacle<'_> {
 
     /// A queue's ceiling rises by as much as its nominal quota does.
     fn raise(&self, queue: &str, of: &FlavorResource, ceiling: Amount) -> Step {
-        let nominal = self.place.view.setup.queues.get(queue).map_or(0, |queue| queue.share.nominal(of));
-        let quota =
-            amount::text(nominal + (self.total.get(&of.resource).copied().unwrap_or_default() - ceiling).max(0));
+        let (setup, asked) = (&self.place.view.setup, self.total.get(&of.resource).copied().unwrap_or_default());
+        let share = setup.queues.get(queue).map(|queue| &queue.share);
+        // A team's guarantee is taken from the pool's capacity, so a greater one would raise no ceiling.
+        let root = share.and_then(|share| setup.ancestors(share).pop());
+        if root.is_some() && setup.labels_of(&self.scene.job.namespace).get(TEAMS).map(String::as_str) == root {
+            let (asked, pool, on) = (amount::text(asked), &of.flavor, self.on());
+            return Step::other(format!(
+                "when the `capacity` of {pool} and the `maximum` of {queue} in `kueue_teams` let it have {asked}{on}"
+            ));
+        }
+        let quota = amount::text(share.map_or(0, |share| share.nominal(of)) + (asked - ceiling).max(0));
         let clause = format!("{WITH_QUOTA}{quota} {} of {} in {queue}{}", of.resource, of.flavor, self.on());
         self.patch("ClusterQueue", queue, clause, |object| {
             let named = |list: &Json, name: &str| list.items(&[]).position(|item| item["name"] == name);

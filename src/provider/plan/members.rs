@@ -61,7 +61,7 @@ pub async fn drained(session: &Session) -> Diagnostics {
         let is_worker = session.context.fleet.role_of(name) == Role::Worker;
         let detail = match (own.is_empty(), others.is_empty()) {
             (true, true) if is_worker && jobs == 0 => {
-                "No queue there admits a job, so you can now set `retire = true` on it.".to_owned()
+                "No queue there admits a job. If it is to leave the fleet, set `retire = true` on it.".to_owned()
             }
             (true, true) => "No queue there admits a job.".to_owned(),
             (false, true) => format!("These ClusterQueues admit jobs there until `drain` is applied: {}.", names(&own)),

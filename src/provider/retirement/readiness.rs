@@ -61,7 +61,7 @@ fn busy(worker: &str, workloads: &[&Workload]) -> Option<Diagnostic> {
     if !running.is_empty() {
         paragraphs.push(format!(
             "These jobs hold quota on {worker:?}: {}. Apply `drain = true` in place of `retire`, and set `retire` when \
-             they have ended. `terraform-provider-kueue wait --idle` waits for that.",
+             they have ended. `terraform-provider-kueue wait --worker CONTEXT --idle` waits for that.",
             listed(&running, 10),
         ));
     }

@@ -62,6 +62,9 @@ async fn object(on: &ClusterReconciler<'_>, live: &Live) -> Result<(), Error> {
         Some((finalizer, name)) if is_uninstalled(on, finalizer).await? => {
             return remove_finalizer(on, &held, name).await;
         }
+        Some(_) if is_idle(&held) && wait::for_deletion(on, live, FOR_OTHER_FINALIZERS - limit).await?.is_none() => {
+            return Ok(());
+        }
         Some((Finalizer { operator, removed_when }, name)) => {
             format!("{removed_when} and {operator}'s controller removes the finalizer {name}")
         }
@@ -69,6 +72,11 @@ async fn object(on: &ClusterReconciler<'_>, live: &Live) -> Result<(), Error> {
     };
     on.warn(&format!("A deletion is still pending: {id}"), format!("{id} will go when {until}."));
     Ok(())
+}
+
+/// Whether it is a ClusterQueue that no job holds, so that only a slow controller keeps it.
+fn is_idle(live: &Live) -> bool {
+    live.json()["status"]["reservingWorkloads"] == 0
 }
 
 /// Whether the cluster surely has no controller that would remove the finalizer. A user who may not list Deployments

@@ -32,7 +32,7 @@ pub(super) fn render(
     let default = WorkerAccess::default();
     let connection = |worker: &String| spec.connections.get(worker).unwrap_or(&default);
     let cluster_name = |worker: &String| connection(worker).name.clone().unwrap_or_else(|| worker.clone());
-    let token = format!("{ACCOUNT}-token-{}", digest::of_json(&spec.rotation, 8));
+    let token = format!("{}-{}", worker_role::TOKEN, digest::of_json(&spec.rotation, 8));
     let (mut clusters, mut on_manager, mut taken) = (BTreeMap::new(), Desired::default(), BTreeSet::new());
 
     for worker in routes.iter().flat_map(|route| &route.workers).collect::<BTreeSet<_>>() {

@@ -100,11 +100,15 @@ impl<'c, 'a> Crowd<'c, 'a> {
 
     fn threat_to(&self, holder: &Holder<'_>) -> Option<&'a str> {
         holder.usage.iter().find_map(|(slot, _)| {
-            let (node, _) = self.claims.get(slot)?.iter().find(|(node, claim)| {
+            let threatens = |(node, claim): &(&TreeNode, &&Contender<'_>)| {
                 self.contest.permits(claim, holder)
                     && self.is_short(**node, *slot, holder.node)
                     && (**node == holder.node || self.is_borrower(holder.node, **node))
-            })?;
+            };
+            // A queue that has quota of its own left is the likeliest to preempt, so it is the one to name.
+            let has_own = |(node, _): &(&TreeNode, _)| !self.contest.tree.borrows_with(**node, *slot, 1);
+            let claims = self.claims.get(slot)?.iter();
+            let (node, _) = claims.clone().filter(has_own).chain(claims.filter(|it| !has_own(it))).find(threatens)?;
             Some(self.contest.queues.get(node)?.0)
         })
     }
@@ -121,9 +125,16 @@ impl<'c, 'a> Crowd<'c, 'a> {
     fn is_borrower(&self, node: TreeNode, other: TreeNode) -> bool {
         let asked = || self.claims.iter().filter(|(_, claims)| claims.contains_key(&other)).map(|(slot, _)| *slot);
         let borrows = |node| {
-            let by_share = self.contest.fair_sharing.is_some() && self.tree.borrows_anything(node);
-            by_share || asked().any(|slot| self.tree.borrows(node, slot) || self.placed.contains(&slot))
+            let by_share =
+                self.contest.fair_sharing.is_some() && self.tree.slots_of(node).any(|slot| self.borrows(node, slot));
+            by_share || asked().any(|slot| self.borrows(node, slot) || self.placed.contains(&slot))
         };
         self.tree.branch(node, other).all(borrows)
+    }
+
+    /// However many of its jobs wait, a node whose ceiling is its own quota borrows only what it holds above that now.
+    fn borrows(&self, node: TreeNode, slot: QuotaSlot) -> bool {
+        let now = &self.contest.tree;
+        self.tree.borrows(node, slot) && (now.borrows(node, slot) || now.ceiling(node, slot) > now.quota(node, slot))
     }
 }

@@ -43,7 +43,11 @@ pub fn teams_come_trade_and_go_while_their_jobs_run(lab: &Lab) -> Result<()> {
         faults.extend(fault);
     }
     ensure!(faults.is_empty(), "{}", faults.join("\n\n"));
-    acme.tf.expect_empty_plan().map(drop)
+    acme.tf.expect_empty_plan()?;
+
+    acme.manager.kubectl(&["delete", "jobsets,jobs", "--all", "--all-namespaces"])?;
+    lab.clusters().try_for_each(|on| eventually("no job is left", || Ok(on.list("Workload")?.is_empty())))?;
+    acme.tf.destroy()?.expect_no_warnings().map(drop)
 }
 
 fn a_member_of_a_new_team_submits_to_its_queue_and_no_other(acme: &Acme<'_>) -> Result<()> {

@@ -209,6 +209,12 @@ the largest flavor is too small:
   answer: waiting, us exceeds_maximum
   says: ["may hold at most 32", "at once with a nominal quota of 24 nvidia.com/gpu of h100 in research."]
 
+a team's job is larger than its pool:
+  objects: {ClusterQueue research: {cohortName: acme}, Cohort acme: {quota: 16}, Namespace ml: {teams.terraform.local/name: acme}}
+  job: {waits: research, gpus: 40}
+  answer: waiting, us exceeds_maximum
+  says: ["may hold at most 32", "when the `capacity` of h100 and the `maximum` of research in `kueue_teams` let it have 40."]
+
 a LimitRange refuses the pods:
   objects: {LimitRange ml/small: {limits: [{type: Pod, max: {nvidia.com/gpu: 0}}]}}
   job: {drafts: research}

@@ -96,6 +96,9 @@ fn is_safe(fields: &[&str], value: &Json, is_known_kind: bool) -> bool {
         [.., "httpGet", "path"] => harmless::in_pod(&["containers", "httpGet", "path"], text),
         _ => !text.contains("://"),
     };
+    if let ([.., "annotations", key], Some(text)) = (fields, value.as_str()) {
+        return is_known_kind && harmless::annotation(key, text);
+    }
     !fields.iter().copied().any(may_hold_credential)
         && value.as_str().is_none_or(|text| is_known_kind && is_safe_text(text))
         && value.items(&[]).all(|item| is_safe(fields, item, is_known_kind))
@@ -125,5 +128,7 @@ mod tests {
         ] {
             assert_eq!(is_safe(&[], &value, true), expected, "{value}");
         }
+        let is_shown = |key| is_safe(&["metadata", "annotations", key], &json!("true"), true);
+        assert_eq!([crate::marks::AUTOSCALED, "example.com/note"].map(is_shown), [true, false]);
     }
 }
