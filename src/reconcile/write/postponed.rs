@@ -7,8 +7,8 @@ use std::slice;
 use std::sync::Arc;
 
 use super::prune;
-use crate::cluster::{Detail, Live, ObjectId, Query, View};
-use crate::kinds::{self, Stage};
+use crate::cluster::{Live, ObjectId};
+use crate::kinds;
 use crate::reconcile::ownership::annotate;
 use crate::reconcile::{ChangeSet, ClusterReconciler, Failure};
 
@@ -65,17 +65,7 @@ fn users_first(objects: &[Arc<Live>]) -> Vec<&Arc<Live>> {
 
 /// An object of the fleet that names this one and stays. What others have made is no part of the run.
 async fn user_of(on: &ClusterReconciler<'_>, live: &Live, leaving: &[Arc<Live>]) -> Result<Option<ObjectId>, Failure> {
-    // A ClusterQueue is held by its workloads, and not by what names it.
-    let info = kinds::of(&live.id);
-    let (Some(_), true, Some(kind)) = (info.finalizer, info.stage < Stage::ClusterQueues, kinds::named_by(&live.id))
-    else {
-        return Ok(None);
-    };
-    let users = match on.cluster.list_any_version(&Query::new(kind, Detail::Full), View::Fresh).await {
-        Err(error) if error.is_forbidden() => return Ok(None),
-        users => users.map_err(|error| on.failed(&live.id, error))?,
-    };
+    let holders = prune::holders(on, live).await.map_err(|error| on.failed(&live.id, error))?.unwrap_or_default();
     let stays = |user: &&Arc<Live>| !user.is_terminating() && leaving.iter().all(|other| other.id != user.id);
-    let mut users = users.iter().filter(|user| on.owner.shares_fleet(user)).filter(stays);
-    Ok(users.find(|user| kinds::names(&user.id, &user.json(), &live.id)).map(|user| user.id.clone()))
+    Ok(holders.iter().filter(|user| on.owner.shares_fleet(user)).find(stays).map(|user| user.id.clone()))
 }

@@ -9,7 +9,7 @@ use super::conflict;
 use super::wait;
 use crate::cluster::{Detail, Error, Kind, Live, Propagation, Query, View};
 use crate::concurrency::at_most;
-use crate::kinds::{self, Finalizer, staged};
+use crate::kinds::{self, Finalizer, Stage, staged};
 use crate::marks::{FLEET, HASH, INSTANCE};
 use crate::reconcile::ownership::ROLE_AGGREGATOR;
 use crate::reconcile::{Action, ClusterReconciler, Failure, patch_metadata};
@@ -62,7 +62,10 @@ async fn object(on: &ClusterReconciler<'_>, live: &Live) -> Result<(), Error> {
         Some((finalizer, name)) if is_uninstalled(on, finalizer).await? => {
             return remove_finalizer(on, &held, name).await;
         }
-        Some(_) if is_idle(&held) && wait::for_deletion(on, live, FOR_OTHER_FINALIZERS - limit).await?.is_none() => {
+        Some(_)
+            if is_unused(on, &held).await?
+                && wait::for_deletion(on, live, FOR_OTHER_FINALIZERS - limit).await?.is_none() =>
+        {
             return Ok(());
         }
         Some((Finalizer { operator, removed_when }, name)) => {
@@ -74,9 +77,27 @@ async fn object(on: &ClusterReconciler<'_>, live: &Live) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether it is a ClusterQueue that no job holds, so that only a slow controller keeps it.
-fn is_idle(live: &Live) -> bool {
-    live.json()["status"]["reservingWorkloads"] == 0
+/// Whether no object and no job holds it, so that only a slow controller keeps it.
+async fn is_unused(on: &ClusterReconciler<'_>, live: &Live) -> Result<bool, Error> {
+    Ok(match holders(on, live).await? {
+        Some(holders) => holders.is_empty(),
+        None => live.json()["status"]["reservingWorkloads"] == 0,
+    })
+}
+
+/// The objects that hold this one by naming it. `None` if that cannot be read, or if names do not hold its kind: a
+/// ClusterQueue is held by its workloads.
+pub async fn holders(on: &ClusterReconciler<'_>, live: &Live) -> Result<Option<Vec<Arc<Live>>>, Error> {
+    let info = kinds::of(&live.id);
+    let (Some(_), true, Some(kind)) = (info.finalizer, info.stage < Stage::ClusterQueues, kinds::named_by(&live.id))
+    else {
+        return Ok(None);
+    };
+    let all = match on.cluster.list_any_version(&Query::new(kind, Detail::Full), View::Fresh).await {
+        Err(error) if error.is_forbidden() => return Ok(None),
+        all => all?,
+    };
+    Ok(Some(all.iter().filter(|other| kinds::names(&other.id, &other.json(), &live.id)).cloned().collect()))
 }
 
 /// Whether the cluster surely has no controller that would remove the finalizer. A user who may not list Deployments
