@@ -196,7 +196,7 @@ impl<'a> Tally<'a> {
                     leaving: leaving.map(|workload| workload.full_name()).collect(),
                     arriving: self.arriving(cluster, &dispatched),
                 };
-                let upheaval = upheaval::of(cluster, site, &outside, admissions);
+                let upheaval = upheaval::of(cluster, site, sites.is_manager(cluster), &outside, admissions);
                 for (victim, queue) in upheaval.victims.into_iter().filter(|(victim, _)| victim.is_running()) {
                     self.add(cluster, victim, Effect::AtRisk, EffectReason::Preempted { by_queue: queue.to_owned() });
                 }

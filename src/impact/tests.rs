@@ -15,7 +15,7 @@ use super::wording::warnings;
 use crate::cluster::{Kind, ObjectId};
 use crate::kueue::{frameworks, lifecycle};
 use crate::scheduler::amount::ONE;
-use crate::scheduler::preemption::{Contest, Outside, trial};
+use crate::scheduler::preemption::{Contest, Outside, bound, trial};
 use crate::scheduler::queues::Load;
 use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::{Edit, Loads, Setup};
@@ -503,15 +503,55 @@ fn the_work_of_a_trial_in_a_full_cohort_grows_only_with_its_jobs() {
             );
         }
         let case = json!({"objects": objects, "jobs": jobs, "change": {"ClusterQueue q0": {"quota": 12}}});
-        let (sites, mut admissions) = (Case::deserialize(case).unwrap().survey().0, Admissions::default());
-        let site = &sites.by_cluster["w1"];
-        let ranked = site.workloads.iter().map(|workload| (&**workload, workload.priority));
-        let admission = admissions.of("w1", site, When::After);
-        let contests = Contest::all(ranked, &site.contested, admission, None, &Outside::default());
-        let trial = trial::run(&contests[0], &[]);
-        assert!(!trial.preempts && !trial.admitted.is_empty());
-        trial.looked_at
+        with_contests(&case, |contests| {
+            let trial = trial::run(&contests[0], &[]);
+            assert!(!trial.preempts && !trial.admitted.is_empty());
+            trial.looked_at
+        })
     };
     let (few, many) = (work(10), work(80));
     assert!(many < 9 * few, "{few} for 10 queues, and {many} for 80");
+}
+
+/// The trees of one worker after the change, under classic preemption.
+fn with_contests<T>(case: &Json, look: impl FnOnce(&[Contest<'_>]) -> T) -> T {
+    let (sites, mut admissions) = (Case::deserialize(case).unwrap().survey().0, Admissions::default());
+    let site = &sites.by_cluster["w1"];
+    let ranked = site.workloads.iter().map(|workload| (&**workload, workload.priority));
+    look(&Contest::all(ranked, &site.contested, admissions.of("w1", site, When::After), None, &Outside::default()))
+}
+
+#[test]
+fn no_trial_preempts_in_a_tree_that_spares_all() {
+    let (mut random, mut spared, mut preempted) = (fastrand::Rng::with_seed(7), 0, 0);
+    for _ in 0..600 {
+        let (mut objects, mut jobs) = (json!({"Cohort c": {}, "Cohort d": {"parentName": "c"}}), Vec::new());
+        for queue in ["a", "b", "e"] {
+            let preemption = json!({
+                "withinClusterQueue": random.choice(["Never", "LowerPriority", "LowerOrNewerEqualPriority"]),
+                "reclaimWithinCohort": random.choice(["LowerPriority", "Any"]),
+                "borrowWithinCohort": {"policy": random.choice(["Never", "LowerPriority"])},
+            });
+            objects[format!("ClusterQueue {queue}")] =
+                json!({"cohortName": random.choice(["c", "d"]), "quota": 8, "preemption": preemption});
+            for (state, count, priorities) in [("runs", 2, 1..4), ("waits", 3, 0..3)] {
+                for number in 0..random.usize(..=count) {
+                    let (gpus, priority) = (random.u32(1..7), random.i32(priorities.clone()));
+                    let name = format!("{queue}-{state}-{number}");
+                    jobs.push(json!({"names": name, state: queue, "gpus": gpus, "priority": priority}));
+                }
+            }
+        }
+        random.shuffle(&mut jobs);
+        let case = json!({"objects": objects, "jobs": jobs, "change": {"ClusterQueue a": {"quota": random.u32(2..8)}}});
+        with_contests(&case, |contests| {
+            for contest in contests {
+                let (spares_all, preempts) = (bound::spares_all(contest), trial::run(contest, &[]).preempts);
+                assert!(!(spares_all && preempts), "{case}");
+                spared += usize::from(spares_all);
+                preempted += usize::from(preempts);
+            }
+        });
+    }
+    assert!(spared > 50 && preempted > 50, "{spared} spared, and {preempted} preempted");
 }

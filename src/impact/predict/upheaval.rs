@@ -12,7 +12,7 @@ use crate::scheduler::workload::Workload;
 pub struct Upheaval<'a> {
     /// Each job that may be preempted, and the queue that may preempt it.
     pub victims: Vec<(&'a Workload, &'a str)>,
-    /// The jobs that hold no quota now and may get some.
+    /// The jobs that hold no quota now and may get some. It is complete only for a cluster that dispatches them.
     pub admitted: Vec<&'a Workload>,
     /// The running jobs that concurrent admission will move to another flavor, or may.
     pub migrants: Vec<(&'a Workload, Effect)>,
@@ -21,6 +21,7 @@ pub struct Upheaval<'a> {
 pub fn of<'a>(
     cluster: &'a str,
     site: &'a Site,
+    dispatches: bool,
     outside: &Outside<'a>,
     admissions: &mut Admissions<'a>,
 ) -> Upheaval<'a> {
@@ -37,6 +38,9 @@ pub fn of<'a>(
     for (last_mode, mode) in modes {
         let mut baseline = None;
         for contest in contests(When::After, mode, outside) {
+            if !dispatches && bound::spares_all(&contest) {
+                continue;
+            }
             // How things stand now matters only if some job may be preempted or may move.
             if !contest.waiting.iter().any(|waiting| waiting.is_migrating()) {
                 let trial = trial::run(&contest, &[]);

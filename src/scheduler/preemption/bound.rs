@@ -4,14 +4,14 @@
 //! order. So a job is safe if, once the jobs before it are gone, either nobody who may preempt it is short of what it
 //! holds, or its queue no longer borrows. A job that is not safe goes back in line, and may preempt in its turn.
 
-use std::cmp::Reverse;
+use std::cmp::{Reverse, max_by_key};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::contest::{Contender, Contest, Holder};
 use crate::scheduler::amount::Amount;
 use crate::scheduler::queues::Policy;
 use crate::scheduler::quota::{QuotaSlot, Tree, TreeNode};
-use crate::scheduler::workload::Workload;
+use crate::scheduler::workload::{Time, Workload};
 
 struct Crowd<'c, 'a> {
     contest: &'c Contest<'a>,
@@ -54,6 +54,32 @@ pub fn victims<'a>(contest: &Contest<'a>) -> Vec<(&'a Workload, &'a str)> {
     }
 }
 
+/// Whether no order of events can reach a job that holds quota, which is far cheaper to learn than a trial is.
+///
+/// That is so if no queue borrows now, and none has a waiting job that outranks one of its holders. Classic preemption
+/// takes a queue's latest and lowest jobs first, and stops once the queue no longer borrows.
+pub fn spares_all(contest: &Contest<'_>) -> bool {
+    let mut strongest = BTreeMap::new();
+    for waiting in &contest.waiting {
+        if waiting.is_migrating() || waiting.requests.iter().flatten().flatten().any(|choice| choice.is_placed) {
+            return false;
+        }
+        let known = strongest.entry(waiting.node).or_insert(waiting);
+        *known = max_by_key(*known, waiting, |it| power(it));
+    }
+    let is_spared = |holder: &Holder<'_>| {
+        let rival = strongest.get(&holder.node);
+        !holder.may_leave
+            && holder.usage.iter().all(|(slot, _)| !contest.tree.borrows(holder.node, *slot))
+            && rival.is_none_or(|rival| rival.priority <= holder.priority && !contest.permits(rival, holder))
+    };
+    contest.fair_sharing.is_none() && contest.holders.iter().all(|holder| is_spared(holder))
+}
+
+fn power(contender: &Contender<'_>) -> (i32, Reverse<Time>) {
+    (contender.priority, Reverse(contender.workload.created))
+}
+
 impl<'c, 'a> Crowd<'c, 'a> {
     /// `held` is what the job holds now, which is counted already.
     fn add(&mut self, contender: &'c Contender<'a>, held: &[(QuotaSlot, Amount)]) {
@@ -66,7 +92,6 @@ impl<'c, 'a> Crowd<'c, 'a> {
             }
             sums.into_iter().for_each(|(slot, sum)| _ = asked.entry(slot).or_insert(sum));
         }
-        let power = |contender: &Contender<'_>| (contender.priority, Reverse(contender.workload.created));
         for (slot, amount) in asked {
             let counted = held.iter().find(|(held, _)| *held == slot).map_or(0, |(_, amount)| *amount);
             // A job that can shrink may take any size up to the queue's ceiling.

@@ -1,7 +1,7 @@
 //! Whether a job that does not fit could be made to, by the rules of classic or fair preemption.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use super::contest::{Contender, Contest, Holder};
@@ -54,7 +54,7 @@ impl<'a> Holders<'a> {
 
     /// Gives those that were there.
     pub fn remove(&mut self, some: &[Rc<Holder<'a>>]) -> Victims<'a> {
-        let going: HashSet<_> = some.iter().map(Rc::as_ptr).collect();
+        let going: BTreeSet<_> = some.iter().map(Rc::as_ptr).collect();
         self.by_queue.retain(|holder| !going.contains(&Rc::as_ptr(holder)));
         self.all.extract_if(.., |holder| going.contains(&Rc::as_ptr(holder))).collect()
     }
