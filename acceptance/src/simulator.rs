@@ -133,8 +133,8 @@ impl Replay {
         let mut answer = script.get(&question, progress.writes);
         if answer.is_none() && is_rehearsal {
             answer = Some(self.learn(&script, &question, progress.writes, body).await?);
-        } else if answer.is_none() && question.is_write() {
-            // Writes that are sent together arrive in any order.
+        } else if answer.is_none() && (question.is_write() || question.is_for_a_later_page()) {
+            // Writes that are sent together arrive in any order, and a later page is of its first page's snapshot.
             answer = script.nearest(&question, progress.writes);
         }
         let Some(mut answer) = answer else {

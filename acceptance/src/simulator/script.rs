@@ -38,6 +38,10 @@ impl Question {
         self.path.contains("watch=true")
     }
 
+    pub fn is_for_a_later_page(&self) -> bool {
+        self.path.contains("continue=")
+    }
+
     pub fn is_about_one_deployment(&self) -> bool {
         self.path.contains("/deployments/")
     }
