@@ -19,8 +19,8 @@ use super::{ClusterReconciler, Owner, Phase};
 use crate::cluster::{Detail, Error, Kind, Listing, Live, Object, ObjectId, Query, Whereabouts};
 use crate::kinds;
 
-/// With more objects of a kind than this in the fleet, an apply asks for a resource's only one by its name.
-const MANY_OF_A_KIND: usize = 16;
+/// With more objects of a kind than this, an apply asks for a single one by its name, and for all of them in a list.
+pub(super) const MANY_OF_A_KIND: usize = 16;
 
 /// What one resource wants on one cluster.
 pub struct ObjectSet<'a> {

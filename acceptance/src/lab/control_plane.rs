@@ -293,7 +293,10 @@ impl ControlPlane {
         // Collecting garbage is much of what a young API server does. This trades memory for that time. Real
         // controllers fill it with jobs, and close to its limit it would do little else.
         let memory = if self.site.real.is_some() { "1800MiB" } else { "700MiB" };
-        if !self.needs.much_memory {
+        if self.needs.much_memory {
+            // Lists of 50,000 Workloads leave so much garbage that it would otherwise outgrow the machine.
+            command.env("GOMEMLIMIT", "12GiB");
+        } else {
             command.env("GOGC", "400").env("GOMEMLIMIT", memory);
         }
         command.arg("--profiling=false");

@@ -181,7 +181,7 @@ impl Needs {
     /// API servers that collect garbage as on a real cluster. Near the lab's usual memory limit they do little else.
     pub fn much_memory(mut self) -> Self {
         self.much_memory = true;
-        self.local_for("API servers with no memory limit")
+        self.local_for("API servers with much memory")
     }
 
     /// The `helm` program.

@@ -28,7 +28,31 @@ fn plans_and_changes_cost_few_requests(lab: &Lab) -> Result<()> {
     lab["worker1"].patch("ResourceFlavor", "flavor-7", json!({ "spec": { "nodeLabels": { "disk": "ssd" } } }))?;
     let (plan, _) = reads(lab, || tf.plan())?;
     assert_eq!(plan.resources(), ["kueue_resource_flavor.set[7]"]);
-    an_apply_lists_no_kind_for_each_queue_and_still_sees_a_job_that_arrives(lab, &tf)
+    an_apply_lists_no_kind_for_each_queue_and_still_sees_a_job_that_arrives(lab, &tf)?;
+    a_loan_between_two_teams_asks_for_no_other_teams_queue(lab)
+}
+
+const TEAMS: &str = r#"
+resource "kueue_resource_flavor" "pool" {
+  name        = "pool"
+  node_labels = { pool = "gpus" }
+}
+resource "kueue_teams" "all" {
+  name  = "all"
+  pools = [{ flavor = kueue_resource_flavor.pool.name, resource = "nvidia.com/gpu", capacity = 80 }]
+  teams = { for number in range(20) : "crew-${number}" => { guaranteed = { pool = try([3, 5][number], 4) } } }
+}
+"#;
+
+fn a_loan_between_two_teams_asks_for_no_other_teams_queue(lab: &Lab) -> Result<()> {
+    let tf = lab.terraform(TEAMS)?;
+    tf.apply()?;
+    tf.replace("main.tf", "[3, 5]", "[5, 3]")?;
+    let audit = lab.mark()?;
+    tf.apply()?;
+    let mut by_name = audit.requests()?;
+    by_name.retain(|one| one.resource.ends_with("queues") && !one.name.is_empty());
+    at_most(16, "requests for single queues in a loan among 20 teams", &by_name)
 }
 
 const LATE: &str = r#"

@@ -1,5 +1,6 @@
 //! Waiting: for a request's dependencies, for a written object to work, and for a deleted one to go.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,9 @@ use crate::cluster::rollout::{self, Obstacle, Progress};
 use crate::cluster::{Changes, Cluster, Detail, Error, Kind, Live, ObjectId, Query, served_versions, storage_version};
 use crate::concurrency::at_most;
 use crate::kinds::{self, Health, Readiness, Wait, staged};
+use crate::reconcile::observe::MANY_OF_A_KIND;
 use crate::reconcile::{ClusterReconciler, Failure, ObjectDiff, Reason};
+use crate::syntax::json::Lookup;
 
 /// How long a missing CRD or namespace is waited for once no other resource is at work.
 pub(crate) const FOR_MISSING_DEPENDENCY: Duration = Duration::from_secs(8);
@@ -126,7 +129,8 @@ pub fn waiting_for(reason: Option<String>) -> Progress {
 /// Waits stage by stage, so that the first failure reported is a cause and not its effect.
 pub async fn for_ready(on: &ClusterReconciler<'_>, objects: Vec<&ObjectDiff>) -> Result<(), Failure> {
     for stage in staged(objects, |diff| kinds::of(diff.id()).stage) {
-        let waits = stage.iter().map(|diff| {
+        let ready = &listed_as_ready(on, stage.iter().map(|diff| diff.desired().kind()).collect(), Past::Unknown).await;
+        let waits = stage.iter().filter(|diff| !ready.contains(diff.id())).map(|diff| {
             let object = diff.desired();
             for_object(on, object.kind(), object.id(), object.manifest(), Past::Unknown)
         });
@@ -146,12 +150,34 @@ pub fn is_taken_over_inactive(on: &ClusterReconciler<'_>, diff: &ObjectDiff) -> 
 /// As [`for_ready`], for objects that worked before a change. They get less time to be inactive.
 pub(crate) async fn for_recovery(on: &ClusterReconciler<'_>, objects: &[Arc<Live>]) -> Result<(), Failure> {
     for stage in staged(objects, |live| kinds::of(&live.id).stage) {
+        let ready = &listed_as_ready(on, stage.iter().map(|live| &live.kind).collect(), Past::Worked).await;
         let waits = stage
             .into_iter()
+            .filter(|live| !ready.contains(&live.id))
             .map(|live| async move { for_object(on, &live.kind, &live.id, &live.json(), Past::Worked).await });
         Failure::gather(at_most(WAITS_AT_ONCE, waits).await)?;
     }
     Ok(())
+}
+
+/// The resource's objects whose status says that they work, of the kinds that are named many times. One list then spares
+/// a request for each. Whatever it does not show is asked for by name, so a list that fails costs only time.
+async fn listed_as_ready(on: &ClusterReconciler<'_>, kinds: Vec<&Kind>, past: Past) -> BTreeSet<ObjectId> {
+    let mut ready = BTreeSet::new();
+    for alike in staged(kinds, |kind| *kind) {
+        let Some(&kind) = alike.get(MANY_OF_A_KIND) else { continue };
+        let readiness = past.readiness(&ObjectId::new(kind, None, ""));
+        if readiness.active_state(&Json::Null).is_none() {
+            continue;
+        }
+        let visit = |object: Json| {
+            let (namespace, name) = (object.at(&["metadata", "namespace"]), object.text(&["metadata", "name"]));
+            let is_ready = matches!(readiness.health(&object), Health::Ready);
+            ready.extend(is_ready.then(|| ObjectId::new(kind, namespace.as_str(), name)));
+        };
+        on.cluster.scan(&Query::new(kind.clone(), Detail::Full).labelled(on.owner.selector()), visit).await.ok();
+    }
+    ready
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
