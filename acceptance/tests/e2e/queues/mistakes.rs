@@ -81,7 +81,11 @@ pub fn the_plan_finds_mistakes_in_yaml_and_between_objects(lab: &Lab) -> Result<
             "cohort = \"m1\"",
             ["A cohort's name looks mistyped", "\"m1\" (ClusterQueue main) and \"ml\""],
         ),
-        ("namespace     =", "workers = []\nnamespace =", ["No worker has the LocalQueue (main)", "run nowhere"]),
+        (
+            "namespace     =",
+            "workers = []\nnamespace =",
+            ["No worker has the LocalQueue (default/main)", "run nowhere"],
+        ),
     ] {
         plan(from, to)?.succeeded()?.expect_warning(&words)?;
     }
