@@ -20,8 +20,17 @@ const WEBHOOK_CONFIGURATIONS: [&str; 2] = [
 
 pub(crate) struct Injector {
     webhooks: [Store; 2],
-    /// By CRD UID, the bundle last written and the generation that this gave. Only CRDs' metadata is watched.
-    injected: Mutex<HashMap<String, (String, u64)>>,
+    /// By CRD UID. Only CRDs' metadata is watched.
+    injected: Mutex<HashMap<String, Injection>>,
+}
+
+/// The bundle last written to a CRD.
+struct Injection {
+    bundle: String,
+    /// The CRD's generation after the write, or 0 while there is no answer.
+    generation: u64,
+    /// Whether another bundle was written before. A controller that has stopped may still have such a write on its way.
+    is_contested: bool,
 }
 
 impl Injector {
@@ -84,15 +93,19 @@ impl Injector {
                 owner["manager"] == Component::Kueue.name()
                     && !owner.at(webhook).at("/f:clientConfig/f:caBundle").is_null()
             });
-            let current = injected
-                .get(crd.uid())
-                .is_some_and(|(written, at)| written == bundle && (still_ours || *at >= generation(crd)));
+            let last = injected.get(crd.uid());
+            let is_contested = last.is_some_and(|last| last.is_contested || last.bundle != bundle);
+            let current = last.is_some_and(|last| {
+                last.bundle == bundle && ((still_ours && !is_contested) || last.generation >= generation(crd))
+            });
             if converts && !current {
+                let injection = |generation| Injection { bundle: bundle.to_owned(), generation, is_contested };
+                injected.insert(crd.uid().to_owned(), injection(0));
                 let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", crd.name());
                 let patch =
                     json!({ "spec": { "conversion": { "webhook": { "clientConfig": { "caBundle": bundle } } } } });
                 let request = api.patch_request(&path, MERGE_PATCH, &patch).header(header::ACCEPT, METADATA);
-                injected.insert(crd.uid().to_owned(), (bundle.to_owned(), generation(&api::json(request).await?)));
+                injected.insert(crd.uid().to_owned(), injection(generation(&api::json(request).await?)));
             }
         }
         Ok(())
