@@ -228,5 +228,11 @@ fn remove_the_jobs(lab: &Lab) -> Result<()> {
         cluster.kubectl(&["delete", "jobs", "--all", "--all-namespaces", "--wait=false"])?;
     }
     lab["worker1"].kubectl(&["delete", "pods", "--all", "--namespace=tools-system", "--wait=false"])?;
-    lab.clusters().try_for_each(|cluster| eventually("the jobs are gone", || Ok(cluster.ids("Workload")?.is_empty())))
+    // The next plan goes by the queues' statuses, which follow a moment later.
+    let is_idle = |queue: &Value| queue.at("/status/reservingWorkloads").as_u64().unwrap_or(0) == 0;
+    lab.clusters().try_for_each(|cluster| {
+        eventually("the jobs are gone", || {
+            Ok(cluster.ids("Workload")?.is_empty() && cluster.list("ClusterQueue")?.iter().all(is_idle))
+        })
+    })
 }
