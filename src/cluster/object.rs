@@ -16,7 +16,7 @@ use serde_json::{Value as Json, json};
 use super::Kind;
 use crate::marks::STAMP_PREFIX;
 use crate::syntax::digest;
-use crate::syntax::json::drop_nulls;
+use crate::syntax::json::{Lookup, drop_nulls};
 use crate::syntax::names::LAST_APPLIED;
 
 /// What identifies an object, whichever API version it is read at.
@@ -32,6 +32,11 @@ impl ObjectId {
     pub fn new(kind: &Kind, namespace: Option<&str>, name: &str) -> Self {
         let namespace = namespace.map(str::to_owned);
         Self { group: kind.group().to_owned(), kind: kind.name.clone(), namespace, name: name.to_owned() }
+    }
+
+    /// Of an object as the API server gave it.
+    pub fn of_served(kind: &Kind, object: &Json) -> Self {
+        Self::new(kind, object.at(&["metadata", "namespace"]).as_str(), object.text(&["metadata", "name"]))
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

@@ -80,8 +80,7 @@ impl CohortView {
 
     /// Adds an object to the model, and keeps it as served if asked to.
     pub fn set(&mut self, kind: &Kind, object: Json, is_kept: bool) {
-        let namespace = object.at(&["metadata", "namespace"]).as_str();
-        let id = ObjectId::new(kind, namespace, object.text(&["metadata", "name"]));
+        let id = ObjectId::of_served(kind, &object);
         Edit::of(&id, Some(&object)).iter().for_each(|edit| self.setup.set(edit));
         if kind.name == "ClusterQueue" {
             self.loads.insert(id.name.clone(), Load::read(&object));

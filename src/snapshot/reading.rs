@@ -17,7 +17,6 @@ use crate::scheduler::queues::Load;
 use crate::scheduler::settings::KueueSettings;
 use crate::scheduler::setup::{Edit, Loads, Setup};
 use crate::scheduler::workload::{Job, LocalQueueName, Workload};
-use crate::syntax::json::Lookup;
 
 /// With more queues or namespaces than this, one list for all of them is cheaper than a list for each.
 pub(super) const SEPARATE_LISTS: usize = 8;
@@ -107,8 +106,7 @@ impl Default for Reading {
 async fn edits_of(cluster: &Cluster, query: Query) -> Result<Option<(Vec<Edit>, Loads)>, Error> {
     let (mut edits, mut loads) = (Vec::new(), Loads::new());
     let visit = |object: Json| {
-        let namespace = object.at(&["metadata", "namespace"]).as_str();
-        let id = ObjectId::new(&query.kind, namespace, object.text(&["metadata", "name"]));
+        let id = ObjectId::of_served(&query.kind, &object);
         edits.extend(Edit::of(&id, Some(&object)));
         loads.extend((id.kind == "ClusterQueue").then(|| (id.name, Load::read(&object))));
     };

@@ -12,7 +12,6 @@ use crate::concurrency::at_most;
 use crate::kinds::{self, Health, Readiness, Wait, staged};
 use crate::reconcile::observe::MANY_OF_A_KIND;
 use crate::reconcile::{ClusterReconciler, Failure, ObjectDiff, Reason};
-use crate::syntax::json::Lookup;
 
 /// How long a missing CRD or namespace is waited for once no other resource is at work.
 pub(crate) const FOR_MISSING_DEPENDENCY: Duration = Duration::from_secs(8);
@@ -171,9 +170,8 @@ async fn listed_as_ready(on: &ClusterReconciler<'_>, kinds: Vec<&Kind>, past: Pa
             continue;
         }
         let visit = |object: Json| {
-            let (namespace, name) = (object.at(&["metadata", "namespace"]), object.text(&["metadata", "name"]));
             let is_ready = matches!(readiness.health(&object), Health::Ready);
-            ready.extend(is_ready.then(|| ObjectId::new(kind, namespace.as_str(), name)));
+            ready.extend(is_ready.then(|| ObjectId::of_served(kind, &object)));
         };
         on.cluster.scan(&Query::new(kind.clone(), Detail::Full).labelled(on.owner.selector()), visit).await.ok();
     }
