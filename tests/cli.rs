@@ -54,6 +54,21 @@ fn prints_help_and_its_version() {
 }
 
 #[test]
+fn explain_shows_what_a_failed_exec_plugin_printed() {
+    let home = Home::new();
+    home.write("login.sh", "echo please log in again >&2; exit 1");
+    home.write(
+        ".kube/config",
+        "current-context: us
+contexts: [{name: us, context: {cluster: us, user: me}}]
+clusters: [{name: us, cluster: {server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true}}]
+users: [{name: me, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: /bin/sh, args: [login.sh]}}}]",
+    );
+    let told = home.run(&["explain", "ml/llama"]).unwrap_err();
+    assert!(told.contains("Cannot read us") && told.contains("please log in again"), "{told}");
+}
+
+#[test]
 fn under_a_plugins_name_it_speaks_as_kubectl_and_shows_the_status_by_default() {
     let home = Home::new();
     std::os::unix::fs::symlink(PROGRAM, home.path("kubectl-my_queues")).unwrap();

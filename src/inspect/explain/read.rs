@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::answer::Explanation;
 use super::draft::Draft;
 use super::find::{Found, JobPath, owners, workload_kind};
-use super::scene::{self, Place, Scene, Stage};
+use super::scene::{Place, Scene, Stage};
 use super::standing::{EVICTION_EVENT, was_evicted_by_worker};
 use super::{explain, fixes};
 use crate::cluster::{Cluster, Detail, Error, Kind, Query};
@@ -47,6 +47,11 @@ fn cannot_read(target: &Target, error: &Error) -> Unanswered {
     Unanswered::Unreadable(format!("Cannot read {}: {error:#}.", target.cluster.name()))
 }
 
+/// Each cluster's name, with a cause that may stand in an answer.
+fn for_answer(failures: &[(&Target, Error)]) -> Vec<(String, String)> {
+    failures.iter().map(|(target, error)| (target.cluster.name().to_owned(), error.to_string())).collect()
+}
+
 /// The clusters to which jobs are submitted, and the workers of the manager among them.
 fn homes_and_workers(targets: &[Target]) -> (&[Target], &[Target]) {
     targets.split_at(if targets.first().is_some_and(|first| first.role == Role::Manager) { 1 } else { targets.len() })
@@ -64,12 +69,12 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
             match result {
                 Ok(Ok(some)) => found.push((target, some)),
                 Ok(Err(absent)) => other_names.extend(absent.others),
-                Err(error) => failures.push((target.cluster.name().to_owned(), error.to_string())),
+                Err(error) => failures.push((target, error)),
             }
         }
         let mut found = found.into_iter();
         let Some((home, first)) = found.next() else { continue };
-        let mut scene = Scene { now: now(), failures, ..Scene::default() };
+        let mut scene = Scene { now: now(), failures: for_answer(&failures), ..Scene::default() };
         let others = listed(found.map(|(target, _)| target.cluster.name()), usize::MAX);
         scene.notes.extend((!others.is_empty()).then(|| format!("A job of this name is also on {others}.")));
         let read = match first {
@@ -93,7 +98,7 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
     let answered = targets
         .iter()
         .map(|target| target.cluster.name())
-        .filter(|name| failures.iter().all(|(failed, _)| failed != name));
+        .filter(|name| failures.iter().all(|(failed, _)| failed.cluster.name() != *name));
     let (answered, kind) = (listed(answered, usize::MAX), path.kind.as_deref().unwrap_or("job or Workload"));
     let absent = (!answered.is_empty()).then(|| {
         format!(
@@ -103,7 +108,8 @@ pub async fn submitted(targets: &[Target], path: &JobPath, namespace: &str) -> R
             path.hint(&other_names)
         )
     });
-    let message = Vec::from_iter(absent.into_iter().chain(failures.iter().map(scene::cannot_read))).join(" ");
+    let causes = failures.iter().map(|(target, error)| cannot_read(target, error).to_string());
+    let message = Vec::from_iter(absent.into_iter().chain(causes)).join(" ");
     Err(if failures.is_empty() { Unanswered::NoSuchJob(message) } else { Unanswered::Unreadable(message) })
 }
 
@@ -125,9 +131,7 @@ pub async fn drafted(targets: &[Target], draft: &Draft, namespace: &str) -> Resu
     for scene in &mut scenes {
         scene.read_workers(workers).await;
     }
-    let unread =
-        Vec::from_iter(failures.iter().map(|(home, error)| (home.cluster.name().to_owned(), error.to_string())));
-    explain(&scenes, &unread).ok_or_else(|| {
+    explain(&scenes, &for_answer(&failures)).ok_or_else(|| {
         let messages = failures.iter().map(|(home, error)| cannot_read(home, error).to_string());
         Unanswered::Unreadable(Vec::from_iter(messages).join(" "))
     })

@@ -233,13 +233,19 @@ impl Scene {
         };
         let mut routes: Vec<_> = connections.iter().map(route).collect();
         // A worker may be named otherwise on the command line than on the manager. Its copy shows that it is one.
-        for (position, worker) in self.workers.iter().enumerate().filter(|(_, worker)| has_copy(worker)) {
-            let is_listed = routes.iter().any(|route| match route {
+        let is_listed = |position: usize, worker: &Place| {
+            routes.iter().any(|route| match route {
                 Route::Read(listed) => *listed == position,
                 Route::Down(name) | Route::Unread(name) => *name == worker.name,
-            });
-            routes.extend((!is_listed).then_some(Route::Read(position)));
+            })
+        };
+        let unlisted = self.workers.iter().enumerate().filter(|(at, it)| has_copy(it) && !is_listed(*at, it));
+        let unlisted: Vec<_> = unlisted.map(|(position, _)| Route::Read(position)).collect();
+        // If there is one for each connection that is left, every worker was read. With fewer, any may be missing.
+        if unlisted.len() == routes.iter().filter(|route| !matches!(route, Route::Read(_))).count() {
+            routes.retain(|route| !matches!(route, Route::Unread(_)));
         }
+        routes.extend(unlisted);
         Some(routes)
     }
 

@@ -38,6 +38,8 @@ struct Case {
     hidden: Vec<String>,
     #[serde(default)]
     unread: Vec<String>,
+    #[serde(default)]
+    renamed: bool,
     /// The state, and then each cluster's reason.
     answer: String,
     #[serde(default)]
@@ -226,6 +228,7 @@ impl Case {
         let workers =
             ["us", "eu"].into_iter().filter(|name| self.multikueue && !self.unread.iter().any(|it| it == name));
         scene.workers = workers.map(|name| self.place(name)).collect();
+        scene.workers.iter_mut().filter(|_| self.renamed).for_each(|worker| worker.name.insert_str(0, "my-"));
         scene.pending_pods.extend(job.pending_pod.iter().map(|said| ("llama-0".to_owned(), said.clone())));
         scene.worker_eviction = job.worker_event.clone().map(|event| ("us".to_owned(), event));
         if job.drafts.is_none() && job.unqueued.is_none() {

@@ -5,6 +5,7 @@
 #   jobs      the other jobs, the oldest first. Each `runs`, `waits` or `reserves` in a queue, and has 8 GPUs unless it says.
 #   job       the one to explain. It may also be one that `drafts` into a queue, or that is `unqueued`, with no Workload.
 #   hidden    what the user may not read; `unread` has the workers that were not named
+#   renamed   the workers have other names on the command line than on the manager
 #   answer    the state, and each cluster's reason
 #   says      parts of the text; `text` is all of it, and `json` has values by pointer
 
@@ -442,6 +443,21 @@ the workers were not named:
   job: {reserves: research}
   answer: waiting, mgr admission_check, us unknown, eu unknown
   says: ["--worker us=CONTEXT", It may start when a worker has room for it.]
+
+the workers were named otherwise than on the manager:
+  multikueue: true
+  renamed: true
+  objects: {mgr ClusterQueue research: {quota: 64}}
+  job: {reserves: research, gpus: 40}
+  answer: waiting, mgr no_worker, my-us exceeds_maximum, my-eu exceeds_maximum
+
+one of two workers was named, and it is not known which:
+  multikueue: true
+  renamed: true
+  unread: [eu]
+  objects: {mgr ClusterQueue research: {quota: 64}}
+  job: {reserves: research, gpus: 40}
+  answer: waiting, us unknown, eu unknown, my-us exceeds_maximum
 
 the user reads only the namespace:
   hidden: [Namespace, Queue, Workloads, Configuration]
