@@ -3,9 +3,9 @@
 use acceptance::prelude::*;
 use acceptance::workspace;
 
+use crate::common::job::GPU;
 use crate::common::*;
 
-const GPU: &str = "nvidia.com/gpu";
 const TYPE: &str = "cloud.google.com/gke-accelerator";
 
 pub fn tests() -> Vec<Test> {
@@ -39,7 +39,7 @@ fn quota_follows_what_the_nodes_hold(lab: &Lab) -> Result<()> {
         audit.requests()?.into_iter().filter(|request| request.resource == "nodes" && request.cluster == "worker1");
     assert_eq!(lists.count(), 1, "two data sources and the report share one reading");
     mentions(&tf.read("report.md")?, &["`worker1` | `h100 nvidia.com/gpu` | none → 16 |", "| 0 | 48 |"])?;
-    let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
+    let report = report(&tf)?;
     let of_manager = report.items("/quotas").iter().find(|it| it["cluster"] == "manager" && it["resource"] == GPU);
     assert_eq!(of_manager.context("the manager has no quota")?["allocatable"], "48");
     plan.apply()?;

@@ -1,5 +1,8 @@
 //! Configurations and objects that several subjects use.
 
+pub mod job;
+pub mod sighting;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -8,6 +11,8 @@ use acceptance::prelude::*;
 pub const KUEUE: &str = "kueue_config.this";
 pub const JOBSET: &str = "kueue_jobset_install.this";
 pub const FLAVOR: &str = "kueue_resource_flavor.this";
+
+pub const NONE: [&str; 0] = [];
 
 pub const CONFIG_KEY: &str = "controller_manager_config.yaml";
 
@@ -148,6 +153,16 @@ pub fn refuse_pods_with(cluster: &Cluster, variable: &str) -> Result<()> {
     eventually("the policy acts", || {
         Ok(cluster.kubectl(&probe).is_err_and(|error| format!("{error:#}").contains("weak: x")))
     })
+}
+
+/// Makes each run write its report as JSON, for [`report`].
+pub fn ask_for_report(tf: &Terraform) {
+    tf.env("KUEUE_REPORT_FILE", "report.json");
+}
+
+/// The last run's report.
+pub fn report(tf: &Terraform) -> Result<Value> {
+    serde_json::from_str(&tf.read("report.json")?).context("reading the report")
 }
 
 /// The fenced blocks of a guide that are in this language.

@@ -4,9 +4,9 @@ mod real;
 
 use acceptance::prelude::*;
 
+use crate::common::job::GPU;
 use crate::common::*;
 
-const GPU: &str = "nvidia.com/gpu";
 const ABOVE: &str = "Quota is above what the nodes hold (default)";
 
 pub fn tests() -> Vec<Test> {

@@ -11,9 +11,9 @@ use acceptance::sandbox::output;
 use acceptance::workspace;
 use installs::{By, adopt};
 
+use crate::common::job::Job;
+use crate::common::sighting::Sighting;
 use crate::common::*;
-use crate::running_jobs::job::Job;
-use crate::running_jobs::sighting::Sighting;
 
 const KINDS: [&str; 10] = [
     "LocalQueue",

@@ -6,8 +6,8 @@ use acceptance::Answer;
 use acceptance::json::now;
 use acceptance::prelude::*;
 
+use crate::common::job::{GPU, Job};
 use crate::common::*;
-use crate::running_jobs::job::{GPU, Job};
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -117,7 +117,7 @@ fn explain_reads_one_cohort_and_serves_the_user_of_one_namespace(lab: &Lab) -> R
     };
     ensure!(lists.len() <= 5 && lists.iter().all(|it| is_narrow(&it.uri)), "it lists other Workloads: {lists:#?}");
     ensure!(
-        requests.len() <= 24 && requests.iter().all(|it| !it.uri.contains("apart")),
+        (1..=24).contains(&requests.len()) && requests.iter().all(|it| !it.uri.contains("apart")),
         "it reads too much: {requests:#?}"
     );
     println!("{} requests", requests.len());

@@ -5,7 +5,6 @@ use acceptance::prelude::*;
 use crate::common::*;
 
 const ALL: [&str; 3] = ["manager", "worker1", "worker2"];
-const NONE: [&str; 0] = [];
 
 pub fn tests() -> Vec<Test> {
     vec![

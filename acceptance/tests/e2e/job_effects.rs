@@ -6,9 +6,8 @@ mod not_known;
 use acceptance::json::now;
 use acceptance::prelude::*;
 
+use crate::common::job::GPU;
 use crate::common::*;
-
-const GPU: &str = "nvidia.com/gpu";
 
 /// In every pod, and never in the output.
 const POD_SECRET: &str = "do-not-show-this";

@@ -217,7 +217,7 @@ fn files_stay_out_of_plan_and_state_and_never_block_a_destroy(lab: &Lab) -> Resu
     tf.write("b.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}")?;
     tf.set_provider("report_file", "report.json")?;
     tf.plan()?.expect_warning(&["an apply will fail", "theirs"])?;
-    let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
+    let report = report(&tf)?;
     mentions(report.text("/errors/0"), &["an apply will fail"])?;
 
     tf.write("b.yaml", "kind: [")?;

@@ -1,10 +1,8 @@
 //! What a plan says of jobs, held to what the real controllers then do with them.
 
 mod differential;
-pub mod job;
 mod promises;
 mod replacement;
-pub mod sighting;
 mod stories;
 mod upgrade;
 
@@ -30,22 +28,12 @@ pub fn tests() -> Vec<Test> {
             stories::close_calls::plans_tell_close_calls_from_false_alarms,
             Needs::one().real_controllers().local(),
         ),
-        Test::new(differential::rows::every_field_of_every_crd_has_a_row, Needs::offline().upstream()),
+        Test::new(differential::rows::coverage::every_field_of_every_crd_has_a_row, Needs::offline().upstream()),
         Test::new(
             upgrade::a_busy_fleet_moves_to_the_next_release_in_stages,
             needs().release(Kueue, "0.20.0").audit().variable("KUEUE_NEXT_BIN"),
         ),
     ]
-}
-
-/// Makes each run write its report as JSON, for [`report`].
-fn ask_for_report(tf: &Terraform) {
-    tf.env("KUEUE_REPORT_FILE", "report.json");
-}
-
-/// The last run's report.
-fn report(tf: &Terraform) -> Result<Value> {
-    serde_json::from_str(&tf.read("report.json")?).context("reading the report")
 }
 
 /// Makes the many calls of these tests cheaper. Kueue and JobSet must be installed.

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use acceptance::prelude::*;
 
+use crate::common::job::GPU;
+
 const TPU: &str = "google.com/tpu";
-const GPU: &str = "nvidia.com/gpu";
 
 pub fn tests() -> Vec<Test> {
     let needs = || Needs::one().real_controllers().scheduler();

@@ -6,8 +6,8 @@ use acceptance::prelude::*;
 use acceptance::tools::Tool;
 use acceptance::{Answer, workspace};
 
+use crate::common::job::{GPU, Job};
 use crate::common::*;
-use crate::running_jobs::job::{GPU, Job};
 
 const FLEET: &str = "--manager manager --worker worker1 --worker worker2";
 
@@ -94,7 +94,8 @@ fn status_shows_what_it_can_read_and_wait_sees_the_last_job_end(lab: &Lab) -> Re
         mentions(&shown.stdout, &["56 of 64 in use", "research", "0.19.2"])?;
         assert!(!shown.stdout.contains('\u{1b}') && shown.stderr.is_empty(), "{shown:?}");
     }
-    assert!(audit.requests()?.iter().all(|request| request.resource != "workloads" && !request.is_write()));
+    let requests = audit.requests()?;
+    assert!(!requests.is_empty() && requests.iter().all(|it| it.resource != "workloads" && !it.is_write()));
 
     cluster.add_node(&MadeUpNode::new("large").capacity(GPU, 40))?;
     mentions(&lab.ask("status")?.exited(1)?.stdout, &["1 problem.", "worker1: The flavor h100", "nodes hold 40"])?;
@@ -124,7 +125,11 @@ fn status_shows_what_it_can_read_and_wait_sees_the_last_job_end(lab: &Lab) -> Re
         &lab.ask("wait --idle --timeout 300ms")?.exited(1)?.stdout,
         &["worker1 is not idle", "1 job holding quota"],
     )?;
+    let audit = lab.mark()?;
     let waiter = lab.question("wait --idle --interval 100ms --timeout 1m")?.stdout(Stdio::piped()).spawn()?;
+    eventually("it has looked, and looks again", || {
+        Ok(audit.requests()?.iter().filter(|it| it.resource == "clusterqueues").count() > 1)
+    })?;
     cluster.delete("Workload", "default/sweep")?;
     let waited = waiter.wait_with_output()?;
     assert!(waited.status.success(), "{waited:?}");
@@ -168,7 +173,7 @@ fn a_cluster_that_is_down_hides_no_other_and_is_seen_to_return(lab: &Lab) -> Res
         serde_json::Deserializer::from_reader(watch.stdout.take().context("a pipe")?).into_iter::<Value>();
     assert_eq!(answers.next().context("an answer")??.at("/clusters/0/reachable"), false);
     proxy.pass()?;
-    assert!(answers.map_while(Result::ok).any(|answer| answer.at("/clusters/0/waiting") == 13));
+    assert!(answers.map_while(Result::ok).take(600).any(|answer| answer.at("/clusters/0/waiting") == 13));
     watch.kill()?;
     Ok(watch.wait().map(drop)?)
 }

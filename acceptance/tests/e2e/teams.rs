@@ -5,7 +5,7 @@ mod stories;
 
 use acceptance::prelude::*;
 
-use crate::running_jobs::job::{GPU, NAME_LABEL};
+use crate::common::job::{GPU, Job};
 
 pub fn tests() -> Vec<Test> {
     let needs = || Needs::fleet(2).real_controllers().local();
@@ -18,16 +18,8 @@ pub fn tests() -> Vec<Test> {
 /// A Job of one pod, which names no queue and asks for CPU and memory too. `id` is `namespace/name`.
 fn job(id: &str, resource: &str, count: u64) -> Value {
     let (namespace, name) = id.split_once('/').unwrap_or_default();
-    let limits = json!({ "cpu": 2, "memory": "64Gi", resource: count });
-    let containers = json!([{ "name": "main", "image": "none", "resources": { "limits": limits } }]);
-    let pod = json!({
-        "metadata": { "labels": { NAME_LABEL: name } },
-        "spec": { "restartPolicy": "Never", "containers": containers },
-    });
-    json!({
-        "apiVersion": "batch/v1", "kind": "Job",
-        "metadata": { "namespace": namespace, "name": name }, "spec": { "template": pod },
-    })
+    let job = Job { local_queue: None, ..Job::new(namespace, name, "", 0) };
+    job.limited_to(json!({ "cpu": 2, "memory": "64Gi", resource: count }))
 }
 
 /// What Kueue says of a job whose ClusterQueue is not for its namespace.

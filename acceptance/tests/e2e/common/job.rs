@@ -47,6 +47,13 @@ impl Job {
         cluster.apply(&self.manifest()).map(drop)
     }
 
+    /// A Job's manifest, with these limits in place of its GPUs.
+    pub fn limited_to(&self, limits: Value) -> Value {
+        let mut job = self.manifest();
+        job["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = limits;
+        job
+    }
+
     pub fn manifest(&self) -> Value {
         let mut limits = json!({ GPU: self.gpus_per_pod });
         if self.asks_for_cpu {
@@ -88,7 +95,7 @@ pub fn remove(lab: &Lab, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
     remove_of(lab, &KINDS, is_chosen)
 }
 
-/// As [`remove`], and also the jobs that are pods. `is_chosen` is asked about the controllers too, with an empty name.
+/// As [`remove`], and also the jobs that are pods. The controllers have an empty name, which `is_chosen` must refuse.
 pub fn remove_with_pods(lab: &Lab, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
     let parents = [("Deployment", "/spec/template"), ("ReplicaSet", "/spec/template")];
     remove_of(lab, &[&parents[..], &KINDS[..], &[("Pod", "")]].concat(), is_chosen)

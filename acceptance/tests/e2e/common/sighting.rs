@@ -103,6 +103,19 @@ pub fn settle(lab: &Lab) -> Result<BTreeSet<String>> {
     settle_while(lab, || Ok(()))
 }
 
+/// The jobs once Kueue has done all it will.
+pub fn at_rest(lab: &Lab) -> Result<Sighting> {
+    let restless = settle(lab)?;
+    ensure!(restless.is_empty(), "the jobs in {restless:?} do not come to rest");
+    Sighting::take(lab)
+}
+
+/// Those of these jobs that have been evicted or suspended, once Kueue has done all it will.
+pub fn stopped_since<'n>(lab: &Lab, earlier: &Sighting, jobs: &[&'n str]) -> Result<Vec<&'n str>> {
+    let now = at_rest(lab)?;
+    Ok(jobs.iter().copied().filter(|job| now.of(job).was_stopped_since(earlier.of(job))).collect())
+}
+
 /// As [`settle`], and calls `react` at first and after each change.
 pub fn settle_while(lab: &Lab, mut react: impl FnMut() -> Result<()>) -> Result<BTreeSet<String>> {
     let (mut known, mut changed_at) = (BTreeSet::new(), BTreeMap::new());

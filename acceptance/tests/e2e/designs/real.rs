@@ -3,8 +3,8 @@
 use acceptance::prelude::*;
 
 use super::{GPU, expect_warnings};
-use crate::running_jobs::job::NAME_LABEL;
-use crate::running_jobs::sighting::{Seen, Sighting, settle};
+use crate::common::job::{Job, NAME_LABEL};
+use crate::common::sighting::{Seen, Sighting, at_rest};
 
 const RACES: usize = 8;
 
@@ -141,7 +141,7 @@ fn run_the_jobs(lab: &Lab, is_cured: bool) -> Result<Vec<String>> {
     gpus(first, "uneven-filler", "uneven", 16)?;
     gpus(first, "even-filler", "even", 8)?;
     gpus(first, "mixed-filler", "mixed", 4)?;
-    settle(lab)?;
+    at_rest(lab)?;
 
     ["modest", "owner"].iter().try_for_each(|name| gpus(first, name, name, 8))?;
     with_cpu("gpu-owner")?;
@@ -150,15 +150,13 @@ fn run_the_jobs(lab: &Lab, is_cured: bool) -> Result<Vec<String>> {
     gpus(second, "heavy", "heavy", 8)?;
     gpus(manager, "large", "uneven", 16)?;
     gpus(manager, "any", if is_cured { "spot" } else { "mixed" }, 4)?;
-    settle(lab)?;
-    let sent = Sighting::take(lab)?;
+    let sent = at_rest(lab)?;
 
     gpus(first, "behind", "strict", 4)?;
     gpus(second, "reclaiming", "even", 8)?;
     first.kubectl(&["delete", "job", "--namespace=ml", "mixed-filler"])?;
     submit(manager, "choosy", "mixed", json!({ GPU: 4 }), selecting("pool", "big"))?;
-    settle(lab)?;
-    let last = Sighting::take(lab)?;
+    let last = at_rest(lab)?;
 
     let mut wrong = Vec::new();
     let expected = FREED.map(|name| (name, is_cured)).into_iter().chain(LET_IN.map(|name| (name, !is_cured)));
@@ -179,14 +177,12 @@ fn preempted_in_vain(lab: &Lab) -> Result<Vec<usize>> {
     };
     (0..RACES).try_for_each(|race| submit("worker1", race, json!({})))?;
     (0..RACES).step_by(2).try_for_each(|race| submit("worker2", race, json!({})))?;
-    settle(lab)?;
-    let filled = Sighting::take(lab)?;
+    let filled = at_rest(lab)?;
     for race in 0..RACES {
         submit("manager", race, json!({ "metadata": { "labels": { "kueue.x-k8s.io/priority-class": "high" } } }))?;
         eventually("the job runs", || Ok(Sighting::take(lab)?.of(&format!("manager-{race}")).runs()))?;
     }
-    settle(lab)?;
-    let last = Sighting::take(lab)?;
+    let last = at_rest(lab)?;
     let is_in_vain = |race: &usize| {
         let places = last.of(&format!("manager-{race}")).clusters();
         ["worker1", "worker2"].into_iter().filter(|worker| !places.contains(worker)).any(|worker| {
@@ -213,11 +209,7 @@ fn template(name: &str, limits: &Value) -> Value {
 }
 
 fn submit(cluster: &Cluster, name: &str, queue: &str, limits: Value, patch: Value) -> Result<()> {
-    let mut job = json!({
-        "apiVersion": "batch/v1", "kind": "Job",
-        "metadata": { "namespace": "ml", "name": name, "labels": { "kueue.x-k8s.io/queue-name": queue } },
-        "spec": { "template": template(name, &limits) },
-    });
+    let mut job = Job::new("ml", name, queue, 0).limited_to(limits);
     json_patch::merge(&mut job, &patch);
     cluster.apply(&job).map(drop)
 }

@@ -4,8 +4,8 @@ use acceptance::Component;
 use acceptance::prelude::*;
 
 use super::{empty_folder, expect_adoption, expect_running, run, start_job, written};
+use crate::common::job::Job;
 use crate::common::*;
-use crate::running_jobs::job::Job;
 use crate::takeover::{chart, helm_install};
 
 const CREDENTIAL: &str = "never-written-down";

@@ -16,7 +16,7 @@ pub fn every_job_is_named_however_the_list_goes(lab: &Lab, tf: &Terraform) -> Re
     tf.replace("main.tf", RESEARCH_QUOTA, "\"nvidia.com/gpu\" = 6")?;
     tf.replace("main.tf", PROD_QUOTA, "\"nvidia.com/gpu\" = 4")?;
 
-    // More refusals than any other request is tried through.
+    // Any other request would give up before twelve refusals.
     let refused = Arc::new(AtomicUsize::new(0));
     let count = refused.clone();
     proxy.reject(429, move |call| call.path.ends_with("/workloads") && count.fetch_add(1, Relaxed) < 12)?;

@@ -11,9 +11,9 @@ const OVER_QUOTA: &str = "usage will be above the new quota";
 /// Applies the retirement, which may give this one warning, and then removes the worker's entry.
 fn retire_and_remove(lab: &Lab, tf: &Terraform, worker: &Cluster, plan: &Plan, warning: &str) -> Result<()> {
     let (name, token, audit) = (worker.name(), access(lab, worker.name())?, lab.mark()?);
-    tf.env("KUEUE_REPORT_FILE", "report.json");
+    ask_for_report(tf);
     plan.apply()?.expect_no_warnings_but(&[warning])?;
-    let report: Value = serde_json::from_str(&tf.read("report.json")?)?;
+    let report = report(tf)?;
     assert_eq!(report["outcomes"][name]["outcome"], "done", "{report}");
 
     let writes = audit.writes()?;

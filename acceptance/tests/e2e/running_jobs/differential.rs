@@ -23,9 +23,10 @@ use render::configure;
 use tally::{Extent, Tally, effects};
 use world::World;
 
-use super::job::{self, Job};
-use super::sighting::{Sighting, settle};
-use super::{ask_for_report, remember_kinds, report};
+use super::remember_kinds;
+use crate::common::job::{self, Job};
+use crate::common::sighting::{Sighting, settle};
+use crate::common::{ask_for_report, report};
 
 const WORLDS: usize = 18;
 
@@ -36,7 +37,7 @@ const STAGES: usize = 4;
 struct Case {
     before: World,
     after: World,
-    /// None where the fleet's change reaches the world.
+    /// Empty if the world gets the fleet's change instead.
     changes: Vec<&'static str>,
     /// In the two waves in which they are submitted.
     jobs: [Vec<Job>; 2],
@@ -82,7 +83,7 @@ fn entries(json: &Value) -> impl Iterator<Item = (&String, &Value)> {
     json.as_object().into_iter().flatten()
 }
 
-/// Also the kinds that a recording holds.
+/// As [`remember_kinds`], with the kinds that a recording holds.
 fn remember_all_kinds(lab: &Lab) -> Result<()> {
     remember_kinds(lab)?;
     lab.clusters().try_for_each(|cluster| recording::KINDS.split(' ').try_for_each(|kind| cluster.remember(kind)))

@@ -14,7 +14,7 @@ use acceptance::workspace;
 use design::{Design, TOO_MANY, create};
 use fastrand::Rng;
 
-use super::job::GPU;
+use crate::common::job::GPU;
 
 const RECORD: &str = "src/scheduler/figures/recorded.jsonl";
 
@@ -106,7 +106,8 @@ pub fn queues_get_their_guarantee_and_no_more_than_their_maximum(lab: &Lab) -> R
         json!({ "sites": sites.collect::<Value>(), "idle": idle, "crowded": crowded })
     });
     let found: Vec<_> = found.collect();
-    if let Ok(file) = std::env::var("ACCEPTANCE_RECORD") {
+    // The other tests that record have another format, and their files must not be overwritten.
+    if let Some(file) = std::env::var("ACCEPTANCE_RECORD").ok().filter(|file| file.ends_with(RECORD)) {
         std::fs::write(file, found.iter().map(|line| format!("{line}\n")).collect::<String>())?;
     }
     let record = std::fs::read_to_string(workspace::root().join(RECORD))?;
@@ -176,6 +177,7 @@ fn largest_when_crowded(lab: &Lab, trials: &[Trial]) -> Result<Vec<u32>> {
     // The nearest neighbours go first, which is the worst order for the probed queue.
     (0..3).try_for_each(|steps| fill(lab, trials, steps))?;
     let mut sizes: Vec<_> = trials.iter().map(|trial| trial.nominal() + 1).collect();
+    // The rounds start above all of the idle search's, so that no probe repeats.
     let (mut open, mut round): (Vec<_>, _) = ((0..trials.len()).collect(), TOO_MANY);
     while !open.is_empty() {
         let probes: Vec<_> = open.iter().map(|index| (&trials[*index], sizes[*index])).collect();

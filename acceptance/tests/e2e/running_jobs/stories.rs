@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use acceptance::prelude::*;
 
-use super::job::{self, Job};
-use super::sighting::{Sighting, finish, settle};
-use super::{ask_for_report, remember_kinds, report};
-use crate::common::{KUEUE, installs};
+use super::remember_kinds;
+use crate::common::job::{self, Job};
+use crate::common::sighting::{Sighting, at_rest, finish, stopped_since};
+use crate::common::{KUEUE, NONE, ask_for_report, installs, report};
 
 const ONLY_JOBS: &str = "integrations: {frameworks: [batch/job]}\n";
 const DISPATCHED: &str = r#"multikueue = kueue_multikueue.this.checks["multikueue"]"#;
@@ -63,13 +63,13 @@ fn draining_a_queue_stops_its_jobs_and_a_hold_does_not(fleet: &Fleet<'_>) -> Res
         &["max_stopped", "ml/JobSet llama", "ml/Job eval", "`Hold` lets them finish"],
     )?;
     fleet.plan(&research("Hold"), &[])?.apply()?;
-    assert_eq!(fleet.stopped_since(&started, &["eval", "llama"])?, NONE);
+    assert_eq!(stopped_since(fleet.lab, &started, &["eval", "llama"])?, NONE);
 
     fleet.tf.set_provider("disruption", Value::Null)?;
     let plan = fleet.plan(&research("HoldAndDrain"), &[("stopped", "eval"), ("stopped", "llama")])?;
     plan.expect_warning(&["ClusterQueue research: 2 running jobs will be stopped"])?;
     plan.apply()?;
-    assert_eq!(fleet.stopped_since(&started, &["eval", "llama"])?, ["eval", "llama"]);
+    assert_eq!(stopped_since(fleet.lab, &started, &["eval", "llama"])?, ["eval", "llama"]);
     Ok(())
 }
 
@@ -104,7 +104,7 @@ fn moving_quota_puts_the_borrowers_at_risk(fleet: &Fleet<'_>) -> Result<()> {
     let plan = fleet.plan(&quotas(4, 12), &[])?;
     plan.expect_warning(&["ClusterQueue training", "16", "4"])?;
     plan.apply()?;
-    assert_eq!(fleet.stopped_since(&started, &names)?, NONE, "nobody waits, so nobody reclaims");
+    assert_eq!(stopped_since(fleet.lab, &started, &names)?, NONE, "nobody waits, so nobody reclaims");
     fleet.plan(&quotas(16, 0), &[])?.apply()?;
 
     fleet.enqueue("worker1", job("launch", "serving", 8))?;
@@ -113,7 +113,7 @@ fn moving_quota_puts_the_borrowers_at_risk(fleet: &Fleet<'_>) -> Result<()> {
     let named = fleet.named()?;
     plan.apply()?;
     fleet.wait_until_running("launch")?;
-    let stopped = fleet.stopped_since(&started, &names)?;
+    let stopped = stopped_since(fleet.lab, &started, &names)?;
     assert_eq!(stopped.len(), 2);
     assert!(stopped.iter().all(|name| named.contains(&("at_risk".to_owned(), (*name).to_owned()))), "{named:?}");
     Ok(())
@@ -140,7 +140,7 @@ fn a_flavor_is_replaced_without_filling_its_nodes_twice(fleet: &Fleet<'_>) -> Re
     }
     let moved = Sighting::take(fleet.lab)?;
     fleet.plan(&quotas(&[("hopper", 8)]), &[])?.apply()?;
-    assert_eq!(fleet.stopped_since(&moved, &["c", "d"])?, NONE);
+    assert_eq!(stopped_since(fleet.lab, &moved, &["c", "d"])?, NONE);
     fleet.finish("c")
 }
 
@@ -184,13 +184,13 @@ fn a_worker_is_retired_once_it_has_drained(fleet: &Fleet<'_>) -> Result<()> {
     plan.apply()?;
     fleet.tf.remove_cluster("worker2")?;
     fleet.refused(&queues, &advice)?;
-    assert_eq!(fleet.stopped_since(&started, &[leaves, stays])?, NONE);
+    assert_eq!(stopped_since(fleet.lab, &started, &[leaves, stays])?, NONE);
 
     fleet.finish(leaves)?;
     fleet.enqueue("manager", job("after", "spread", 4))?;
     assert_eq!(fleet.running(&["after"])?, NONE, "the drained worker has room, and takes nothing");
     fleet.plan(&queues, &[])?.apply()?;
-    assert_eq!(fleet.stopped_since(&started, &[stays])?, NONE);
+    assert_eq!(stopped_since(fleet.lab, &started, &[stays])?, NONE);
     fleet.finish(stays)?;
     assert_eq!(fleet.wait_until_running("after")?, "worker1");
     Ok(())
@@ -206,11 +206,9 @@ fn a_framework_is_retired_once_its_jobs_have_finished(fleet: &Fleet<'_>) -> Resu
     fleet.refused(&queues, &["ml/JobSet set", "To retire a framework"])?;
     fleet.finish("set")?;
     fleet.plan(&queues, &[])?.apply()?;
-    assert_eq!(fleet.stopped_since(&started, &["plain"])?, NONE);
+    assert_eq!(stopped_since(fleet.lab, &started, &["plain"])?, NONE);
     fleet.finish("plain")
 }
-
-const NONE: [&str; 0] = [];
 
 fn job(name: &str, queue: &str, gpus: u32) -> Job {
     Job::new("ml", name, queue, gpus)
@@ -279,7 +277,7 @@ impl Fleet<'_> {
 
     /// A plan goes by the queues' statuses, which Kueue writes a second after the jobs have moved.
     fn propose(&self, queues: &str) -> Result<()> {
-        self.at_rest()?;
+        at_rest(self.lab)?;
         self.tf.write("queues.tf", queues).map(drop)
     }
 
@@ -306,7 +304,7 @@ impl Fleet<'_> {
         eventually(&format!("{} is in line", job.name), || {
             Ok(!Sighting::take(self.lab)?.of(&job.name).workload().is_null())
         })?;
-        ensure!(!self.at_rest()?.of(&job.name).runs(), "{} did not have to wait", job.name);
+        ensure!(!at_rest(self.lab)?.of(&job.name).runs(), "{} did not have to wait", job.name);
         Ok(())
     }
 
@@ -330,18 +328,7 @@ impl Fleet<'_> {
 
     /// Those of these jobs that have pods, once Kueue has done all it will.
     fn running<'n>(&self, jobs: &[&'n str]) -> Result<Vec<&'n str>> {
-        let now = self.at_rest()?;
+        let now = at_rest(self.lab)?;
         Ok(jobs.iter().copied().filter(|job| now.of(job).runs()).collect())
-    }
-
-    /// Those of these jobs that have been evicted or suspended, once Kueue has done all it will.
-    fn stopped_since<'n>(&self, earlier: &Sighting, jobs: &[&'n str]) -> Result<Vec<&'n str>> {
-        let now = self.at_rest()?;
-        Ok(jobs.iter().copied().filter(|job| now.of(job).was_stopped_since(earlier.of(job))).collect())
-    }
-
-    fn at_rest(&self) -> Result<Sighting> {
-        ensure!(settle(self.lab)?.is_empty(), "the jobs do not come to rest");
-        Sighting::take(self.lab)
     }
 }

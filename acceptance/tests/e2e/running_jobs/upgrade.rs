@@ -2,8 +2,8 @@
 
 use acceptance::prelude::*;
 
-use super::job::Job;
-use super::sighting::{Sighting, settle};
+use crate::common::job::Job;
+use crate::common::sighting::{Sighting, settle};
 use crate::common::*;
 
 const JOBS: [&str; 2] = ["first", "second"];
@@ -96,7 +96,7 @@ pub fn a_busy_fleet_moves_to_the_next_release_in_stages(lab: &Lab) -> Result<()>
         );
     }
     Job::new("default", "third", "main", 8).submit(&lab["manager"])?;
-    super::sighting::finish(lab, |name| name == "first")?;
+    crate::common::sighting::finish(lab, |name| name == "first")?;
     wait_until_running(lab, "third")
 }
 

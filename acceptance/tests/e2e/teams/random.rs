@@ -4,9 +4,9 @@ use acceptance::prelude::*;
 use fastrand::Rng;
 
 use super::{TURNED_AWAY, job, remember_kinds, side_door, stray};
+use crate::common::job::GPU;
+use crate::common::sighting::{Seen, Sighting};
 use crate::common::{KUEUE, kueue};
-use crate::running_jobs::job::GPU;
-use crate::running_jobs::sighting::{Seen, Sighting};
 
 const ORGANISATIONS: u64 = 4;
 const TEAMS: usize = 3;
@@ -45,6 +45,7 @@ pub fn random_teams_get_their_guarantees_and_no_more_than_their_maximum(lab: &La
     no_team_can_use_the_next_ones_queue(lab, &all)?;
 
     let (mut jobs, mut safe) = (Vec::<(String, String)>::new(), Vec::<(String, Seen)>::new());
+    let mut spared = 0;
     for round in 0..TEAMS {
         for organisation in &all {
             let team = organisation.team(round);
@@ -59,6 +60,7 @@ pub fn random_teams_get_their_guarantees_and_no_more_than_their_maximum(lab: &La
             all.iter().try_for_each(|organisation| organisation.check(round, &jobs, &now))?;
             Ok(Some(now))
         })?;
+        spared += safe.len();
         for (name, earlier) in safe.drain(..) {
             ensure!(!settled.of(&name).was_stopped_since(&earlier), "{name} was preempted within its guarantee");
         }
@@ -74,6 +76,7 @@ pub fn random_teams_get_their_guarantees_and_no_more_than_their_maximum(lab: &La
         }
         println!("round {round}: {} jobs, {} of them in a team that is within its guarantee", jobs.len(), safe.len());
     }
+    ensure!(spared > 0, "no job ran within a guarantee while others came");
     Ok(())
 }
 

@@ -3,13 +3,12 @@
 use acceptance::prelude::*;
 
 use super::{TURNED_AWAY, add_nodes, job, remember_kinds, side_door, stray};
-use crate::common::recipes;
-use crate::running_jobs::job::GPU;
-use crate::running_jobs::sighting::{Sighting, finish, settle};
+use crate::common::job::GPU;
+use crate::common::sighting::{Sighting, at_rest, finish, stopped_since};
+use crate::common::{NONE, ask_for_report, recipes, report};
 
 const TPU: &str = "google.com/tpu";
 const ROBOTS: [&str; 4] = ["arm", "leg", "eye", "ear"];
-const NONE: [&str; 0] = [];
 
 type Story = fn(&Acme<'_>) -> Result<()>;
 
@@ -23,7 +22,7 @@ pub fn teams_come_trade_and_go_while_their_jobs_run(lab: &Lab) -> Result<()> {
     let tf = lab.example("blueprints/teams")?;
     tf.var("large_worker", "worker1")?;
     tf.var("reservation", "reserved")?;
-    tf.env("KUEUE_REPORT_FILE", "report.json");
+    ask_for_report(&tf);
     add_nodes(&lab["worker1"], 64)?;
     add_nodes(&lab["worker2"], 32)?;
     let applied = tf.apply()?;
@@ -111,7 +110,7 @@ fn a_guarantee_moves_whole_or_not_at_all_and_evicts_only_what_the_plan_named(acm
     acme.wait_until_running(&ROBOTS)?;
     // Of the 8 chips that move, 4 go to a team with no job, so one job has to stop and not two.
     acme.manager.apply(&job("nlp/reader", TPU, 4))?;
-    let started = acme.at_rest()?;
+    let started = at_rest(acme.lab)?;
     ensure!(!started.of("reader").runs(), "the pool was not full");
     acme.tf.replace("teams.tf", "guaranteed = { tpu = 16 }", "guaranteed = { tpu = 8 }")?;
     acme.tf.replace("teams.tf", "{ h100 = 4 }, maximum", "{ h100 = 4, tpu = 4 }, maximum")?;
@@ -122,18 +121,22 @@ fn a_guarantee_moves_whole_or_not_at_all_and_evicts_only_what_the_plan_named(acm
         || Ok::<_, anyhow::Error>(worker.list("ClusterQueue")?.iter().map(|it| it["spec"].clone()).collect::<Vec<_>>());
     let before = specs()?;
     worker.apply_yaml(FREEZE)?;
+    // The policy spares dry runs. A patch that changes nothing is still put to it.
+    eventually("the policy acts", || {
+        Ok(worker.patch("ClusterQueue", "nlp", json!({})).is_err_and(|error| format!("{error:#}").contains("frozen")))
+    })?;
     let failed = acme.tf.apply_fails(&["nlp is frozen", "rolled back to how it was"]);
     worker.delete("ValidatingAdmissionPolicyBinding", "freeze")?;
     failed?;
     ensure!(specs()? == before, "the queues were not all put back");
-    ensure!(acme.stopped_since(&started, &ROBOTS)? == NONE, "the change that failed stopped a job");
+    ensure!(stopped_since(acme.lab, &started, &ROBOTS)? == NONE, "the change that failed stopped a job");
 
     let plan = acme.tf.plan()?;
-    let report: Value = serde_json::from_str(&acme.tf.read("report.json")?)?;
+    let report = report(&acme.tf)?;
     let named: Vec<_> = report.items("/jobs").iter().map(|job| job.text("/name")).collect();
     plan.apply()?;
     acme.wait_until_running(&["reader"])?;
-    let stopped = acme.stopped_since(&started, &ROBOTS)?;
+    let stopped = stopped_since(acme.lab, &started, &ROBOTS)?;
     println!("named {named:?}, stopped {stopped:?}\n{}", plan.warnings());
     ensure!(matches!(stopped[..], [only] if named.contains(&only)), "stopped {stopped:?}, and named {named:?}");
     ensure!(!plan.warnings().contains("apply that change first"), "the plan doubts an order that the apply keeps");
@@ -163,9 +166,9 @@ fn a_busy_team_leaves_once_it_has_drained(acme: &Acme<'_>) -> Result<()> {
     let refused = acme.tf.plan_fails(&["robotics/Job", "`stop_policy = \"Hold\"`", "its team in `kueue_teams`"]);
     acme.tf.write("teams.tf", whole.replace(line, &line.replace("groups", "stop_policy = \"Hold\", groups")))?;
     println!("{}", refused?.errors());
-    let held = acme.at_rest()?;
+    let held = at_rest(acme.lab)?;
     acme.tf.apply()?;
-    ensure!(acme.stopped_since(&held, &ROBOTS)? == NONE, "the hold stopped a job");
+    ensure!(stopped_since(acme.lab, &held, &ROBOTS)? == NONE, "the hold stopped a job");
     finish(acme.lab, |name| ROBOTS.contains(&name))?;
     ROBOTS.iter().try_for_each(|name| acme.manager.delete("Job", &format!("robotics/{name}")))?;
 
@@ -174,13 +177,13 @@ fn a_busy_team_leaves_once_it_has_drained(acme: &Acme<'_>) -> Result<()> {
     borrowers.iter().try_for_each(|name| acme.manager.apply(&job(&format!("vision/{name}"), TPU, 4)).map(drop))?;
     let count = |now: &Sighting| borrowers.iter().filter(|name| now.of(name).runs()).count();
     eventually("the pool is full", || Ok(count(&Sighting::take(acme.lab)?) == 3))?;
-    let full = acme.at_rest()?;
+    let full = at_rest(acme.lab)?;
     acme.tf.replace("teams.tf", "vision    = {", "vision = { stop_policy = \"Hold\",")?;
     acme.tf.write("teams.tf", acme.tf.read("teams.tf")?.replace("stop_policy = \"Hold\", groups", "groups"))?;
     let warned = acme.tf.plan()?.expect_warning(&["A hold keeps other teams", "8 google.com/tpu", "by vision"]);
     acme.tf.write("teams.tf", whole.replace(line, ""))?;
     acme.tf.apply()?;
-    ensure!(acme.stopped_since(&full, &["one", "two", "three", "four", "reader"])? == NONE, "a job stopped");
+    ensure!(stopped_since(acme.lab, &full, &["one", "two", "three", "four", "reader"])? == NONE, "a job stopped");
     ensure!(count(&Sighting::take(acme.lab)?) == 3, "the team's chips were given out twice");
     for cluster in acme.lab.clusters() {
         cluster.wait_until_gone("ClusterQueue", "robotics")?;
@@ -240,12 +243,12 @@ fn typed_queues_move_in_and_no_job_stops(acme: &Acme<'_>) -> Result<()> {
         let of = |cluster: &Cluster| Ok(cluster.get("ClusterQueue", "red")?.uid().to_owned());
         acme.lab.clusters().map(of).collect::<Result<Vec<_>>>()
     };
-    let (started, before) = (acme.at_rest()?, uids()?);
+    let (started, before) = (at_rest(acme.lab)?, uids()?);
     for text in [[A100, TYPED, ADOPTING].concat(), [A100, &ADOPTING.replace("adopt      = true", "")].concat()] {
         acme.tf.write("old.tf", text)?;
         println!("{}", acme.tf.apply()?.warnings());
     }
-    ensure!(acme.stopped_since(&started, &names)? == NONE && uids()? == before, "a job or a queue did not last");
+    ensure!(stopped_since(acme.lab, &started, &names)? == NONE && uids()? == before, "a job or a queue did not last");
     acme.manager.apply(&job("blue/later", GPU, 2))?;
     acme.wait_until_running(&["later"]).map(drop)
 }
@@ -259,15 +262,5 @@ impl Acme<'_> {
             }
             Ok(Some(now))
         })
-    }
-
-    fn stopped_since<'n>(&self, earlier: &Sighting, jobs: &[&'n str]) -> Result<Vec<&'n str>> {
-        let now = self.at_rest()?;
-        Ok(jobs.iter().copied().filter(|job| now.of(job).was_stopped_since(earlier.of(job))).collect())
-    }
-
-    fn at_rest(&self) -> Result<Sighting> {
-        ensure!(settle(self.lab)?.is_empty(), "the jobs do not come to rest");
-        Sighting::take(self.lab)
     }
 }

@@ -12,11 +12,9 @@ use fastrand::Rng;
 use super::number;
 use super::render::{configure, objects};
 use super::world::{MANAGER, World, one_in, pick};
-use crate::running_jobs::job::{self, Job};
+use crate::common::job::{self, Job, QUEUE_LABEL};
+use crate::common::sighting::{Sighting, settle};
 use crate::running_jobs::remember_kinds;
-use crate::running_jobs::sighting::{Sighting, settle};
-
-const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 
 struct Case {
     world: World,
@@ -69,6 +67,7 @@ pub fn doing_what_explain_says_starts_the_job(lab: &Lab) -> Result<()> {
     let counts = tally.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     ensure!(counts.keys().all(|what| !what.contains("WRONG")), "some answers were wrong");
     ensure!(counts.keys().any(|what| what.ends_with("it started")), "no remedy was tried");
+    ensure!(counts.keys().any(|what| what.contains(": right,")), "no answer of `explain -f` could be checked");
     Ok(())
 }
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use acceptance::prelude::*;
 
 use super::tally::Extent;
-use crate::running_jobs::job::{self, Job};
-use crate::running_jobs::sighting::{Seen, Sighting, finish, settle_while};
+use crate::common::job::{self, Job};
+use crate::common::sighting::{Seen, Sighting, finish, settle_while};
 
 /// The jobs that came to harm, by name.
 #[derive(Default)]

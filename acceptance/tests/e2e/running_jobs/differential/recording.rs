@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use acceptance::prelude::*;
 
 use super::entries;
-use crate::running_jobs::job::{QUEUE_LABEL, name_in};
+use crate::common::job::{QUEUE_LABEL, name_in};
 
 /// The kinds that the provider reads, besides the jobs.
 pub const KINDS: &str = "AdmissionCheck ClusterQueue Cohort DeviceClass LimitRange LocalQueue MultiKueueCluster \

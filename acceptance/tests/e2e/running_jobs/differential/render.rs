@@ -4,7 +4,7 @@ use acceptance::prelude::*;
 
 use super::change::FleetChange;
 use super::world::{Cohort, MANAGER, Queue, Quota, World};
-use crate::running_jobs::job::GPU;
+use crate::common::job::GPU;
 
 /// Enough for every job, so that CPU matters only where a queue stops covering it.
 const CPUS: u32 = 100;

@@ -2,6 +2,7 @@
 //!
 //! Each step changes the manager, and is then taken back, so that every plan is judged by itself.
 
+pub mod coverage;
 mod crew;
 mod jobs;
 mod score;
@@ -19,8 +20,8 @@ use steps::{Step, Table, merged, rows_in};
 
 use super::recording::{Recording, Scene};
 use super::{entries, remember_all_kinds};
+use crate::common::{ask_for_report, report};
 use crate::configuration::differential::{gates_of_the_controller, refusal_by_the_controller};
-use crate::running_jobs::{ask_for_report, report};
 
 const WORLD: &str = include_str!("rows/world.yaml");
 const SAMPLES: &str = include_str!("rows/samples.yaml");
@@ -117,37 +118,6 @@ fn set_up(lab: &Lab, tf: &Terraform, world: &Value) -> Result<()> {
     remember_all_kinds(lab)?;
     lab.clusters().try_for_each(|cluster| cluster.create_namespace(NAMESPACE))?;
     jobs::prepare(manager)
-}
-
-/// It reads the CRDs of every release in the mirror.
-pub fn every_field_of_every_crd_has_a_row(lab: &Lab) -> Result<()> {
-    fn leaves(path: String, schema: &Value, found: &mut BTreeSet<String>) {
-        if schema["items"].is_object() {
-            return leaves(path, &schema["items"], found);
-        }
-        let fields = entries(&schema["properties"])
-            .filter(|(name, _)| !path.is_empty() || !["apiVersion", "kind", "status"].contains(&name.as_str()));
-        fields.for_each(|(name, field)| leaves(format!("{path}.{name}"), field, found));
-        found.extend(schema["properties"].is_null().then(|| path.trim_start_matches('.').to_owned()));
-    }
-    let (table, mut missing, mut count) = (Table::read()?, BTreeSet::new(), 0);
-    let rows: Vec<_> = table.rows().map(|(row, _)| row).collect();
-    for release in std::fs::read_dir(lab.releases().mirror().join("kueue"))? {
-        let text = std::fs::read_to_string(release?.path().join("manifests.yaml"))?;
-        // A Workload is a job, whose whole `spec` is one row, and its CRD is most of the file.
-        let is_crd =
-            |text: &&str| text.contains("\nkind: CustomResourceDefinition") && !text.contains("name: workloads.kueue");
-        for crd in text.split("\n---\n").filter(is_crd) {
-            let (crd, mut fields) = (yaml(crd)?, BTreeSet::new());
-            let versions = crd.items("/spec/versions").iter();
-            versions.for_each(|version| leaves(String::new(), version.at("/schema/openAPIV3Schema"), &mut fields));
-            count += fields.len();
-            let fields = fields.into_iter().map(|path| (crd.text("/spec/names/kind").to_owned(), path));
-            missing.extend(fields.filter(|field| !rows.contains(field)));
-        }
-    }
-    ensure!(count > 50 && missing.is_empty(), "of {count} fields, these have no row: {missing:?}");
-    Ok(())
 }
 
 /// Writes the configuration, with this patch over the manager's part.

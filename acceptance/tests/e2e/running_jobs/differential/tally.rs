@@ -6,7 +6,7 @@ use std::fmt;
 use acceptance::prelude::*;
 
 use super::oracle::Harm;
-use crate::running_jobs::job::Job;
+use crate::common::job::Job;
 
 /// Fewer changes than this are too few for every effect to occur, or for a share to mean much.
 const ENOUGH_FOR_SHARES: usize = 100;

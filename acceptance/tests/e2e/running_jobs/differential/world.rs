@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::running_jobs::job::Job;
+use crate::common::job::Job;
 
 pub const MANAGER: &str = "manager";
 pub const QUEUES: [&str; 3] = ["a", "b", "c"];

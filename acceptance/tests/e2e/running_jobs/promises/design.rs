@@ -3,17 +3,17 @@
 use acceptance::prelude::*;
 use fastrand::Rng;
 
-use crate::running_jobs::job::GPU;
+use crate::common::job::GPU;
 
 /// No design has this many GPUs on a worker.
 pub const TOO_MANY: u32 = 15;
 
 /// A queue, or with a capital letter a cohort.
 #[derive(Clone)]
-pub struct Member {
-    pub name: &'static str,
+struct Member {
+    name: &'static str,
     parent: Option<&'static str>,
-    pub gpus: u32,
+    gpus: u32,
     lend: Option<u32>,
     borrow: Option<u32>,
     cpus: Option<u32>,
@@ -24,10 +24,10 @@ pub struct Member {
 
 /// The cohorts from the top down, then `a`, then the other queues.
 #[derive(Clone)]
-pub struct Design(pub Vec<Member>);
+pub struct Design(Vec<Member>);
 
 impl Member {
-    pub fn is_cohort(&self) -> bool {
+    fn is_cohort(&self) -> bool {
         self.name.starts_with(char::is_uppercase)
     }
 }

@@ -3,10 +3,10 @@
 use acceptance::prelude::*;
 
 use super::{Fleet, NONE, Story, flavor, job, queue};
+use crate::common::job::{self as jobs, GPU, NAME_IMAGE};
+use crate::common::sighting::{Sighting, at_rest, stopped_since};
+use crate::common::{self, ask_for_report};
 use crate::common::{KUEUE, kueue};
-use crate::running_jobs::ask_for_report;
-use crate::running_jobs::job::{self as jobs, GPU, NAME_IMAGE};
-use crate::running_jobs::sighting::Sighting;
 
 const FAIR: &str = "integrations: {frameworks: [batch/job]}
 fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]}";
@@ -32,7 +32,7 @@ pub fn plans_tell_close_calls_from_false_alarms(lab: &Lab) -> Result<()> {
     for (name, story) in stories {
         faults.extend(story(&fleet).err().map(|error| format!("{name}: {error:#}")));
         jobs::remove(lab, |_| true)?;
-        fleet.at_rest()?;
+        at_rest(fleet.lab)?;
     }
     ensure!(faults.is_empty(), "{}", faults.join("\n\n"));
     Ok(())
@@ -54,9 +54,9 @@ fn a_hold_in_the_same_run_protects_no_job(fleet: &Fleet<'_>) -> Result<()> {
     fleet.refused(&queues(4), &["max_stopped", "ml/Job giver"])?;
     fleet.tf.set_provider("disruption", Value::Null)?;
     fleet.tf.apply_with(&["-target=kueue_cluster_queue.a", "-target=kueue_cluster_queue.b"])?;
-    ensure!(fleet.stopped_since(&started, &["giver", "full"])? == ["giver"], "Kueue did not reclaim");
+    ensure!(stopped_since(fleet.lab, &started, &["giver", "full"])? == ["giver"], "Kueue did not reclaim");
     jobs::remove(fleet.lab, |_| true)?;
-    fleet.at_rest()?;
+    at_rest(fleet.lab)?;
 
     let bundle = |moved: u32| {
         let reclaims = json!({ "reclaimWithinCohort": "Any" });
@@ -132,7 +132,7 @@ fn only_a_weight_that_changes_the_order_costs_a_second_victim(fleet: &Fleet<'_>)
     };
     let (worker, holders) = (&fleet.lab["worker1"], ["e1", "e2", "f1", "f2", "e3"]);
     let evicted = || {
-        let now = fleet.at_rest()?;
+        let now = at_rest(fleet.lab)?;
         anyhow::Ok(Vec::from_iter(holders.into_iter().filter(|name| now.of(name).workload().is("Evicted"))))
     };
     fleet.apply(&queues(1, 1, "usual"))?;
@@ -190,9 +190,5 @@ fn manifests(objects: &[Value]) -> String {
         object["apiVersion"] = json!("kueue.x-k8s.io/v1beta2");
         format!("---\n{object}\n")
     });
-    let yaml = hcl(documents.collect::<String>());
-    flavor("h100")
-        + &format!(
-            "resource \"kueue_manifests\" \"all\" {{\nname = \"all\"\nyaml = {yaml}\ndepends_on = [{KUEUE}]\n}}\n"
-        )
+    flavor("h100") + &common::manifests("all", &documents.collect::<String>(), &format!("depends_on = [{KUEUE}]"))
 }

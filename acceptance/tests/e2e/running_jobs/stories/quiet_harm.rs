@@ -2,10 +2,10 @@
 
 use acceptance::prelude::*;
 
-use super::{DISPATCHED, Fleet, NONE, ON_WORKER1, ONLY_JOBS, Story, flavor, job, queue};
-use crate::common::KUEUE;
-use crate::running_jobs::job::{GPU, NAME_LABEL, QUEUE_LABEL};
-use crate::running_jobs::sighting::{Sighting, finish};
+use super::{DISPATCHED, Fleet, ON_WORKER1, ONLY_JOBS, Story, flavor, job, queue};
+use crate::common::job::{GPU, NAME_LABEL, QUEUE_LABEL};
+use crate::common::sighting::{Sighting, at_rest, finish, stopped_since};
+use crate::common::{KUEUE, NONE, manifests};
 
 /// Each story starts from the Configuration that the one before it leaves.
 pub const STORIES: [(&str, Story); 8] = [
@@ -33,8 +33,7 @@ fn a_limit_range_strands_the_jobs_that_get_its_default(fleet: &Fleet<'_>) -> Res
         "apiVersion": "v1", "kind": "LimitRange", "metadata": { "namespace": "ml", "name": "defaults" },
         "spec": { "limits": [{ "type": "Container", "default": { "cpu": "1" } }] },
     });
-    let yaml = hcl(range.to_string());
-    let ranged = format!("{queues}resource \"kueue_manifests\" \"range\" {{\nname = \"range\"\nyaml = {yaml}\n}}\n");
+    let ranged = queues.clone() + &manifests("range", &range.to_string(), "");
     fleet.plan(&ranged, &[("stranded", "second")])?.apply()?;
     fleet.finish("first")?;
     assert_eq!(fleet.running(&["second"])?, NONE);
@@ -111,10 +110,10 @@ fn an_elastic_job_preempts_for_what_it_lacks(fleet: &Fleet<'_>) -> Result<()> {
     fleet.submit("elastic", "stretchy", json!({ "metadata": metadata, "spec": { "completions": 9 } }))?;
     fleet.wait_until_running("elastic")?;
     fleet.lab["worker1"].patch("Job", "ml/elastic", json!({ "spec": { "parallelism": 2 } }))?;
-    let started = fleet.at_rest()?;
+    let started = at_rest(fleet.lab)?;
 
     fleet.plan(&preempting("LowerPriority"), &[("at_risk", "low")])?.apply()?;
-    assert_eq!(fleet.stopped_since(&started, &["elastic", "low"])?, ["low"]);
+    assert_eq!(stopped_since(fleet.lab, &started, &["elastic", "low"])?, ["low"]);
     Ok(())
 }
 
@@ -129,7 +128,7 @@ fn concurrent_admission_evicts_a_job_to_move_it(fleet: &Fleet<'_>) -> Result<()>
 
     for flavors in [&[("best", 4), ("h100", 4)][..], &[("h100", 4)]] {
         eventually("it runs", || Ok(Sighting::take(fleet.lab)?.of("mover").runs()))?;
-        let started = fleet.at_rest()?;
+        let started = at_rest(fleet.lab)?;
         let plan = fleet.plan(&listing(flavors), &[("stopped", "mover")])?;
         plan.expect_warning(&["1 running job will be stopped", "4 nvidia.com/gpu"])?;
         plan.apply()?;
@@ -159,7 +158,7 @@ fn a_plain_pod_is_lost_though_deployments_stay_managed(fleet: &Fleet<'_>) -> Res
     finish(fleet.lab, |name| name == "plain")?;
     worker.delete("Deployment", "ml/served")?;
     eventually("only the plain pod holds quota", || Ok(count("Admitted")? - count("Finished")? == 1))?;
-    fleet.at_rest()?;
+    at_rest(fleet.lab)?;
     assert_eq!(count("Admitted")? - count("Finished")?, 1, "Kueue never sees the pod end");
 
     // Workloads of pods bear no label of the lab's, so `job::remove` would leave them.
@@ -201,9 +200,9 @@ fn a_new_origin_loses_a_dispatched_job(fleet: &Fleet<'_>) -> Result<()> {
     fleet.lose(&queues, "far", "`multiKueue.origin`")?;
     finish(fleet.lab, |name| name == "far")?;
     fleet.lab["worker1"].wait_for("Job", "ml/far", "Complete")?;
-    assert!(!fleet.at_rest()?.of("far").workload().is("Finished"), "the manager never sees it end");
+    assert!(!at_rest(fleet.lab)?.of("far").workload().is("Finished"), "the manager never sees it end");
 
-    crate::running_jobs::job::remove(fleet.lab, |_| true)?;
+    crate::common::job::remove(fleet.lab, |_| true)?;
     fleet.tf.write("config.yaml", ONLY_JOBS)?;
     fleet.plan(&queues, &[])?.apply().map(drop)
 }
@@ -216,11 +215,7 @@ fn pod(restart_policy: &str) -> Value {
 impl Fleet<'_> {
     /// Submits to `worker1` a Job of 4 GPUs with this merge patch, and waits until it has a Workload.
     fn submit(&self, name: &str, queue: &str, patch: Value) -> Result<()> {
-        let mut job = json!({
-            "apiVersion": "batch/v1", "kind": "Job",
-            "metadata": { "namespace": "ml", "name": name, "labels": { QUEUE_LABEL: queue } },
-            "spec": { "template": { "metadata": { "labels": { NAME_LABEL: name } }, "spec": pod("Never") } },
-        });
+        let mut job = job(name, queue, 4).manifest();
         json_patch::merge(&mut job, &patch);
         self.lab["worker1"].apply(&job)?;
         eventually(&format!("{name} is in line"), || Ok(!Sighting::take(self.lab)?.of(name).workload().is_null()))

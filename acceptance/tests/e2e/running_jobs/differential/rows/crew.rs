@@ -9,8 +9,8 @@ use std::thread::sleep;
 use acceptance::prelude::*;
 
 use super::jobs::{self, Requests};
-use crate::running_jobs::job::remove_with_pods;
-use crate::running_jobs::sighting::{Seen, Sighting, finish, settle};
+use crate::common::job::remove_with_pods;
+use crate::common::sighting::{Seen, Sighting, finish, settle};
 
 /// After this many looks in which no job got any further, the rest never will. Kueue may hold a job back for ten seconds.
 const PATIENCE: usize = 14;

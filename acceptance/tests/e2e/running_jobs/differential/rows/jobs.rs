@@ -6,7 +6,7 @@ use acceptance::json::now;
 use acceptance::prelude::*;
 
 use super::steps::merged;
-use crate::running_jobs::job::{GPU, NAME_IMAGE, QUEUE_LABEL, name_in};
+use crate::common::job::{GPU, NAME_IMAGE, QUEUE_LABEL, name_in};
 
 pub const NAMESPACE: &str = "ml";
 

@@ -103,6 +103,8 @@ impl Score {
         }
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         ensure!(!self.plans.is_empty(), "no step was run");
+        let is_whole = self.plans.values().map(|(count, _)| count).sum::<usize>() == steps.len();
+        ensure!(!is_whole || !self.harmed.is_empty(), "no step harmed a job, so the test cannot see harm");
         Ok(())
     }
 }
