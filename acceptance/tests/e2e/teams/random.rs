@@ -57,7 +57,9 @@ pub fn random_teams_get_their_guarantees_and_no_more_than_their_maximum(lab: &La
         }
         let settled = eventually_some(&format!("round {round} has settled"), || {
             let now = Sighting::take(lab)?;
-            all.iter().try_for_each(|organisation| organisation.check(round, &jobs, &now))?;
+            for organisation in &all {
+                organisation.check(round, &jobs, &now).with_context(|| organisation.describe(&jobs, &now))?;
+            }
             Ok(Some(now))
         })?;
         spared += safe.len();
@@ -167,6 +169,12 @@ impl Organisation {
             return self.guarantee(team, place);
         }
         own["cluster_maximum"][worker][flavor].as_u64().unwrap_or(self.capacity(place))
+    }
+
+    /// A line for each of its jobs.
+    fn describe(&self, jobs: &[(String, String)], now: &Sighting) -> String {
+        let own = jobs.iter().filter(|(team, _)| !self.0["teams"][team].is_null());
+        Vec::from_iter(own.map(|(_, name)| format!("{name}: {}", now.of(name).describe()))).join("\n")
     }
 
     /// Every team that has come holds its guarantee, and each pool is as full as the teams' limits allow.
