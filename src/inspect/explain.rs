@@ -79,6 +79,16 @@ fn explain(scenes: &[Scene], unread: &[(String, String)]) -> Option<Explanation>
     let is_copy = state == JobState::Waiting && record(&first.home.workload).is_some_and(|job| job.is_copy);
     let of_copy =
         is_copy.then(|| "This is a manager's copy, and the manager may start the job on another worker.".to_owned());
+    let ahead = first.ahead_of_manager();
+    let may_run = state == JobState::Waiting && ahead.is_some();
+    let of_ahead = ahead.map(|worker| {
+        let pods = if may_run { " Its pods may run there already." } else { "" };
+        format!(
+            "{} has admitted it, and the manager has not recorded that.{pods} If this lasts, Kueue's log on the manager \
+             says why.",
+            worker.name
+        )
+    });
     // A draft's note is about how Kueue admits its kind.
     let is_managed = courses.iter().flat_map(|it| &it.clusters).all(|row| row.finding.reason != Reason::NotManaged);
     let of_kind = first
@@ -91,12 +101,12 @@ fn explain(scenes: &[Scene], unread: &[(String, String)]) -> Option<Explanation>
     let mut explanation = Explanation {
         format: 1,
         state,
-        certain: certain && !is_copy,
+        certain: certain && !is_copy && !may_run,
         job: first.job.clone(),
         summary: String::new(),
         clusters: courses.into_iter().flat_map(|course| course.clusters).chain(unknown).collect(),
         evicted: standing::eviction(first),
-        notes: first.notes.iter().cloned().chain(of_kind.map(str::to_owned)).chain(of_copy).collect(),
+        notes: first.notes.iter().cloned().chain(of_kind.map(str::to_owned)).chain(of_copy).chain(of_ahead).collect(),
         unread: scenes.iter().flat_map(Scene::unread).chain(unread.iter().map(cannot_read)).collect(),
         conclusion: String::new(),
         remedies,

@@ -249,8 +249,23 @@ impl Scene {
         Some(routes)
     }
 
+    /// The worker that has admitted a job which its manager shows as waiting. That mostly lasts a moment. But if a worker
+    /// evicts a job and admits it again before the manager has deleted the copy, Kueue 0.19.2 never catches up.
+    pub fn ahead_of_manager(&self) -> Option<&Place> {
+        let is_admitted = |it: &Json| it.holds("Admitted") && !it.holds("Evicted") && !it.holds("Finished");
+        let home = &self.home.workload;
+        let admitting = self.workers.iter().filter(|worker| is_admitted(&worker.workload));
+        let is_behind = home.holds("QuotaReserved") && !home.holds("Admitted") && !home.holds("Evicted");
+        admitting.max_by_key(|worker| worker.workload.holds("PodsReady")).filter(|_| is_behind)
+    }
+
+    /// The cluster whose Workload tells whether the job runs. A worker may admit a copy that never gets pods.
+    pub fn witness(&self) -> &Place {
+        self.ahead_of_manager().filter(|worker| worker.workload.holds("PodsReady")).unwrap_or(&self.home)
+    }
+
     pub fn judge_home(&self) -> Finding {
-        standing::intake(self).unwrap_or_else(|| self.judge(&self.home, None))
+        standing::intake(self).unwrap_or_else(|| self.judge(self.witness(), None))
     }
 
     /// For a worker, `manager` is what the manager does with the job.
@@ -282,7 +297,8 @@ impl Scene {
 
     /// An admitted job is shown on the worker that runs it.
     pub fn answer_at_home(&self, finding: Finding) -> ClusterAnswer {
-        let running = self.workers.iter().find(|worker| worker.workload.holds("Admitted")).map(|it| it.name.as_str());
+        let running = self.ahead_of_manager().or(self.workers.iter().find(|worker| worker.workload.holds("Admitted")));
+        let running = running.map(|it| it.name.as_str());
         let worker = running.or(self.home.workload.at(&["status", "clusterName"]).as_str());
         let name =
             if finding.reason.is_after_admission() { worker.unwrap_or(&self.home.name) } else { &self.home.name };

@@ -69,6 +69,8 @@ struct JobCase {
     missing_class: Option<String>,
     pending_pod: Option<String>,
     worker_event: Option<Json>,
+    /// The conditions that hold for its copy on `eu`.
+    copy_holds: Vec<String>,
 }
 
 fn merged(mut base: Json, patch: Option<&Json>) -> Json {
@@ -131,6 +133,7 @@ impl JobCase {
         } else if let Some(said) = &self.said {
             conditions.push(json!({"type": "QuotaReserved", "status": "False", "message": said}));
         }
+        conditions.extend(self.copy_holds.iter().filter(|_| cluster == "eu").map(|kind| holding(kind)));
         set(&mut json, &["status", "conditions"], conditions);
         Some(merged(json, self.workload.as_ref()))
     }

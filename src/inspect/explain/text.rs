@@ -98,7 +98,7 @@ impl Scene {
 impl Explanation {
     pub(super) fn summarise(&self, scene: &Scene) -> String {
         let (job, workload, requests) =
-            (format!("{} {}", self.job.kind, self.job), &scene.home.workload, scene.requests());
+            (format!("{} {}", self.job.kind, self.job), &scene.witness().workload, scene.requests());
         let size = headline(&requests).map(|(resource, amount)| format!("{} {resource}", amount::text(amount)));
         let [with, r#for] =
             ["with", "for"].map(|word| size.as_ref().map(|size| format!(" {word} {size}")).unwrap_or_default());

@@ -101,7 +101,8 @@ fn no_team_can_use_the_next_ones_queue(lab: &Lab, all: &[Organisation]) -> Resul
 /// The jobs of a team that have pods in a pool of a worker, and nowhere else.
 fn running<'a>(team: &str, (worker, flavor): Place, jobs: &'a [(String, String)], now: &Sighting) -> Vec<&'a str> {
     let is_there = |seen: &Seen| {
-        seen.workload().is("Admitted")
+        // The worker's word counts, since a manager may never learn that a preempted job was admitted again.
+        seen.workloads.get(worker).is_some_and(|workload| workload.is("Admitted"))
             && matches!(&seen.pods[..], [(cluster, pod)] if cluster == worker && pod.text("/spec/nodeSelector/pool") == flavor)
     };
     jobs.iter().filter(|(its, name)| its == team && is_there(now.of(name))).map(|(_, name)| name.as_str()).collect()

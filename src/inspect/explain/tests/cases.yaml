@@ -437,6 +437,19 @@ a copy is not the whole job:
   says: [This is a manager's copy]
   json: {/certain: false}
 
+it runs on a worker, and the manager has not recorded that:
+  multikueue: true
+  job: {reserves: research, copy_holds: [QuotaReserved, Admitted, PodsReady]}
+  answer: running, eu admitted
+  says: [has run for 3 h, "eu has admitted it, and the manager has not recorded that. If this lasts"]
+
+a worker has admitted it, and does not tell whether its pods run:
+  multikueue: true
+  job: {reserves: research, copy_holds: [QuotaReserved, Admitted]}
+  answer: waiting, us fits, eu admitted
+  says: [Its pods may run there already.]
+  json: {/certain: false}
+
 the workers were not named:
   multikueue: true
   unread: [us, eu]
