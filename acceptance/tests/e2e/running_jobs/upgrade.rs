@@ -3,7 +3,7 @@
 use acceptance::prelude::*;
 
 use crate::common::job::Job;
-use crate::common::sighting::{Sighting, settle};
+use crate::common::sighting::{Sighting, at_rest, finish};
 use crate::common::*;
 
 const JOBS: [&str; 2] = ["first", "second"];
@@ -86,8 +86,7 @@ pub fn a_busy_fleet_moves_to_the_next_release_in_stages(lab: &Lab) -> Result<()>
     assert_eq!(versions(lab)?, ["0.20.0"; 3]);
     tf.expect_empty_plan()?;
 
-    ensure!(settle(lab)?.is_empty(), "the jobs do not come to rest");
-    let now = Sighting::take(lab)?;
+    let now = at_rest(lab)?;
     for name in JOBS {
         ensure!(
             now.of(name).runs() && !now.of(name).was_stopped_since(started.of(name)),
@@ -96,7 +95,7 @@ pub fn a_busy_fleet_moves_to_the_next_release_in_stages(lab: &Lab) -> Result<()>
         );
     }
     Job::new("default", "third", "main", 8).submit(&lab["manager"])?;
-    crate::common::sighting::finish(lab, |name| name == "first")?;
+    finish(lab, |name| name == "first")?;
     wait_until_running(lab, "third")
 }
 
